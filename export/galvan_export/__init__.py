@@ -1,0 +1,1 @@
+"""Turns a checkpoint into a bundle, and owns the bundle format."""

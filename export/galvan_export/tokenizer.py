@@ -1,0 +1,138 @@
+"""Turns text into the token ids that a bundle's graphs take.
+
+Cutting is done here, not by the tokenizers library: it would build every piece that was cut off,
+and for a pair every combination of them, and its side is fixed for all callers.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import tokenizers
+from numpy.typing import NDArray
+
+from galvan_export.bundle import TOKENIZER, Bundle, damaged
+from galvan_export.errors import InvalidInputError
+
+Side = Literal["left", "right"]
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    """One input to a graph, special tokens included."""
+
+    ids: NDArray[np.int32]
+    second: int = 0
+    """How many of the last tokens have token type 1."""
+    prompt: int = 0
+    """How many of the first tokens pooling leaves out."""
+    dropped: int = 0
+    """How many tokens were cut off."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+class Tokenizer:
+    def __init__(self, bundle: Bundle) -> None:
+        try:
+            self.backend = tokenizers.Tokenizer.from_file(str(bundle.path / TOKENIZER))
+        except Exception as error:  # tokenizers raises nothing narrower
+            raise damaged(bundle.path, error) from error
+        self._usage = bundle.manifest
+        self.before, self.after = self._special_ids(self.backend.encode("a"))
+        pair = self.backend.encode("a", "b")
+        self._pair_frame = self._special_ids(pair)
+        # Type 1 covers the second text and, by the tokenizer's template, some special tokens.
+        self._typed = self._usage.token_types and 1 in pair.type_ids
+        self._typed_specials = sum(pair.type_ids) - pair.sequence_ids.count(1)
+        self.room = self._usage.max_length - len(self.before) - len(self.after)
+        self.pair_room = self._usage.max_length - sum(map(len, self._pair_frame))
+
+    @staticmethod
+    def _special_ids(encoding: tokenizers.Encoding) -> list[list[int]]:
+        """The runs of special tokens before, between and after the texts."""
+        runs: list[list[int]] = [[] for _ in range(encoding.n_sequences + 1)]
+        passed = 0
+        for token, text in zip(encoding.ids, encoding.sequence_ids, strict=True):
+            if text is None:
+                runs[passed].append(token)
+            else:
+                passed = text + 1
+        return runs
+
+    def split(self, texts: Sequence[str], *, offsets: bool = False) -> list[tokenizers.Encoding]:
+        """Whole texts as tokens, with no special tokens. Offsets cost a third more time."""
+        encode = self.backend.encode_batch if offsets else self.backend.encode_batch_fast
+        try:
+            encodings: list[tokenizers.Encoding] = encode(list(texts), add_special_tokens=False)
+        except (TypeError, UnicodeError) as error:
+            raise InvalidInputError("Every text must be a string of valid Unicode.") from error
+        return encodings
+
+    def encode(
+        self,
+        texts: Sequence[str],
+        *,
+        prompt: str = "",
+        side: Side | None = None,
+        limit: int | None = None,
+    ) -> list[Tokens]:
+        """Each text after the prompt, cut to the model's limit or to `limit` tokens of text."""
+        kept = len(self.split([prompt])[0]) if prompt else 0
+        room = self.room if limit is None else min(self.room, kept + limit)
+        pooling = self._usage.pooling
+        skipped = len(self.before) + kept if kept and pooling and not pooling.include_prompt else 0
+        inputs = []
+        for encoding in self.split([prompt + text for text in texts] if prompt else texts):
+            ids = encoding.ids
+            head = ids[: min(kept, room)]
+            body = head + self._cut(ids[len(head) :], room - len(head), side)
+            framed = np.array(self.before + body + self.after, np.int32)
+            inputs.append(Tokens(framed, prompt=skipped, dropped=len(ids) - len(body)))
+        return inputs
+
+    def encode_pairs(
+        self,
+        pairs: Sequence[tuple[str, str]],
+        *,
+        side: Side | None = None,
+        limit: int | None = None,
+    ) -> list[Tokens]:
+        """Each pair as one input, the longer text cut first. `limit` bounds the second text."""
+        texts = list(dict.fromkeys(text for pair in pairs for text in pair))
+        ids = {text: encoding.ids for text, encoding in zip(texts, self.split(texts), strict=True)}
+        inputs = []
+        for first, second in ((ids[a], ids[b]) for a, b in pairs):
+            wanted = len(first), min(len(second), limit or len(second))
+            a, b = _share(self.pair_room, *wanted)
+            dropped = len(first) + len(second) - a - b
+            inputs.append(self.join(self._cut(first, a, side), self._cut(second, b, side), dropped))
+        return inputs
+
+    def join(self, first: list[int], second: list[int], dropped: int = 0) -> Tokens:
+        """A pair whose halves fit the limit already."""
+        before, between, after = self._pair_frame
+        ids = np.array(before + first + between + second + after, np.int32)
+        typed = len(second) + self._typed_specials if self._typed else 0
+        return Tokens(ids, second=typed, dropped=dropped)
+
+    def second_start(self, first: list[int]) -> int:
+        """Where `join` puts the second text."""
+        before, between, _ = self._pair_frame
+        return len(before) + len(first) + len(between)
+
+    def _cut(self, ids: list[int], room: int, side: Side | None) -> list[int]:
+        if len(ids) <= room:
+            return ids
+        left = (side or self._usage.truncation_side) == "left"
+        return ids[len(ids) - room :] if left else ids[:room]
+
+
+def _share(room: int, first: int, second: int) -> tuple[int, int]:
+    """How many tokens each text of a pair keeps, by transformers' `longest_first` rule."""
+    if first + second <= room:
+        return first, second
+    shorter = min(first, second, room // 2)
+    return (shorter, room - shorter) if first <= second else (room - shorter, shorter)

@@ -1,0 +1,52 @@
+"""Builds a bundle's `tokenizer.json`, with the settings that transformers applies over a model's."""
+
+import tokenizers
+from tokenizers import normalizers
+from tokenizers.implementations import BertWordPieceTokenizer
+
+from galvan_export.checkpoint import Checkpoint
+from galvan_export.errors import ModelError
+
+_BERT_SETTINGS = {
+    "do_lower_case": "lowercase",
+    "strip_accents": "strip_accents",
+    "tokenize_chinese_chars": "handle_chinese_chars",
+}
+
+
+def build_tokenizer(checkpoint: Checkpoint) -> tokenizers.Tokenizer:
+    source, config = checkpoint.source, checkpoint.tokenizer_config
+    try:
+        if "tokenizer.json" in source.files:
+            tokenizer = tokenizers.Tokenizer.from_file(str(source.folder / "tokenizer.json"))
+        elif "vocab.txt" in source.files:
+            tokenizer = _from_word_list(checkpoint)
+        else:
+            raise FileNotFoundError("it has no tokenizer.json or vocab.txt")
+    except Exception as error:  # tokenizers raises nothing narrower
+        raise ModelError(
+            f"Cannot read the tokenizer of {source.name}: {error}. "
+            "Save one beside the model with transformers' save_pretrained."
+        ) from error
+    if isinstance(tokenizer.normalizer, normalizers.BertNormalizer):
+        for key, attribute in _BERT_SETTINGS.items():
+            if key in config:
+                setattr(tokenizer.normalizer, attribute, config[key])
+    if checkpoint.modules.lowercase:
+        steps = [normalizers.Lowercase(), tokenizer.normalizer]
+        tokenizer.normalizer = normalizers.Sequence([step for step in steps if step is not None])
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer
+
+
+def _from_word_list(checkpoint: Checkpoint) -> tokenizers.Tokenizer:
+    source = checkpoint.source
+    kind = checkpoint.tokenizer_config.get("tokenizer_class", "BertTokenizer")
+    if kind.removesuffix("Fast") not in ("BertTokenizer", "DistilBertTokenizer", "ElectraTokenizer"):
+        raise ValueError(f"it is a {kind} with no tokenizer.json")
+    built = BertWordPieceTokenizer(str(source.folder / "vocab.txt"))
+    added = source.read("added_tokens.json")
+    built.add_tokens(sorted(added, key=added.get))
+    tokenizer: tokenizers.Tokenizer = tokenizers.Tokenizer.from_str(built.to_str())
+    return tokenizer
