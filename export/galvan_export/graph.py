@@ -84,7 +84,9 @@ class Graph:
 
     def output(self, name: str, tensor: str) -> None:
         """Every output is float32, whatever the precision inside."""
-        self._graph.node.append(helper.make_node("Cast", [tensor], [name], to=onnx.TensorProto.FLOAT))
+        self._graph.node.append(
+            helper.make_node("Cast", [tensor], [name], to=onnx.TensorProto.FLOAT)
+        )
         self._graph.output.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None))
 
     @property

@@ -43,7 +43,11 @@ def build_tokenizer(checkpoint: Checkpoint) -> tokenizers.Tokenizer:
 def _from_word_list(checkpoint: Checkpoint) -> tokenizers.Tokenizer:
     source = checkpoint.source
     kind = checkpoint.tokenizer_config.get("tokenizer_class", "BertTokenizer")
-    if kind.removesuffix("Fast") not in ("BertTokenizer", "DistilBertTokenizer", "ElectraTokenizer"):
+    if kind.removesuffix("Fast") not in (
+        "BertTokenizer",
+        "DistilBertTokenizer",
+        "ElectraTokenizer",
+    ):
         raise ValueError(f"it is a {kind} with no tokenizer.json")
     built = BertWordPieceTokenizer(str(source.folder / "vocab.txt"))
     added = source.read("added_tokens.json")

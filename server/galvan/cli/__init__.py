@@ -1,0 +1,42 @@
+"""The `galvan` command: one module a command. Each imports what it needs only when it runs."""
+
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from galvan.cli import evaluate, index, search, serve
+from galvan.cli.terminal import printable, start_logging
+from galvan.errors import GalvanError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(serve.serve)
+app.command()(index.index)
+app.command()(search.search)
+app.command("eval")(evaluate.evaluate)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("galvan"))
+        raise typer.Exit
+
+
+@app.callback()
+def galvan(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Embeddings, reranking and semantic search."""
+
+
+def main() -> None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    start_logging()
+    try:
+        app(prog_name="galvan")
+    except (GalvanError, OSError) as error:
+        sys.exit(f"error: {printable(str(error))}")

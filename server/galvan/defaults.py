@@ -1,0 +1,7 @@
+"""What Galvan uses unless told otherwise."""
+
+from platformdirs import user_data_path
+
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+DATA = user_data_path("galvan")

@@ -1,0 +1,44 @@
+"""Who the work on this thread is for, so that it can be timed, and dropped if they leave."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+
+@dataclass(eq=False)
+class Caller:
+    seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    """Time spent in each stage."""
+    tokens: int = 0
+    left: bool = False
+    on_leave: Callable[[], object] | None = None
+
+    def leave(self) -> None:
+        self.left = True
+        if on_leave := self.on_leave:
+            on_leave()
+
+    @contextmanager
+    def timing(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[stage] += time.perf_counter() - start
+
+    @contextmanager
+    def calling(self) -> Iterator[None]:
+        """Work started inside this block is this caller's."""
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+
+_current: ContextVar[Caller] = ContextVar("caller")
+
+
+def current_caller() -> Caller:
+    return _current.get(None) or Caller()

@@ -1,0 +1,18 @@
+"""What a collection stores."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Document:
+    text: str
+    id: str | None = None
+    """Left out, it is derived from the contents, so that sending a document twice stores it once."""
+    title: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+
+def with_title(title: str | None, text: str) -> str:
+    """What a model reads of a document or a passage."""
+    return f"{title} {text}" if title else text
