@@ -110,7 +110,7 @@ class Encoder:
 
     @cached_property
     def _relative_bias(self) -> str:
-        """MPNet's learned bias for the distance between two tokens: [1, heads, longest, longest]."""
+        """MPNet's learned bias for each pair of positions: [1, heads, longest, longest]."""
         g, reach = self.graph, self._max_length
         distances = np.arange(-reach, reach + 1)
         size = np.abs(distances)

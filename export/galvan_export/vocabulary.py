@@ -1,8 +1,8 @@
-"""Builds a bundle's `tokenizer.json`, with the settings that transformers applies over a model's."""
+"""Builds a bundle's `tokenizer.json`, with the settings that transformers applies on loading."""
 
 import tokenizers
 from tokenizers import normalizers
-from tokenizers.implementations import BertWordPieceTokenizer
+from tokenizers.implementations.bert_wordpiece import BertWordPieceTokenizer
 
 from galvan_export.checkpoint import Checkpoint
 from galvan_export.errors import ModelError

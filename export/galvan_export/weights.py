@@ -42,6 +42,3 @@ class Weights:
             )
         tensors, stored = self._places[name]
         return np.asarray(tensors.get_tensor(stored), dtype=np.float32)
-
-    def get(self, name: str) -> Floats | None:
-        return self[name] if name in self else None

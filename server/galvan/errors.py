@@ -1,4 +1,4 @@
-"""Every error that Galvan raises on purpose. The API and the command line each translate them once."""
+"""Every error that Galvan raises on purpose. The API and the commands each translate them once."""
 
 from galvan_export.errors import GalvanError, InvalidInputError, ModelError
 

@@ -56,7 +56,7 @@ class Engine:
         bundle = find_bundle(str(model), options)
         for notice in bundle.manifest.notices:
             log.warning("%s", notice)
-        self.models[name] = _KINDS[bundle.manifest.task](name, bundle, self.workers)
+        self.models[name] = _KINDS.get(bundle.manifest.task, Model)(name, bundle, self.workers)
         return self.models[name]
 
     def embedder(self, name: str | None = None) -> Embedder:
@@ -85,9 +85,7 @@ class Engine:
                 "start with --model NAME=MODEL."
             )
         cure = f"Use {fitting[0].name!r}." if fitting else "Add one: --model MODEL."
-        raise InvalidInputError(
-            f"{name!r} is the wrong kind of model: this needs {_a(kind)}, not {_a(type(model))}. {cure}"
-        )
+        raise InvalidInputError(f"{name!r} is {_a(type(model))}, and this needs {_a(kind)}. {cure}")
 
 
 def _a(kind: type[Model]) -> str:

@@ -71,7 +71,7 @@ class Database:
     def _path(self, name: str) -> Path:
         if not _NAME.fullmatch(name):
             raise InvalidInputError(
-                f"A collection's name is up to 64 lower-case letters, digits, - and _; not {name!r}."
+                f"A collection's name is 1 to 64 lower-case letters, digits, - and _; not {name!r}."
             )
         return self.folder / f"{name}.sqlite"
 

@@ -8,7 +8,7 @@ from typing import Any
 class Document:
     text: str
     id: str | None = None
-    """Left out, it is derived from the contents, so that sending a document twice stores it once."""
+    """Left out, it is derived from the contents, so a document sent twice is stored once."""
     title: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
 

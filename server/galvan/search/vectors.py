@@ -25,10 +25,10 @@ class VectorIndex:
     def search(self, vector: Floats, k: int) -> list[tuple[int, float]]:
         bits = np.packbits(self._live, bitorder="little")
         selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
+        parameters = faiss.SearchParameters()
+        parameters.sel = selector
         faiss.omp_set_num_threads(1)  # it binds only this thread
-        scores, rows = self._index.search(
-            vector[None], k, params=faiss.SearchParameters(sel=selector)
-        )
+        scores, rows = self._index.search(vector[None], k, params=parameters)
         return [
             (int(row), float(score))
             for row, score in zip(rows[0], scores[0], strict=True)

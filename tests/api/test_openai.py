@@ -1,0 +1,51 @@
+import numpy as np
+import openai
+import pytest
+import transformers
+from numpy.testing import assert_allclose
+
+from tests.models import TEXTS, expected_vectors, sentences
+
+
+@pytest.fixture
+def client(http):
+    with openai.OpenAI(base_url=str(http.base_url.join("/v1")), api_key="unused") as client:
+        yield client
+
+
+def vectors(reply):
+    return np.array([item.embedding for item in reply.data])
+
+
+@pytest.mark.parametrize("options", [{}, {"encoding_format": "float"}, {"encoding_format": None}])
+def test_vectors_and_true_token_counts(client, embedder_folder, options):
+    reply = client.embeddings.create(model="embedder", input=TEXTS, **options)
+    assert_allclose(vectors(reply), expected_vectors(embedder_folder, TEXTS), atol=1e-5)
+    counted = transformers.AutoTokenizer.from_pretrained(embedder_folder)(TEXTS, truncation=True)
+    assert reply.usage.prompt_tokens == sum(map(len, counted.input_ids))
+    assert [item.index for item in reply.data] == list(range(len(TEXTS)))
+    assert reply.truncated == [5]
+
+
+def test_a_hosted_name_gets_the_first_embedder(client, embedder_folder):
+    reply = client.embeddings.create(model="text-embedding-3-small", input="", dimensions=8)
+    expected = expected_vectors(embedder_folder, [""])[:, :8]
+    assert_allclose(vectors(reply), expected / np.linalg.norm(expected), atol=1e-5)
+    assert reply.model == "embedder"
+
+
+def test_the_most_inputs_that_a_request_may_hold(client, embedder_folder):
+    texts = sentences(2048)
+    reply = client.embeddings.create(model="embedder", input=texts)
+    assert_allclose(vectors(reply), expected_vectors(embedder_folder, texts), atol=1e-5)
+
+
+def test_models_report_their_real_limit(client):
+    cards = {card.id: card for card in client.models.list()}
+    assert (cards["embedder"].max_length, cards["embedder"].dimensions) == (48, 32)
+    assert cards["reranker"].task == "rerank"
+
+
+def test_the_sdk_shows_the_cause(client):
+    with pytest.raises(openai.NotFoundError, match=r"embedder, .* --model NAME=MODEL"):
+        client.embeddings.create(model="mistyped", input="a")

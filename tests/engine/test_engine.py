@@ -1,0 +1,144 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from galvan import Engine, EngineSettings
+from galvan.engine.caller import Caller
+from galvan.errors import (
+    AbandonedError,
+    InferenceError,
+    InvalidInputError,
+    NotFoundError,
+    OverloadedError,
+    UnavailableError,
+)
+from tests.models import TEXTS, expected_logits, expected_vectors, sentences
+from tests.servers import held, wait_until
+
+
+@pytest.fixture
+def lone(embedder_folder):
+    """An engine with one worker and a short queue."""
+    with Engine(embedder_folder, settings=EngineSettings(workers=1, queue_tokens=1000)) as engine:
+        yield engine
+
+
+def test_vectors_and_what_was_cut(engine, embedder_folder):
+    result = engine.embedder().embed(TEXTS)
+    assert_allclose(result.vectors, expected_vectors(embedder_folder, TEXTS), atol=1e-5)
+    assert result.truncated == [5]
+    with pytest.raises(InvalidInputError, match=r"Input 5 has 152 tokens, .* reads 48"):
+        engine.embedder().embed(TEXTS, truncate=False)
+
+
+def test_shortened_vectors_have_unit_length(engine, embedder_folder):
+    cut = expected_vectors(embedder_folder, TEXTS)[:, :8]
+    expected = cut / np.linalg.norm(cut, axis=1, keepdims=True)
+    assert_allclose(engine.embedder().embed(TEXTS, dimensions=8).vectors, expected, atol=1e-5)
+
+
+def test_reranker_logits_and_order(engine, reranker_folder):
+    ranking = engine.reranker().rerank("red fish", TEXTS)
+    expected = expected_logits(reranker_folder, "red fish", TEXTS)
+    assert_allclose(ranking.logits, expected, atol=1e-5)
+    assert ranking.order == list(np.argsort(-expected))
+
+
+@given(text=st.text(max_size=80), company=st.lists(st.sampled_from(TEXTS), max_size=20))
+def test_a_vector_does_not_depend_on_its_batch(engine, text, company):
+    embed = engine.embedder().embed
+    together = embed([*company, text, *company]).vectors[len(company)]
+    assert_allclose(together, embed([text]).vectors[0], atol=1e-6)
+
+
+def test_each_caller_gets_its_own_vectors_under_traffic(engine, embedder_folder):
+    texts = sentences(600, longest=60)
+    requests = [texts[start : start + size] for size in (1, 3, 40) for start in range(0, 560, 14)]
+    expected = dict(zip(texts, expected_vectors(embedder_folder, texts), strict=True))
+    with ThreadPoolExecutor(16) as pool:
+        for request, result in zip(
+            requests, pool.map(engine.embedder().embed, requests), strict=True
+        ):
+            assert_allclose(result.vectors, [expected[text] for text in request], atol=1e-5)
+
+
+def test_no_texts_give_no_vectors_and_one_string_is_refused(engine):
+    assert engine.embedder().embed([]).vectors.shape == (0, 32)
+    with pytest.raises(InvalidInputError, match="list of texts"):
+        engine.embedder().embed("text")
+
+
+def test_finding_models(engine):
+    assert (engine.embedder().name, engine.reranker().name) == ("embedder", "reranker")
+    with pytest.raises(NotFoundError, match=r"embedder, org/prompted.*--model NAME=MODEL"):
+        engine.embedder("other")
+    with pytest.raises(InvalidInputError, match=r"is a reranker, .* Use 'embedder'"):
+        engine.embedder("reranker")
+
+
+def test_overload_refuses_bulk_work_admits_a_query_and_recovers(lone):
+    embedder = lone.embedder()
+    with ThreadPoolExecutor() as pool, held(embedder) as gate:
+        bulk = pool.submit(embedder.embed, sentences(500))
+        wait_until(lambda: gate.batches)
+        with pytest.raises(OverloadedError):
+            embedder.embed(sentences(100, seed=1))
+        waiting = lone.workers.queued_tokens
+        query = pool.submit(embedder.embed, ["cat"])
+        wait_until(lambda: lone.workers.queued_tokens > waiting)
+        gate.set()
+        assert (len(query.result().vectors), len(bulk.result().vectors)) == (1, 500)
+    assert [len(tokens) for tokens in gate.batches[1]] == [3]
+    assert len(embedder.embed(sentences(100, seed=1)).vectors) == 100
+
+
+def test_work_is_dropped_when_its_caller_leaves(lone):
+    embedder, caller = lone.embedder(), Caller()
+
+    def call():
+        with caller.calling():
+            embedder.embed(sentences(500))
+
+    with ThreadPoolExecutor() as pool, held(embedder) as gate:
+        future = pool.submit(call)
+        wait_until(lambda: gate.batches)
+        caller.leave()
+        assert isinstance(future.exception(), AbandonedError)
+        assert lone.workers.queued_tokens == 0
+    assert len(gate.batches) == 1
+
+
+@pytest.mark.parametrize("fault", ["raises", "gives NaN"])
+def test_only_the_input_at_fault_fails(lone, embedder_folder, monkeypatch, fault):
+    embedder = lone.embedder()
+    run = type(embedder._output.session).run
+
+    def faulty(session, inputs, output):
+        if fault == "raises" and any(len(tokens) == 3 for tokens in inputs):
+            raise RuntimeError("one word")
+        rows = zip(run(session, inputs, output), inputs, strict=True)
+        return [row * np.nan if len(tokens) == 3 else row for row, tokens in rows]
+
+    monkeypatch.setattr(type(embedder._output.session), "run", faulty)
+    with ThreadPoolExecutor() as pool, held(embedder) as gate:
+        pool.submit(embedder.embed, ["first in line"])
+        wait_until(lambda: gate.batches)
+        bad, good = (pool.submit(embedder.embed, [text]) for text in ("cat", "red cat"))
+        wait_until(lambda: lone.workers.queued_tokens == 7)
+        gate.set()
+        assert isinstance(bad.exception(), InferenceError)
+        expected = expected_vectors(embedder_folder, ["red cat"])
+        assert_allclose(good.result().vectors, expected, atol=1e-5)
+    assert len(gate.batches[1]) == 2
+    monkeypatch.undo()
+    assert np.isfinite(embedder.embed(["cat"]).vectors).all()
+
+
+def test_a_closed_engine_says_so(lone):
+    lone.close()
+    with pytest.raises(UnavailableError):
+        lone.embedder().embed(["cat"])

@@ -1,0 +1,61 @@
+import pytest
+import transformers
+from hypothesis import given
+from hypothesis import strategies as st
+
+from galvan.errors import InvalidInputError
+from galvan_export.cache import find_bundle
+from galvan_export.tokenizer import Tokenizer
+from tests import models
+
+texts = st.text(max_size=30) | st.lists(st.sampled_from(models.WORDS), max_size=70).map(" ".join)
+texts |= st.integers(0, 60).map(lambda count: " ".join((models.WORDS * 2)[:count]))
+
+
+@pytest.fixture(scope="module", params=["bert", "roberta"])
+def tokenizers(request, tmp_path_factory):
+    folder = models.checkpoint(tmp_path_factory.mktemp("model"), request.param)
+    return Tokenizer(find_bundle(str(folder))), transformers.AutoTokenizer.from_pretrained(folder)
+
+
+@given(text=texts, side=st.sampled_from(["left", "right"]))
+def test_a_text_is_cut_as_transformers_cuts_it(tokenizers, text, side):
+    ours, theirs = tokenizers
+    theirs.truncation_side = side
+    (tokens,) = ours.encode([text], side=side)
+    assert tokens.ids.tolist() == theirs(text, truncation=True).input_ids
+    assert len(tokens) + tokens.dropped == len(theirs(text).input_ids)
+
+
+@given(pair=st.tuples(texts, texts), side=st.sampled_from(["left", "right"]))
+def test_a_pair_is_cut_as_transformers_cuts_it(tokenizers, pair, side):
+    ours, theirs = tokenizers
+    theirs.truncation_side = side
+    (tokens,) = ours.encode_pairs([pair], side=side)
+    expected = theirs([pair], truncation=True)
+    assert tokens.ids.tolist() == expected.input_ids[0]
+    assert tokens.second == sum(expected.get("token_type_ids", [[]])[0])
+
+
+def test_cutting_the_start_keeps_the_prompt(tokenizers):
+    ours, theirs = tokenizers
+    (tokens,) = ours.encode(["red " * 100 + "fish"], prompt="query: ", side="left")
+    text = theirs.decode(tokens.ids, skip_special_tokens=True)
+    assert text.startswith("query")
+    assert text.endswith("red fish")
+
+
+def test_broken_unicode_is_refused(tokenizers):
+    with pytest.raises(InvalidInputError, match="Unicode"):
+        tokenizers[0].encode(["half \ud83d"])
+
+
+def test_a_word_list_serves_where_there_is_no_tokenizer_json(tmp_path):
+    folder = models.checkpoint(tmp_path)
+    vocabulary = models.word_piece_tokenizer().get_vocab()
+    (folder / "vocab.txt").write_text("\n".join(sorted(vocabulary, key=vocabulary.get)), "utf-8")
+    (folder / "tokenizer.json").unlink()
+    models.edit_json(folder / "tokenizer_config.json", do_lower_case=False)
+    expected = transformers.AutoTokenizer.from_pretrained(folder)(models.TEXTS, truncation=True)
+    inputs = Tokenizer(find_bundle(str(folder))).encode(models.TEXTS)
+    assert [tokens.ids.tolist() for tokens in inputs] == expected.input_ids

@@ -1,0 +1,116 @@
+"""Tiny random models, saved as their libraries save them, and those libraries' answers."""
+
+import json
+import string
+from functools import cache
+
+import numpy as np
+import torch
+import transformers
+from sentence_transformers import CrossEncoder, SentenceTransformer
+from sentence_transformers.sentence_transformer.modules import Normalize, Pooling, Transformer
+
+MAX_LENGTH = 48
+WORDS = (  # noqa: SIM905
+    "the a of and in on is was to query passage bank river money cat dog sat mat red green blue "
+    "paris london city capital france england water fish bird tree house road light night day"
+).split()
+TEXTS = [
+    "",
+    "The cat sat on the mat.",
+    "bank",
+    "東京は日本の首都です。 Привет, мир! Café 🙂",
+    "  spaces,\ttabs\nand a written [PAD] <pad> token ",
+    " ".join(WORDS[i * 7 % len(WORDS)] for i in range(150)),
+]
+
+
+def word_piece_tokenizer():
+    letters = string.ascii_lowercase + string.digits
+    tokens = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", *WORDS, *letters, *".,:!?東京日本"]
+    tokens = dict.fromkeys(tokens + [f"##{letter}" for letter in letters])
+    vocabulary = {token: index for index, token in enumerate(tokens)}
+    return transformers.BertTokenizer(vocab=vocabulary, model_max_length=MAX_LENGTH)
+
+
+def byte_tokenizer():
+    special = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    untrained = transformers.RobertaTokenizer(
+        vocab={token: index for index, token in enumerate(special)},
+        merges=[],
+        model_max_length=MAX_LENGTH,
+    )
+    return untrained.train_new_from_iterator([" ".join(WORDS)] * 3, 360, show_progress=False)
+
+
+def checkpoint(folder, family="bert", head="", *, seed=0, **settings):
+    """Save a model of `family` with the head of `AutoModelFor{head}`."""
+    torch.manual_seed(seed)
+    byte_level = family in ("roberta", "xlm-roberta", "modernbert")
+    tokenizer = byte_tokenizer() if byte_level else word_piece_tokenizer()
+    if family in ("distilbert", "mpnet"):
+        tokenizer = transformers.DistilBertTokenizer(
+            vocab=tokenizer.get_vocab(), model_max_length=MAX_LENGTH
+        )
+    sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4}
+    own = {
+        "albert": {"embedding_size": 16},
+        "electra": {"embedding_size": 16},
+        "distilbert": {"hidden_dim": 64},
+        "modernbert": {"local_attention": 8, "global_attn_every_n_layers": 2}
+        | dict.fromkeys(("bos_token_id", "cls_token_id"), 0)
+        | dict.fromkeys(("eos_token_id", "sep_token_id"), 2),
+    }.get(family, {})
+    shared = {"vocab_size": len(tokenizer), "pad_token_id": 1, "intermediate_size": 64}
+    shared |= {"max_position_embeddings": 200}
+    config = transformers.AutoConfig.for_model(family, **(sizes | shared | own | settings))
+    model = getattr(transformers, f"AutoModelFor{head}" if head else "AutoModel").from_config(
+        config
+    )
+    with torch.no_grad():  # fresh weights are tiny and fresh biases zero, which would hide faults
+        for name, weight in model.named_parameters():
+            is_scale = "norm" in name.lower() and name.endswith("weight")
+            weight.normal_(1.0 if is_scale else 0.0, 0.15)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def sentence_model(
+    folder, family="bert", *, pooling="mean", after=None, prompts=None, include_prompt=True, seed=0
+):
+    encoder = Transformer(str(checkpoint(folder / "encoder", family, seed=seed)))
+    modules = [encoder, Pooling(32, pooling, include_prompt=include_prompt)]
+    modules += [Normalize()] if after is None else after
+    SentenceTransformer(modules=modules, prompts=prompts).save(
+        str(folder / "model"), create_model_card=False
+    )
+    return folder / "model"
+
+
+def edit_json(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@cache
+def _loaded(kind, folder):
+    return kind(str(folder))
+
+
+def expected_vectors(folder, texts, **options):
+    model = _loaded(SentenceTransformer, folder)
+    return model.encode(list(texts), **({"normalize_embeddings": True} | options))
+
+
+def expected_logits(folder, query, documents):
+    pairs = [(query, document) for document in documents]
+    return _loaded(CrossEncoder, folder).predict(pairs, activation_fn=torch.nn.Identity())
+
+
+def expected_scores(folder, query, documents):
+    return 1 / (1 + np.exp(-expected_logits(folder, query, documents)))
+
+
+def sentences(count, seed=0, longest=12):
+    random = np.random.default_rng(seed)
+    return [" ".join(random.choice(WORDS, random.integers(2, longest))) for _ in range(count)]
