@@ -2,10 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+USE_GPU := sh scripts/use-gpu.sh $(BIN)/python
+KEEP_GPU := if [ -e $(VENV)/gpu ]; then $(USE_GPU); fi
 
-.PHONY: install serve test lint format pins
+.PHONY: install gpu serve test lint format pins
 
 install: $(VENV)/installed
+
+# Swaps the CPU builds of ONNX Runtime and FAISS for the CUDA ones, now and after later installs.
+gpu: install
+	$(USE_GPU)
+	touch $(VENV)/gpu
 
 # Flags go in ARGS: make serve ARGS="--port 9000"
 serve: install
@@ -35,9 +42,11 @@ $(BIN)/python:
 $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing Galvan in $(VENV)"
 	$(INSTALL) --editable .
+	@$(KEEP_GPU)
 	touch $@
 
 $(VENV)/installed-test: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing Galvan, torch and the test tools in $(VENV)"
 	$(INSTALL) --editable '.[test,lint]'
+	@$(KEEP_GPU)
 	touch $@ $(VENV)/installed

@@ -48,7 +48,7 @@ def checkpoint(folder, family="bert", head="", *, seed=0, **settings):
     torch.manual_seed(seed)
     byte_level = family in ("roberta", "xlm-roberta", "modernbert")
     tokenizer = byte_tokenizer() if byte_level else word_piece_tokenizer()
-    if family in ("distilbert", "mpnet"):
+    if family in ("distilbert", "mpnet", "gpt2"):
         tokenizer = transformers.DistilBertTokenizer(
             vocab=tokenizer.get_vocab(), model_max_length=MAX_LENGTH
         )

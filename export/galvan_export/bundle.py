@@ -8,19 +8,18 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict
 
 from galvan_export.errors import ModelError
+from galvan_export.options import Method, PoolingMode, Precision, Task
 
 FORMAT = 1
 MANIFEST = "galvan.json"
 TOKENIZER = "tokenizer.json"
 WEIGHTS = "weights.bin"
 
-Task = Literal["embed", "rerank", "classify", "tag", "answer"]
-Precision = Literal["float32", "int8", "float16"]
-PoolingMode = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
 GraphName = Literal["task", "tokens"]
 
 # A graph's outputs have one row an input, or one row a token.
 EMBEDDING, LOGITS, TOKEN_LOGITS = "embedding", "logits", "token_logits"
+LAST_LAYER = "last_layer"  # where a graph gives no other layer
 ONE_ROW_AN_INPUT = frozenset({EMBEDDING, LOGITS})
 
 
@@ -51,6 +50,7 @@ class Usage(Frozen):
     labels: tuple[str, ...] = ()
     activation: Literal["softmax", "sigmoid", "identity"] = "identity"
     token_types: bool = True
+    padding_id: int = 0
     truncation_side: Literal["left", "right"] = "right"
 
 
@@ -60,12 +60,14 @@ class Manifest(Usage):
     format: int = FORMAT
     source: str
     revision: str | None
-    method: Literal["tuned", "adopted", "traced"]
+    method: Method
     precision: Precision
     dimensions: int = 0
     graphs: dict[GraphName, GraphFile]
-    space_id: str
-    build_id: str
+    float32_layers: tuple[str, ...] = ()
+    """In an int8 bundle, the layers that int8 would have harmed."""
+    space_id: str = ""
+    build_id: str = ""
     notices: tuple[str, ...] = ()
     checks: dict[str, float] = {}
 

@@ -3,10 +3,10 @@
 import re
 from typing import Any, Literal
 
-from galvan_export.bundle import Pooling, Task, Usage
+from galvan_export.bundle import Pooling, Usage
 from galvan_export.errors import ModelError
 from galvan_export.modules import Normalize, read_modules
-from galvan_export.options import ExportOptions
+from galvan_export.options import ExportOptions, Task
 from galvan_export.source import Source
 
 Head = Literal["pooled", "sequence", "token", "replaced", "span"]
@@ -42,7 +42,8 @@ class Checkpoint:
         self._refuse_the_unknown()
         self.modules = read_modules(source)
         self.truncate_dim: int | None = self._library_config.get("truncate_dim")
-        self.notices: list[str] = []
+        self.pooling_is_stated = bool(options.pooling or self.modules.pooling)
+        self._pooling_option = options.pooling
         task, self.head = self._task_and_head(options.task)
         if options.pooling and task != "embed":
             raise ModelError(f"--pooling is for embedders; add --task embed for {source.name}.")
@@ -57,14 +58,31 @@ class Checkpoint:
             labels=self._labels(),
             activation=self._activation(task),
             token_types="token_type_ids" in names and self.config.get("type_vocab_size", 0) > 1,
+            padding_id=self.config.get("pad_token_id") or 0,
             truncation_side=self.tokenizer_config.get("truncation_side", "right"),
         )
         if task == "rerank" and self.usage.default_prompt:
             raise source.refuse("a default prompt on a reranker")
 
+    @property
+    def notices(self) -> list[str]:
+        if self.pooling_is_stated or not self.usage.pooling:
+            return []
+        return [
+            f"{self.source.name} declares no pooling, so its token vectors are averaged, over up "
+            f"to {self.usage.max_length} tokens. To choose otherwise: --pooling, --max-length."
+        ]
+
+    def leave_pooling_to_the_graph(self) -> None:
+        """For an adopted graph that gives one vector an input already."""
+        declared = self.modules.pooling
+        if self._pooling_option or (declared and not declared.include_prompt):
+            raise ModelError(f"The ONNX file of {self.source.name} pools in its own way only.")
+        self.usage = self.usage.model_copy(update={"pooling": None})
+
     def _refuse_the_unknown(self) -> None:
-        if "auto_map" in self.config or "auto_map" in self.tokenizer_config:
-            raise self.source.refuse("code of its own (auto_map)")
+        if "auto_map" in self.tokenizer_config:
+            raise self.source.refuse("tokenizer code of its own (auto_map)")
         if self.config.get("quantization_config"):
             raise self.source.refuse("quantised weights (quantization_config)")
         if "adapter_config.json" in self.source.files:
@@ -125,11 +143,6 @@ class Checkpoint:
         if options.pooling:
             include_prompt = declared is None or declared.include_prompt
             return Pooling(modes=(options.pooling,), include_prompt=include_prompt)
-        if declared is None:
-            self.notices.append(
-                f"{self.source.name} declares no pooling, so its token vectors are averaged. "
-                "An encoder that was not tuned for embedding ranks poorly. See --pooling."
-            )
         return declared or Pooling(modes=("mean",))
 
     def _prompts(self) -> dict[str, str]:

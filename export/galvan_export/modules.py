@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
-from galvan_export.bundle import Pooling, PoolingMode
+from galvan_export.bundle import Pooling
+from galvan_export.errors import ModelError
+from galvan_export.options import PoolingMode
 from galvan_export.source import Source
 from galvan_export.weights import Weights
 
@@ -108,6 +110,8 @@ def _read_transformer(source: Source, modules: Modules) -> None:
 
 def _read_pooling(source: Source, folder: str) -> Pooling:
     file = f"{folder}/config.json"
+    if file not in source.files:
+        raise ModelError(f"{source.name} has no {file}, which its modules.json names.")
     settings = _settings(
         source,
         file,

@@ -1,9 +1,12 @@
 """What a user can choose about an export."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import Literal
 
-from galvan_export.bundle import PoolingMode, Precision, Task
+Task = Literal["embed", "rerank", "classify", "tag", "answer"]
+Precision = Literal["float32", "int8", "float16"]
+PoolingMode = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
+Method = Literal["tuned", "adopted", "traced"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,4 +18,6 @@ class ExportOptions:
     pooling: PoolingMode | None = None
     max_length: int | None = None
     prompts: dict[str, str] = field(default_factory=dict)
-    calibration: Path | None = None
+    method: Method | None = None
+    calibration: tuple[str, ...] = ()
+    """Texts to fit int8 to, instead of the built-in sample."""

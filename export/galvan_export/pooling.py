@@ -5,10 +5,11 @@ Adopted graphs get these nodes too, so only operators unchanged since opset 11 a
 
 import numpy as np
 
-from galvan_export.bundle import Pooling, PoolingMode
+from galvan_export.bundle import Pooling
 from galvan_export.checkpoint import Checkpoint
 from galvan_export.graph import Graph, Layers
 from galvan_export.modules import Dense, Normalize
+from galvan_export.options import PoolingMode
 
 
 def pool(g: Graph, grid: str, real: str, pooling: Pooling) -> str:

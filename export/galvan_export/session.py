@@ -1,59 +1,59 @@
 """Runs one of a bundle's graphs. The engine and export's checks share it, so both run the same."""
 
-import os
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from galvan_export.bundle import ONE_ROW_AN_INPUT, Bundle, GraphName, damaged
-from galvan_export.errors import ModelError
+from galvan_export.device import CPU, Device
 from galvan_export.tokenizer import Tokens
-
-# ONNX Runtime reads this when it is imported.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-import onnxruntime as ort
+from galvan_export.weights import Floats
 
 Feed = dict[str, NDArray[np.int64]]
 
 
 class Session:
-    """A loaded graph. Many threads may call `run` at once; each call computes on its own thread."""
+    """A loaded graph. Many threads may call `run` at once; each computes on its own thread."""
 
-    def __init__(self, bundle: Bundle, name: GraphName, *, threads: int = 1) -> None:
-        if name not in bundle.manifest.graphs:
-            raise ModelError(f"The graph of {bundle.manifest.source} gives no token vectors.")
+    def __init__(
+        self, bundle: Bundle, name: GraphName, *, device: Device = CPU, threads: int = 1
+    ) -> None:
         graph = bundle.manifest.graphs[name]
-        options = ort.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.enable_mem_pattern = False  # a plan for each batch shape would only pile up
-        options.log_severity_level = 4  # failures are raised, and reported by the caller
         try:
-            self._session = ort.InferenceSession(
-                bundle.path / graph.file,
-                options,
-                providers=["CPUExecutionProvider"],
-                # On a CPU this fused kernel takes five times as long as the two that it replaces.
-                disabled_optimizers=["SkipLayerNormFusion"],
-            )
+            self._session = device.load(bundle.path / graph.file, threads)
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise damaged(bundle.path, error) from error
         self._packed = graph.layout == "packed"
-        self._inputs = [node.name for node in self._session.get_inputs()]
+        self._padding_id = bundle.manifest.padding_id
+        self.device = device
+        self._types = {
+            node.name: np.dtype(node.type.removeprefix("tensor(").rstrip(")"))
+            for node in self._session.get_inputs()
+        }
 
-    def run(self, inputs: Sequence[Tokens], output: str) -> list[NDArray[np.float32]]:
+    def run(self, inputs: Sequence[Tokens], output: str) -> list[Floats]:
         """For each input, its row of the output, or its rows if the output has one a token."""
-        feed = _pack(inputs) if self._packed else _pad(inputs)
-        (values,) = self._execute([output], feed)
+        (values,) = self.compute(inputs, [output])
         if output in ONE_ROW_AN_INPUT:
             return list(values)
         if self._packed:
-            return np.split(values, np.cumsum(feed["lengths"])[:-1])
+            return np.split(values, np.cumsum([len(tokens) for tokens in inputs[:-1]], dtype=int))
         return [rows[: len(tokens)] for rows, tokens in zip(values, inputs, strict=True)]
 
-    def _execute(self, outputs: list[str], feed: Feed) -> list[Any]:
-        return list(self._session.run(outputs, {name: feed[name] for name in self._inputs}))
+    def compute(self, inputs: Sequence[Tokens], outputs: list[str]) -> list[Floats]:
+        """The outputs for the whole batch, as the graph gives them."""
+        made = _pack(inputs) if self._packed else _pad(inputs, self._padding_id)
+        feed = {name: made[name].astype(kind, copy=False) for name, kind in self._types.items()}
+        if self.device == CPU:
+            return list(self._session.run(outputs, feed))
+        binding = self._session.io_binding()
+        for name, values in feed.items():
+            binding.bind_cpu_input(name, values)
+        for name in outputs:
+            binding.bind_output(name)
+        self._session.run_with_iobinding(binding)
+        return list(binding.copy_outputs_to_cpu())
 
 
 def _pack(inputs: Sequence[Tokens]) -> Feed:
@@ -72,12 +72,12 @@ def _pack(inputs: Sequence[Tokens]) -> Feed:
     }
 
 
-def _pad(inputs: Sequence[Tokens]) -> Feed:
+def _pad(inputs: Sequence[Tokens], padding_id: int) -> Feed:
     feed = _pack(inputs)
     columns = np.arange(feed["lengths"].max())
     real = columns < feed["lengths"][:, None]  # [inputs, longest]
-    for name in ("input_ids", "token_type_ids"):
-        grid = np.zeros(real.shape, np.int64)
+    for name, filler in (("input_ids", padding_id), ("token_type_ids", 0)):
+        grid = np.full(real.shape, filler, np.int64)
         grid[real] = feed[name]
         feed[name] = grid
     return feed | {"attention_mask": real.astype(np.int64), "position_ids": columns * real}

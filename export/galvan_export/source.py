@@ -51,11 +51,20 @@ class Source:
         except ValueError as error:
             raise ModelError(f"{path} is not valid JSON: {error}") from error
 
+    @property
+    def onnx(self) -> Path | None:
+        return next((self.folder / file for file in ONNX_FILES if file in self.files), None)
+
     def refuse(self, what: str) -> ModelError:
         return ModelError(f"{self.name} uses {what}, which Galvan does not implement.")
 
 
-def local_source(model: str) -> Source | None:
+def find_source(model: str, *, onnx: bool = False) -> Source:
+    """With `onnx`, an ONNX file is taken in preference to the model's other weights."""
+    return local_source(model, onnx) or _hub_source(model, onnx)
+
+
+def local_source(model: str, onnx: bool = False) -> Source | None:
     """The model in a folder, or None if `model` can be a hub name."""
     folder = Path(model).expanduser()
     if not model or not folder.is_dir():
@@ -63,11 +72,11 @@ def local_source(model: str) -> Source | None:
             return None
         raise ModelError(f"{model!r} is neither a folder nor a hub name such as owner/model.")
     paths = [*folder.glob("*"), *folder.glob("*/*")]
-    files = _needed(model, [path.relative_to(folder).as_posix() for path in paths])
+    files = _needed(model, [path.relative_to(folder).as_posix() for path in paths], onnx)
     return Source(str(folder.resolve()), folder.resolve(), files)
 
 
-def hub_source(model: str) -> Source:
+def _hub_source(model: str, onnx: bool) -> Source:
     """Download `owner/name` or `owner/name@revision`, or find it in the hub's cache."""
     import huggingface_hub as hub
     from huggingface_hub.errors import RepositoryNotFoundError, RevisionNotFoundError
@@ -75,7 +84,7 @@ def hub_source(model: str) -> Source:
     name, _, wanted = model.partition("@")
     try:
         info = hub.model_info(name, revision=wanted or None, timeout=30)
-        files = _needed(name, [file.rfilename for file in info.siblings or ()])
+        files = _needed(name, [file.rfilename for file in info.siblings or ()], onnx)
         folder = hub.snapshot_download(name, revision=wanted or None, allow_patterns=list(files))
     except ModelError:
         raise
@@ -85,24 +94,23 @@ def hub_source(model: str) -> Source:
             "or set HF_TOKEN if it is private or gated."
         ) from error
     except Exception as error:  # the hub's client raises its HTTP library's errors too
+        cause = str(error).strip().partition("\n")[0]
+        # A cached copy is not used unasked: one that lacks the pooling files looks complete.
         config = hub.try_to_load_from_cache(name, "config.json", revision=wanted or None)
-        if not isinstance(config, str):
-            raise ModelError(
-                f"Cannot download {model!r} from the Hugging Face hub "
-                f"({str(error).strip().partition(chr(10))[0]}). "
-                "Check the name's spelling and the network, or give a local folder."
-            ) from error
-        folder = str(Path(config).parent)
-    local = local_source(str(folder))
-    assert local is not None
-    return Source(name, local.folder, local.files, revision=local.folder.name)
+        copy = f" (the hub's cache has {Path(config).parent})" if isinstance(config, str) else ""
+        raise ModelError(
+            f"Cannot download {model!r} from the Hugging Face hub ({cause}). "
+            f"Check the name's spelling and the network, or give a complete folder{copy}."
+        ) from error
+    return Source(name, Path(folder), files, revision=Path(folder).name)
 
 
-def _needed(model: str, files: list[str]) -> tuple[str, ...]:
+def _needed(model: str, files: list[str], onnx: bool) -> tuple[str, ...]:
     """The files that decide the model's outputs."""
     if "config.json" not in files:
         raise ModelError(f"{model} has no config.json, so it is not a Hugging Face model.")
-    weights = next((kind for kind in _WEIGHTS if kind[0] in files), None)
+    kinds = sorted(_WEIGHTS, key=lambda kind: onnx and kind[0] not in ONNX_FILES)
+    weights = next((kind for kind in kinds if kind[0] in files), None)
     if weights is None:
         raise ModelError(f"{model} has no weights: no model.safetensors or model.onnx.")
     patterns = (*_SETTINGS, *weights)

@@ -4,7 +4,7 @@ Cutting is done here, not by the tokenizers library: it would build every piece 
 and for a pair every combination of them, and its side is fixed for all callers.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -62,14 +62,19 @@ class Tokenizer:
                 passed = text + 1
         return runs
 
-    def split(self, texts: Sequence[str], *, offsets: bool = False) -> list[tokenizers.Encoding]:
-        """Whole texts as tokens, with no special tokens. Offsets cost a third more time."""
+    def split(
+        self, texts: Iterable[str], *, offsets: bool = False
+    ) -> Iterator[tokenizers.Encoding]:
+        """Whole texts as tokens, with no special tokens. Offsets cost more time."""
         encode = self.backend.encode_batch if offsets else self.backend.encode_batch_fast
         try:
-            encodings: list[tokenizers.Encoding] = encode(list(texts), add_special_tokens=False)
+            for group in _groups(texts):
+                yield from encode(group, add_special_tokens=False)
         except (TypeError, UnicodeError) as error:
             raise InvalidInputError("Every text must be a string of valid Unicode.") from error
-        return encodings
+
+    def count(self, text: str) -> int:
+        return len(next(self.split([text]))) if text else 0
 
     def encode(
         self,
@@ -80,12 +85,12 @@ class Tokenizer:
         limit: int | None = None,
     ) -> list[Tokens]:
         """Each text after the prompt, cut to the model's limit or to `limit` tokens of text."""
-        kept = len(self.split([prompt])[0]) if prompt else 0
+        kept = self.count(prompt)
         room = self.room if limit is None else min(self.room, kept + limit)
         pooling = self._usage.pooling
         skipped = len(self.before) + kept if kept and pooling and not pooling.include_prompt else 0
         inputs = []
-        for encoding in self.split([prompt + text for text in texts] if prompt else texts):
+        for encoding in self.split(prompt + text for text in texts):
             ids = encoding.ids
             head = ids[: min(kept, room)]
             body = head + self._cut(ids[len(head) :], room - len(head), side)
@@ -102,12 +107,14 @@ class Tokenizer:
     ) -> list[Tokens]:
         """Each pair as one input, the longer text cut first. `limit` bounds the second text."""
         texts = list(dict.fromkeys(text for pair in pairs for text in pair))
-        ids = {text: encoding.ids for text, encoding in zip(texts, self.split(texts), strict=True)}
+        split = {
+            text: (len(encoding), self._cut(encoding.ids, self.pair_room, side))
+            for text, encoding in zip(texts, self.split(texts), strict=True)
+        }
         inputs = []
-        for first, second in ((ids[a], ids[b]) for a, b in pairs):
-            wanted = len(first), min(len(second), limit or len(second))
-            a, b = _share(self.pair_room, *wanted)
-            dropped = len(first) + len(second) - a - b
+        for (size, first), (other_size, second) in ((split[a], split[b]) for a, b in pairs):
+            a, b = _share(self.pair_room, size, min(other_size, limit or other_size))
+            dropped = size + other_size - a - b
             inputs.append(self.join(self._cut(first, a, side), self._cut(second, b, side), dropped))
         return inputs
 
@@ -128,6 +135,17 @@ class Tokenizer:
             return ids
         left = (side or self._usage.truncation_side) == "left"
         return ids[len(ids) - room :] if left else ids[:room]
+
+
+def _groups(texts: Iterable[str]) -> Iterator[list[str]]:
+    """A few texts at a time: uncut, their tokens take forty times the memory that they do."""
+    group, size = [], 0
+    for text in texts:
+        group.append(text)
+        if (size := size + len(text)) > 100_000:
+            yield group
+            group, size = [], 0
+    yield group
 
 
 def _share(room: int, first: int, second: int) -> tuple[int, int]:

@@ -40,9 +40,14 @@ def obstacle(checkpoint: Checkpoint) -> str | None:
     kind = checkpoint.config.get("model_type", "")
     if not _weight_files(checkpoint):
         return "weights that are not in safetensors"
+    if "auto_map" in checkpoint.config:
+        return "code of its own (auto_map)"
     if kind not in FAMILIES:
         return f"the architecture {kind!r}"
     config = FAMILIES[kind].read(checkpoint.config)
+    for key in ("hidden_size", "num_hidden_layers", "num_attention_heads"):
+        if key not in config:
+            return f"a config.json with no {key}"
     for key, value in _FIXED_SETTINGS.items():
         if config.get(key) not in (None, value):
             return f"{key} = {config[key]!r}"
@@ -60,22 +65,26 @@ def _weight_files(checkpoint: Checkpoint) -> list[Path]:
     return [source.folder / f for f in source.files if f.endswith(".safetensors") and "/" not in f]
 
 
+def read_weights(checkpoint: Checkpoint) -> Weights:
+    return Weights(_weight_files(checkpoint), FAMILIES[checkpoint.config["model_type"]].prefix)
+
+
 def write_graphs(
-    checkpoint: Checkpoint, folder: Path, make_layers: MakeLayers
+    checkpoint: Checkpoint, folder: Path, make_layers: MakeLayers, only: GraphName | None = None
 ) -> dict[GraphName, GraphFile]:
     """Write the task's graph and the token vectors' graph, over one weight file."""
     family = FAMILIES[checkpoint.config["model_type"]]
-    weights = Weights(_weight_files(checkpoint), family.prefix)
+    weights = read_weights(checkpoint)
     file = WeightFile(folder / WEIGHTS)
     writers: dict[GraphName, Callable[[Encoder, Checkpoint], None]] = {
         "task": _embedding if checkpoint.head == "pooled" else _logits,
         "tokens": _token_vectors,
     }
     graphs = {}
-    for name, write in writers.items():
+    for name in [only] if only else writers:
         graph = Graph(file)
         config, max_length = family.read(checkpoint.config), checkpoint.usage.max_length
-        write(Encoder(make_layers(graph, weights), family, config, max_length), checkpoint)
+        writers[name](Encoder(make_layers(graph, weights), family, config, max_length), checkpoint)
         graph.save(folder / f"{name}.onnx")
         graphs[name] = GraphFile(file=f"{name}.onnx", layout="packed", outputs=graph.outputs)
     return graphs

@@ -4,4 +4,5 @@ from platformdirs import user_data_path
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+MODELS = (EMBEDDER, RERANKER)
 DATA = user_data_path("galvan")

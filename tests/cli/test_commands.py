@@ -1,4 +1,5 @@
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import pytest
 import pytrec_eval
 from scipy.stats import spearmanr
 
+from galvan.cli.doctor import clashes
 from tests.models import expected_vectors, sentences
 from tests.servers import galvan, serving_process
 
@@ -95,3 +97,22 @@ def test_help_imports_no_model_code():
     program = "import sys, galvan.cli; print(*sys.modules)"
     modules = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     assert not modules & {"numpy", "onnxruntime", "faiss", "fastapi", "torch"}
+
+
+def test_export_reports_its_checks_and_the_bundle_serves(tmp_path, embedder_folder):
+    (tmp_path / "typical.txt").write_text("\n\n".join(TEXTS))
+    flags = ["--precision", "int8", "--calibration", tmp_path / "typical.txt"]
+    result = galvan("export", embedder_folder, "--out", tmp_path / "lr=2", *flags)
+    for row in ("Size", "Speed", "Against float32 +distance", "Against original +distance"):
+        assert re.search(row, result.stdout), result.stderr
+    with serving_process("--model", tmp_path / "lr=2", "--data", tmp_path / "data") as (_, http):
+        (item,) = http.post("/v1/embeddings", json={"input": "red fish"}).json()["data"]
+    assert expected_vectors(embedder_folder, ["red fish"])[0] @ item["embedding"] > 0.997
+
+
+def test_doctor():
+    report = json.loads(galvan("doctor", "--json").stdout)
+    assert "CPUExecutionProvider" in report["providers"]
+    assert report["problems"] == []
+    (clash,) = clashes({"onnxruntime": "1", "onnxruntime-gpu": "1", "faiss-gpu": "1"})
+    assert clash.startswith("onnxruntime and onnxruntime-gpu")

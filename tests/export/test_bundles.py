@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose
 
 from galvan import Engine, ExportOptions
 from galvan.errors import ModelError
-from galvan_export import export as exporting
+from galvan_export import exporter
 from galvan_export.cache import find_bundle
-from galvan_export.export import export
+from galvan_export.exporter import export
 from galvan_export.source import Source, local_source
 from tests import models
 
@@ -20,7 +20,7 @@ def test_a_hub_model_needs_no_network_once_exported(embedder_folder, monkeypatch
     local = local_source(str(embedder_folder))
     with monkeypatch.context() as patch:
         downloaded = Source("org/tiny", local.folder, local.files, "abc")
-        patch.setattr(exporting, "hub_source", lambda _: downloaded)
+        patch.setattr(exporter, "find_source", lambda *_, **__: downloaded)
         first = find_bundle("org/tiny")
     assert (first.manifest.source, first.manifest.revision) == ("org/tiny", "abc")
     assert find_bundle("org/tiny") == first

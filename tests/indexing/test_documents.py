@@ -38,3 +38,19 @@ def test_bad_files_name_the_place_and_cause(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InvalidInputError, match=message):
         list(read_documents([tmp_path / name]))
+
+
+def test_a_number_is_an_id_only_if_it_was_read_exactly(tmp_path):
+    path = tmp_path / "a.jsonl"
+    path.write_text('{"id": 1.0, "text": ""}\n{"id": 123456789012345678901, "text": ""}')
+    documents = read_documents([path])
+    assert next(documents).id == "1"
+    with pytest.raises(InvalidInputError, match=r"line 2: .* Put it in quotes"):
+        next(documents)
+
+
+def test_hidden_files_in_a_folder_are_passed_over(tmp_path):
+    (tmp_path / ".checkpoints").mkdir()
+    for name in ("a.jsonl", "._a.jsonl", ".checkpoints/a.jsonl"):
+        (tmp_path / name).touch()
+    assert json_lines_files([tmp_path]) == [tmp_path / "a.jsonl"]

@@ -44,6 +44,7 @@ class Intake:
         finally:
             self._in_progress -= 1
             watcher.cancel()
+            caller.leave()  # a forced shutdown cancels the request while its thread still waits
 
     async def _read(self, request: Request) -> bytes:
         limit = self._settings.max_body_bytes

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from galvan.cli import evaluate, index, search, serve
+from galvan.cli import doctor, evaluate, export, index, search, serve
 from galvan.cli.terminal import printable, start_logging
 from galvan.errors import GalvanError
 
@@ -16,6 +16,8 @@ app.command()(serve.serve)
 app.command()(index.index)
 app.command()(search.search)
 app.command("eval")(evaluate.evaluate)
+app.command()(export.export)
+app.command()(doctor.doctor)
 
 
 def _print_version(asked: bool) -> None:
@@ -40,3 +42,5 @@ def main() -> None:
         app(prog_name="galvan")
     except (GalvanError, OSError) as error:
         sys.exit(f"error: {printable(str(error))}")
+    except KeyboardInterrupt:
+        sys.exit(130)

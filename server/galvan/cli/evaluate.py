@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from galvan import defaults
+from galvan.cli import options as flags
 from galvan.cli.index import index_files
-from galvan.cli.options import Json
 from galvan.cli.terminal import print_json, print_table
+from galvan_export.options import ExportOptions
 
 if TYPE_CHECKING:
     from galvan.engine import Engine
@@ -23,16 +24,20 @@ def evaluate(
         Option(help="An embedder. Repeat it to compare several.", show_default=defaults.EMBEDDER),
     ] = None,
     split: Annotated[str, Option(help="Which of a BEIR folder's judgements to use.")] = "test",
-    json: Json = False,
+    precision: flags.Precision = None,
+    device: flags.Device = "auto",
+    json: flags.Json = False,
 ) -> None:
     """Measure embedders on retrieval or on similarity."""
-    from galvan.engine import Engine
+    from galvan.engine import Engine, EngineSettings
     from galvan.evaluation.retrieval import RetrievalSet
     from galvan.evaluation.similarity import ScoredPairs
 
     examples = RetrievalSet.read(data, split) if data.is_dir() else ScoredPairs.read(data)
     results = {}
-    with Engine(*dict.fromkeys(model or [defaults.EMBEDDER])) as engine:
+    with Engine(settings=EngineSettings(device=device)) as engine:
+        for name in dict.fromkeys(model or [defaults.EMBEDDER]):
+            engine.load(name, options=ExportOptions(precision=precision))
         for embedder in [engine.embedder(name) for name in engine.models]:
             if isinstance(examples, ScoredPairs):
                 results[embedder.name] = examples.score(embedder)
@@ -53,4 +58,4 @@ def _retrieve(examples: "RetrievalSet", engine: "Engine", model: str) -> dict[st
     with tempfile.TemporaryDirectory() as folder, Database(folder, engine) as database:
         collection = database.create("evaluation", model=model)
         index_files([examples.corpus], collection.upsert)
-        return examples.score(lambda query: [hit.id for hit in collection.search(query, k=DEPTH)])
+        return examples.score(collection.rank_all(list(examples.queries.values()), k=DEPTH))

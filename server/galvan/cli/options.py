@@ -1,12 +1,44 @@
-"""Flags that several commands share."""
+"""Flags that several commands share. Each is also a GALVAN_* variable."""
 
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from galvan_export import options as choices
+
+_OVERRIDES = "Overrides of the model's files"
+
 CollectionName = Annotated[str, Argument(metavar="COLLECTION", help="The collection's name.")]
 Data = Annotated[
     Path, Option(envvar="GALVAN_DATA", metavar="DIR", help="The folder that holds the collections.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Device = Annotated[str, Option(envvar="GALVAN_DEVICE", help="auto, cpu, cuda or cuda:N.")]
+Precision = Annotated[
+    choices.Precision | None,
+    Option(envvar="GALVAN_PRECISION", show_default="float32; float16 when running on a GPU"),
+]
+Task = Annotated[choices.Task | None, Option(envvar="GALVAN_TASK", rich_help_panel=_OVERRIDES)]
+Pooling = Annotated[
+    choices.PoolingMode | None, Option(envvar="GALVAN_POOLING", rich_help_panel=_OVERRIDES)
+]
+MaxLength = Annotated[
+    int | None,
+    Option(envvar="GALVAN_MAX_LENGTH", help="Tokens read of an input.", rich_help_panel=_OVERRIDES),
+]
+QueryPrompt = Annotated[
+    str | None,
+    Option(envvar="GALVAN_QUERY_PROMPT", help="Put before a query.", rich_help_panel=_OVERRIDES),
+]
+DocumentPrompt = Annotated[
+    str | None,
+    Option(
+        envvar="GALVAN_DOCUMENT_PROMPT", help="Put before a document.", rich_help_panel=_OVERRIDES
+    ),
+]
+
+
+def prompts(query: str | None, document: str | None) -> dict[str, str]:
+    given = {"query": query, "document": document}
+    return {name: prompt for name, prompt in given.items() if prompt is not None}

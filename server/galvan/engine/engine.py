@@ -11,9 +11,9 @@ from galvan.engine.reranker import Reranker
 from galvan.engine.settings import EngineSettings
 from galvan.engine.workers import Workers
 from galvan.errors import InvalidInputError, ModelError, NotFoundError
-from galvan_export.bundle import Task
 from galvan_export.cache import find_bundle
-from galvan_export.options import ExportOptions
+from galvan_export.device import CPU
+from galvan_export.options import ExportOptions, Task
 
 log = logging.getLogger("galvan")
 
@@ -53,7 +53,10 @@ class Engine:
         name = name or str(model)
         if name in self.models:
             raise ModelError(f"Two models are named {name!r}. Give one another name: NAME=MODEL.")
-        bundle = find_bundle(str(model), options)
+        on_gpu = self.workers.device != CPU
+        bundle = find_bundle(str(model), options, "float16" if on_gpu else "float32")
+        if on_gpu and bundle.manifest.precision == "int8":
+            raise ModelError(f"{model} is int8, which runs on a CPU. Use float16 or --device cpu.")
         for notice in bundle.manifest.notices:
             log.warning("%s", notice)
         self.models[name] = _KINDS.get(bundle.manifest.task, Model)(name, bundle, self.workers)

@@ -13,6 +13,7 @@ from galvan.engine.scheduler import SMALL_TOKENS
 from galvan.engine.workers import Output, Workers
 from galvan.errors import InvalidInputError
 from galvan_export.bundle import Bundle
+from galvan_export.checks import probe
 from galvan_export.session import Session
 from galvan_export.tokenizer import Side, Tokenizer, Tokens
 from galvan_export.weights import Floats
@@ -37,7 +38,15 @@ class Model:
         self.tokenizer = Tokenizer(bundle)
         self.loaded_at = int(time.time())
         self._workers = workers
-        self._output = Output(Session(bundle, "task"), self.manifest.graphs["task"].outputs[0])
+        session = Session(bundle, "task", device=workers.device)
+        self._output = Output(session, self.manifest.graphs["task"].outputs[0])
+        probe(bundle, session, self.tokenizer)
+
+    def __str__(self) -> str:
+        manifest = self.manifest
+        facts = [self.kind, manifest.precision, f"{manifest.max_length} tokens"]
+        facts += [f"{name} prompt {prompt!r}" for name, prompt in manifest.prompts.items()]
+        return f"{self.name} ({', '.join(facts)}) on {self._workers.device}"
 
     @contextmanager
     def _tokenizing(self, texts: Sequence[object]) -> Iterator[None]:

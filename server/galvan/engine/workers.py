@@ -13,6 +13,7 @@ from galvan.engine.cores import usable_cores
 from galvan.engine.scheduler import Item, Scheduler, Ticket
 from galvan.engine.settings import EngineSettings
 from galvan.errors import AbandonedError, InferenceError, OverloadedError, UnavailableError
+from galvan_export.device import CPU, find_device
 from galvan_export.session import Session
 from galvan_export.tokenizer import Tokens
 from galvan_export.weights import Floats
@@ -46,10 +47,13 @@ class _Input(Item):
 
 class Workers:
     def __init__(self, settings: EngineSettings) -> None:
-        self._scheduler: Scheduler[_Input] = Scheduler(settings.batch_tokens, settings.queue_tokens)
+        self.device = find_device(settings.device)
+        on_cpu = self.device == CPU
+        self.count = self._free = settings.workers or (usable_cores() if on_cpu else 1)
+        batch_tokens = settings.batch_tokens or (256 if on_cpu else 8192)
+        self._scheduler: Scheduler[_Input] = Scheduler(batch_tokens, settings.queue_tokens)
         self._changed = threading.Condition()
         self._closed = False
-        self.count = self._free = settings.workers or usable_cores()
         self._threads = [
             threading.Thread(target=self._work, name=f"galvan-worker-{index}", daemon=True)
             for index in range(self.count)

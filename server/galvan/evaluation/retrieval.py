@@ -1,7 +1,6 @@
 """Scores a collection's search on a folder in BEIR's layout."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -30,7 +29,7 @@ class RetrievalSet:
     def read(cls, folder: Path, split: str = "test") -> Self:
         corpus = _find(folder, "corpus.jsonl")
         rows = read_json_lines(_find(folder, "queries.jsonl"))
-        queries = {row.text("_id", "id"): row.text("text") for row in rows}
+        queries = {row.id("_id", "id"): row.text("text") for row in rows}
         judgements: dict[str, dict[str, int]] = defaultdict(dict)
         path = _find(folder, f"qrels/{split}.tsv")
         for index, row in enumerate(read_tsv(path, ("query", "document", "grade"))):
@@ -46,11 +45,11 @@ class RetrievalSet:
             raise InvalidInputError(f"{path} holds no judgements.")
         return cls(corpus, {id_: queries[id_] for id_ in judgements}, dict(judgements))
 
-    def score(self, search: Callable[[str], list[str]]) -> dict[str, float]:
-        """Each measure's mean over the queries. `search` gives a query's best ids, in order."""
-        rankings = {id_: search(query) for id_, query in self.queries.items()}
+    def score(self, rankings: list[list[str]]) -> dict[str, float]:
+        """Each measure's mean, given each query's best ids in order."""
+        judged = list(zip(rankings, self.judgements.values(), strict=True))
         return {
-            name: fmean(measure(rankings[id_], self.judgements[id_], k) for id_ in rankings)
+            name: fmean(measure(ranking, judgements, k) for ranking, judgements in judged)
             for name, (measure, k) in _MEASURES.items()
         }
 

@@ -13,13 +13,18 @@ _BATCH = 256  # enough to keep every worker busy between two commits
 
 
 def json_lines_files(paths: Iterable[Path]) -> list[Path]:
-    """The files themselves, and the JSON Lines files under each folder."""
+    """The files themselves, and the JSON Lines files under each folder that are not hidden."""
     files = []
     for path in paths:
         if not path.exists():
             raise InvalidInputError(f"{path} does not exist.")
         endings = (".jsonl", ".jsonl.gz", ".ndjson", ".ndjson.gz")
-        inside = sorted(file for file in path.rglob("*") if file.name.lower().endswith(endings))
+        inside = sorted(
+            file
+            for file in path.rglob("*")
+            if file.name.lower().endswith(endings)
+            and not any(part.startswith(".") for part in file.relative_to(path).parts)
+        )
         if path.is_dir() and not inside:
             raise InvalidInputError(f"{path} holds no .jsonl or .jsonl.gz file.")
         files += inside or [path]
@@ -47,7 +52,7 @@ def _document(row: Row) -> Document:
     if isinstance(metadata.get(nested := row.key("metadata") or ""), dict):
         metadata = metadata.pop(nested) | metadata
     return Document(
-        id=row.text(*_ID) if row.key(*_ID) else None,
+        id=row.id(*_ID) if row.key(*_ID) else None,
         text=row.text(*_TEXT),
         title=row.text(*_TITLE) if row.key(*_TITLE) else None,
         metadata=metadata,

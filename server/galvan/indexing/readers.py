@@ -39,6 +39,14 @@ class Row:
             raise self.error(f"{self.key(*names)!r} must be text.")
         return str(value)
 
+    def id(self, *names: str) -> str:
+        value = self._value(names)
+        if not isinstance(value, float):
+            return self.text(*names)
+        if not value.is_integer() or abs(value) > 2**53:  # it was rounded when it was read
+            raise self.error(f"the number {value} is not safe as an id. Put it in quotes.")
+        return str(int(value))
+
     def number(self, *names: str) -> float:
         try:
             return float(self.text(*names))

@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import orjson
 
 from galvan.engine import Embedder
 from galvan.search.documents import Document, with_title
 from galvan.search.hits import Hit, Passage
+from galvan.search.nearest import nearest
 from galvan.search.store import Store
 from galvan.search.vectors import VectorIndex
 
@@ -41,6 +43,15 @@ class Collection:
                 self._index.add(added, vectors)
                 self._index.remove(replaced)
         return ids
+
+    def rank_all(self, queries: Sequence[str], *, k: int) -> list[list[str]]:
+        """Each query's best ids by exact dense search, unfiltered and in bulk."""
+        vectors = self._embedder().embed(queries, input_type="query").vectors
+        with self._lock:
+            pages = list(self._store.vectors())
+            ids = [self._store.document(row).id or "" for rows, _ in pages for row in rows]
+        _, places = nearest(vectors, np.concatenate([page for _, page in pages]), k)
+        return [[ids[place] for place in row] for row in places]
 
     def search(self, query: str, *, k: int = 10) -> list[Hit]:
         vector = self._embedder().embed([query], input_type="query").vectors[0]

@@ -1,0 +1,116 @@
+"""Runs the model as its makers' libraries do. Needs the `train` extra."""
+
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from galvan_export import sample
+from galvan_export.checkpoint import Checkpoint, Head
+from galvan_export.errors import ModelError
+from galvan_export.weights import Floats
+
+_AUTO_CLASSES: dict[Head, str] = {
+    "pooled": "AutoModel",
+    "sequence": "AutoModelForSequenceClassification",
+    "token": "AutoModelForTokenClassification",
+    "replaced": "AutoModelForPreTraining",
+    "span": "AutoModelForQuestionAnswering",
+}
+
+
+def installed(*packages: str) -> bool:
+    return all(find_spec(package) for package in packages)
+
+
+def can_run(checkpoint: Checkpoint) -> bool:
+    library = "sentence_transformers" if checkpoint.head == "pooled" else "transformers"
+    return checkpoint.source.onnx is None and installed("torch", library)
+
+
+def load_model(checkpoint: Checkpoint) -> Any:
+    """The transformers model in float32. No code from the model's folder is run."""
+    import torch
+    import transformers
+
+    _quieten()
+    kind = _AUTO_CLASSES[checkpoint.head]
+    if checkpoint.head == "pooled" and checkpoint.config.get("model_type") in ("t5", "mt5", "umt5"):
+        kind = "AutoModelForTextEncoding"  # the encoder without its decoder
+    try:
+        model, report = getattr(transformers, kind).from_pretrained(
+            checkpoint.source.folder,
+            dtype=torch.float32,
+            attn_implementation="eager",
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+    except (OSError, ValueError, RuntimeError) as error:
+        raise ModelError(f"transformers cannot load {checkpoint.source.name}: {error}") from error
+    # transformers would fill these with random numbers. Only classifiers read the pooler.
+    missing = [key for key in report["missing_keys"] if kind != "AutoModel" or "pooler" not in key]
+    if missing:
+        raise ModelError(f"{checkpoint.source.name} has no weight {min(missing)!r}.")
+    return model.eval()
+
+
+def outputs(checkpoint: Checkpoint) -> list[Floats]:
+    """The original's outputs on the check sample, from its own tokenizer."""
+    examples = sample.examples(sample.CHECK, checkpoint.usage.task)
+    return (_embeddings if checkpoint.head == "pooled" else _logits)(checkpoint, examples)
+
+
+def _embeddings(checkpoint: Checkpoint, texts: list[Any]) -> list[Floats]:
+    import torch
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import Normalize, Pooling, Transformer
+
+    _quieten()
+    folder, pooling = str(checkpoint.source.folder), checkpoint.usage.pooling
+    assert pooling
+    settings = {"dtype": torch.float32}
+    if checkpoint.modules.pooling:
+        loaded = SentenceTransformer(folder, device="cpu", model_kwargs=settings)
+        modules: list[Any] = list(loaded)
+    else:
+        modules = [Transformer(folder, model_kwargs=settings), None]
+    if pooling != checkpoint.modules.pooling:
+        width = modules[0].get_embedding_dimension()
+        modules[1] = Pooling(width, pooling.modes, include_prompt=pooling.include_prompt)
+    if isinstance(modules[-1], Normalize):
+        modules.pop()  # the engine's job, not the graph's
+    model = SentenceTransformer(modules=modules, device="cpu", truncate_dim=checkpoint.truncate_dim)
+    model.max_seq_length = checkpoint.usage.max_length
+    if model.tokenizer.pad_token is None:  # it asks for one even when there is nothing to pad
+        model.tokenizer.pad_token = model.tokenizer.eos_token
+    return list(np.asarray(model.encode(texts, batch_size=1, show_progress_bar=False)))
+
+
+def _logits(checkpoint: Checkpoint, examples: list[Any]) -> list[Floats]:
+    import torch
+    from transformers import AutoTokenizer
+
+    model, rows = load_model(checkpoint), []
+    tokenizer: Any = AutoTokenizer.from_pretrained(checkpoint.source.folder)
+    for example in examples:
+        limit = checkpoint.usage.max_length
+        inputs = tokenizer([example], truncation=True, max_length=limit, return_tensors="pt")
+        with torch.no_grad():
+            rows.append(logits_of(model(**inputs), checkpoint.head)[0].numpy())
+    return rows
+
+
+def logits_of(output: Any, head: Head) -> Any:
+    """A model's output in the shape that a bundle's graph gives it."""
+    import torch
+
+    if head == "span":
+        return torch.stack([output.start_logits, output.end_logits], dim=-1)
+    return output.logits[..., None] if head == "replaced" else output.logits
+
+
+def _quieten() -> None:
+    from transformers.utils import logging
+
+    logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
