@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
-from galvan import Engine
+from galvan import Engine, EngineSettings
 from galvan.engine import Embedder
 
 MODELS = [
@@ -72,7 +72,7 @@ def reranker_errors(model) -> dict[str, tuple[float, float]]:
 def main() -> int:
     failed = False
     for name in sys.argv[1:] or MODELS:
-        with Engine() as engine:
+        with Engine(settings=EngineSettings(cache_mb=0)) as engine:
             model = engine.load(name)
             errors = (embedder_errors if isinstance(model, Embedder) else reranker_errors)(model)
         passed = all(error <= tolerance for error, tolerance in errors.values())

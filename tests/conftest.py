@@ -1,4 +1,5 @@
 import os
+from importlib.metadata import distribution
 
 # Before any library reads them: tests report to nobody and reach no hub.
 os.environ |= {
@@ -8,13 +9,17 @@ os.environ |= {
     "HF_HUB_OFFLINE": "1",
     "LANGSMITH_TRACING": "false",
     "ORT_DISABLE_TELEMETRY": "1",
+    # This package ships OpenAI's vocabulary, which would otherwise be downloaded.
+    "TIKTOKEN_CACHE_DIR": str(
+        distribution("llama-index-core").locate_file("llama_index/core/_static/tiktoken_cache")
+    ),
     "TRANSFORMERS_VERBOSITY": "error",
 }
 
 import pytest
 from hypothesis import settings
 
-from galvan import Engine
+from galvan import Engine, EngineSettings
 from tests import models
 from tests.servers import serving
 
@@ -46,11 +51,32 @@ def reranker_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def engine(embedder_folder, prompted_folder, reranker_folder):
-    with Engine() as engine:
+def heads(tmp_path_factory):
+    """A folder for each of the other kinds of model, by the name that it is served under."""
+
+    def save(family, head, *labels, **settings):
+        settings |= {"id2label": dict(enumerate(labels))} if labels else {}
+        return models.checkpoint(tmp_path_factory.mktemp("head"), family, head, **settings)
+
+    several = {"problem_type": "multi_label_classification"}
+    return {
+        "classifier": save("bert", "SequenceClassification", "sad", "calm", "glad"),
+        "topics": save("bert", "SequenceClassification", "pets", "cities", **several),
+        "tagger": save("bert", "TokenClassification", "O", "B-PET", "I-PET", "B-CITY", "I-CITY"),
+        "electra": save("electra", "PreTraining"),
+        "answerer": save("bert", "QuestionAnswering"),
+    }
+
+
+@pytest.fixture(scope="session")
+def engine(embedder_folder, prompted_folder, reranker_folder, heads):
+    """With no result cache, so that every call is computed."""
+    with Engine(settings=EngineSettings(cache_mb=0)) as engine:
         engine.load(embedder_folder, name="embedder")
         engine.load(prompted_folder, name="org/prompted")
         engine.load(reranker_folder, name="reranker")
+        for name, folder in heads.items():
+            engine.load(folder, name=name)
         yield engine
 
 

@@ -11,7 +11,7 @@ import httpx
 
 from galvan import Database
 from galvan.api.app import create_app
-from galvan.api.server import address, listen, make_server
+from galvan.api.server import Server, address, listen
 from galvan.api.settings import ServerSettings
 
 GALVAN = [sys.executable, "-m", "galvan"]
@@ -20,7 +20,7 @@ GALVAN = [sys.executable, "-m", "galvan"]
 @contextmanager
 def serving(engine, data, **settings):
     with listen("127.0.0.1", 0) as listener, Database(data, engine) as database:
-        server = make_server(create_app(engine, database, ServerSettings(**settings)))
+        server = Server(create_app(engine, database, ServerSettings(**settings)))
         thread = threading.Thread(target=server.run, args=[[listener]])
         thread.start()
         try:

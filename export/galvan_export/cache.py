@@ -13,7 +13,7 @@ from galvan_export.bundle import MANIFEST, Bundle
 from galvan_export.errors import ModelError
 from galvan_export.identity import digest
 from galvan_export.options import ExportOptions, Precision
-from galvan_export.source import local_source
+from galvan_export.source import ONNX_FILES, local_source
 
 log = logging.getLogger("galvan")
 
@@ -50,7 +50,8 @@ def find_bundle(
 
 def _key(model: str, options: ExportOptions) -> str:
     source = local_source(model)
-    files = [source.folder / file for file in source.files] if source else []
+    names = {*source.files, *ONNX_FILES} if source else ()
+    files = sorted(path for name in names if source and (path := source.folder / name).exists())
     stamps = [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     return digest(_GRAPH_VERSION, source.name if source else model, stamps, asdict(options))
 

@@ -24,6 +24,7 @@ _ARCHITECTURE_HEADS: dict[str, Head] = {
     "ForQuestionAnswering": "span",
     "ForQuestionAnsweringSimple": "span",
 }
+_GENERIC_TOKENIZERS = ("PreTrainedTokenizerFast", "TokenizersBackend")
 # These count positions from just after the padding id, which uses up the first rows.
 _OFFSET_POSITIONS = ("roberta", "xlm-roberta", "camembert", "mpnet")
 # E5 was trained with these prompts, but its files declare none.
@@ -44,34 +45,43 @@ class Checkpoint:
         self.truncate_dim: int | None = self._library_config.get("truncate_dim")
         self.pooling_is_stated = bool(options.pooling or self.modules.pooling)
         self._pooling_option = options.pooling
+        self._notices: list[str] = []
         task, self.head = self._task_and_head(options.task)
         if options.pooling and task != "embed":
             raise ModelError(f"--pooling is for embedders; add --task embed for {source.name}.")
-        names = self.tokenizer_config.get("model_input_names", ["token_type_ids"])
         self.usage = Usage(
             task=task,
             max_length=self._max_length(options.max_length),
             pooling=self._pooling(options) if task == "embed" else None,
-            prompts=self._prompts() | options.prompts,
+            prompts=self._prompts() | options.prompts if task == "embed" else {},
             default_prompt=self._library_config.get("default_prompt_name"),
             similarity=self._similarity(),
             labels=self._labels(),
             activation=self._activation(task),
-            token_types="token_type_ids" in names and self.config.get("type_vocab_size", 0) > 1,
+            token_types=self._token_types(task),
             padding_id=self.config.get("pad_token_id") or 0,
             truncation_side=self.tokenizer_config.get("truncation_side", "right"),
         )
-        if task == "rerank" and self.usage.default_prompt:
-            raise source.refuse("a default prompt on a reranker")
+        if task != "embed" and (self.usage.default_prompt or options.prompts):
+            raise source.refuse(f"a prompt for the task {task}")
 
     @property
     def notices(self) -> list[str]:
         if self.pooling_is_stated or not self.usage.pooling:
-            return []
+            return self._notices
+        dropped = (
+            " An ONNX export often leaves out modules.json, its folders and the sentence_* and "
+            "config_sentence_* files: copy them in from the original."
+        )
         return [
+            *self._notices,
             f"{self.source.name} declares no pooling, so its token vectors are averaged, over up "
             f"to {self.usage.max_length} tokens. To choose otherwise: --pooling, --max-length."
+            + (dropped if self.source.onnx else ""),
         ]
+
+    def add_notice(self, notice: str) -> None:
+        self._notices.append(notice)
 
     def leave_pooling_to_the_graph(self) -> None:
         """For an adopted graph that gives one vector an input already."""
@@ -83,6 +93,8 @@ class Checkpoint:
     def _refuse_the_unknown(self) -> None:
         if "auto_map" in self.tokenizer_config:
             raise self.source.refuse("tokenizer code of its own (auto_map)")
+        if self.tokenizer_config.get("split_special_tokens"):
+            raise self.source.refuse("split_special_tokens")
         if self.config.get("quantization_config"):
             raise self.source.refuse("quantised weights (quantization_config)")
         if "adapter_config.json" in self.source.files:
@@ -123,10 +135,26 @@ class Checkpoint:
             return "sigmoid"
         return "softmax"
 
+    def _token_types(self, task: Task) -> bool:
+        """Whether the second text of a pair is marked as such."""
+        usual = 2 if self.config.get("model_type") in ("bert", "electra", "albert") else 0
+        if (self.config.get("type_vocab_size", usual) or 0) < 2:
+            return False
+        if names := self.tokenizer_config.get("model_input_names"):
+            return "token_type_ids" in names
+        if self.tokenizer_config.get("tokenizer_class") not in _GENERIC_TOKENIZERS:
+            return True
+        if task != "embed":
+            self.add_notice(
+                f"As in transformers 5, {self.source.name} gets no token types. If it was trained "
+                "with them, list token_type_ids under model_input_names in tokenizer_config.json."
+            )
+        return False
+
     def _max_length(self, wanted: int | None) -> int:
         positions: int = self.config.get("max_position_embeddings") or 0
         if self.config.get("model_type") in _OFFSET_POSITIONS:
-            positions -= self.config.get("pad_token_id", 1) + 1
+            positions -= (self.config.get("pad_token_id") or 1) + 1
         ceiling = positions if positions > 0 else 1_000_000
         if wanted is not None:
             if not 8 <= wanted <= ceiling:

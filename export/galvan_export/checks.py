@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from galvan_export import sample
 from galvan_export.bundle import Bundle, Manifest
-from galvan_export.device import CPU
 from galvan_export.errors import ModelError
 from galvan_export.options import Precision
 from galvan_export.session import Session
@@ -99,7 +98,7 @@ def probe(bundle: Bundle, session: Session, tokenizer: Tokenizer) -> None:
     found = _run(session, bundle, inputs, size=3)
     if not all(np.isfinite(row).all() for row in found):
         raise _failed(manifest, "it gives numbers that are not finite")
-    if session.device != CPU:
+    if not session.device.is_cpu:
         worst = distances(found, outputs(bundle, inputs), manifest.task).max()
         if worst > 0.03:
             raise _failed(manifest, f"{session.device} departs from the CPU by {worst:.2g}")

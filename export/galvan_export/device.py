@@ -1,5 +1,6 @@
 """Where graphs run. Importing ONNX Runtime from here keeps its telemetry off."""
 
+import ctypes
 import os
 import re
 from dataclasses import dataclass
@@ -18,18 +19,24 @@ _CUDA = "CUDAExecutionProvider"
 @dataclass(frozen=True)
 class Device:
     gpu: int | None = None
+    arena: bool = True
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.gpu is None
 
     def __str__(self) -> str:
-        return "cpu" if self.gpu is None else f"cuda:{self.gpu}"
+        return "cpu" if self.is_cpu else f"cuda:{self.gpu}"
 
     def load(self, graph: Path, threads: int = 1) -> Any:
         """An ONNX Runtime session on this device and no other. 0 threads means all cores."""
         options = ort.SessionOptions()
         options.intra_op_num_threads = threads
+        options.enable_cpu_mem_arena = self.arena
         options.enable_mem_pattern = False  # a plan for each batch shape would only pile up
         options.log_severity_level = 4  # failures are raised, and reported by the caller
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        if self.gpu is None:
+        if self.is_cpu:
             # On a CPU this fused kernel takes five times as long as the two that it replaces.
             unwanted = ["SkipLayerNormFusion"]
             providers = ["CPUExecutionProvider"]
@@ -47,19 +54,17 @@ class Device:
 CPU = Device()
 
 
-def find_device(wanted: str) -> Device:
+def find_device(wanted: str, *, arena: bool = True) -> Device:
     """The device for "cpu", "cuda", "cuda:N", or "auto": a GPU if one works."""
-    if wanted == "cpu":
-        return CPU
-    if wanted == "auto":
-        return CPU if cuda_problem(0) else Device(0)
+    if wanted in ("cpu", "auto"):
+        return Device(None if wanted == "cpu" or cuda_problem(0) else 0, arena)
     if not (match := re.fullmatch(r"cuda(?::([0-9]+))?", wanted)):
         raise InvalidInputError(f"The device must be auto, cpu, cuda or cuda:N, not {wanted!r}.")
     if problem := cuda_problem(gpu := int(match[1] or 0)):
         raise ModelError(
             f"Cannot use {wanted}: {problem}. See `galvan doctor`, or use --device cpu."
         )
-    return Device(gpu)
+    return Device(gpu, arena)
 
 
 def providers() -> list[str]:
@@ -71,6 +76,10 @@ def cuda_problem(gpu: int) -> str | None:
     """Why this GPU cannot be used, if it cannot. Only loading a graph on it can tell."""
     if _CUDA not in providers():
         return "onnxruntime-gpu is not installed (`make gpu` swaps it in)"
+    try:
+        ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return "there is no NVIDIA driver (a container needs --gpus)"
     from onnxruntime.datasets import get_example
 
     ort.set_default_logger_severity(4)

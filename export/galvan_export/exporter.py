@@ -21,7 +21,7 @@ from galvan_export.errors import ModelError
 from galvan_export.graph import Layers
 from galvan_export.int8 import Int8Layers
 from galvan_export.options import ExportOptions, Method, Precision
-from galvan_export.source import find_source
+from galvan_export.source import Source, find_source
 from galvan_export.tokenizer import Tokenizer
 from galvan_export.tracing import trace
 from galvan_export.vocabulary import build_tokenizer
@@ -50,8 +50,8 @@ def export(
             bundle = _quantize(writer, bundle, options.calibration or sample.CALIBRATION)
         elif options.precision == "float16":
             bundle = writer.write("float16")
-        if (against_original or writer.method == "traced") and original.can_run(checkpoint):
-            references["original"] = original.outputs(checkpoint)
+        if (against_original or writer.method != "tuned") and original.can_run(writer.original):
+            references["original"] = original.outputs(writer.original)
         space = identity.space_id(checkpoint)
         ids = {"space_id": space, "build_id": identity.build_id(space, bundle.path)}
         Bundle(bundle.path, checks.check(bundle, references).model_copy(update=ids)).save_manifest()
@@ -66,6 +66,8 @@ class _Writer:
     checkpoint: Checkpoint
     scratch: Path
     method: Method
+    original: Checkpoint
+    """The same model with its PyTorch weights, if it has them."""
     onnx: Path | None = None
 
     def new_folder(self) -> Path:
@@ -92,29 +94,34 @@ class _Writer:
 
 
 def _choose_way(model: str, options: ExportOptions, scratch: Path) -> _Writer:
-    method = options.method
-    source = find_source(model, onnx=method == "adopted")
-    checkpoint = Checkpoint(source, options)
-    obstacle = tuned.obstacle(checkpoint)
+    method, checkpoint = options.method, _read(find_source(model), options)
+    name, obstacle = checkpoint.source.name, tuned.obstacle(checkpoint)
     if not obstacle and method in (None, "tuned"):
-        return _Writer(checkpoint, scratch, "tuned")
-    if method == "tuned":
-        raise ModelError(f"{source.name} has {obstacle}, so it has no tuned graph. Drop --method.")
-    if options.precision == "int8":
-        raise ModelError(
-            f"int8 needs the tuned graph, and {source.name} has {obstacle or 'another --method'}. "
-            "Use float32 or float16."
-        )
-    if method is None and not source.onnx and (other := find_source(model, onnx=True)).onnx:
-        checkpoint = Checkpoint(other, options)
-    if bool(checkpoint.source.onnx) != (method == "adopted") and method:
+        return _Writer(checkpoint, scratch, "tuned", checkpoint)
+    obstacle = obstacle or f"--method {method}"
+    if method == "tuned" or options.precision == "int8":
+        asker = "--method tuned" if method == "tuned" else "int8"
+        raise ModelError(f"{asker} needs the tuned graph, and {name} has {obstacle}.")
+    if method != "traced" and (source := find_source(model, onnx=True)).onnx:
+        adopted = _read(source, options)
+        if source != checkpoint.source and not original.can_run(checkpoint):
+            adopted.add_notice(f"The ONNX file of {name} was not compared with its other weights.")
+        return _Writer(adopted, scratch, "adopted", checkpoint, source.onnx)
+    if method == "adopted" or checkpoint.source.onnx:
         wanted = "model.onnx or onnx/model.onnx" if method == "adopted" else "PyTorch weights"
-        raise ModelError(f"{source.name} has no {wanted} for --method {method}.")
-    if checkpoint.source.onnx:
-        return _Writer(checkpoint, scratch, "adopted", checkpoint.source.onnx)
-    log.info("Tracing %s.", source.name)
-    traced = trace(checkpoint, Path(tempfile.mkdtemp(dir=scratch)), obstacle or "--method traced")
-    return _Writer(checkpoint, scratch, "traced", traced)
+        raise ModelError(f"{name} has no {wanted} for --method {method}.")
+    log.info("Tracing %s.", name)
+    if not original.can_run(checkpoint):
+        checkpoint.add_notice(f"The traced graph of {name} was not compared with the original.")
+    traced = trace(checkpoint, Path(tempfile.mkdtemp(dir=scratch)), obstacle)
+    return _Writer(checkpoint, scratch, "traced", checkpoint, traced)
+
+
+def _read(source: Source, options: ExportOptions) -> Checkpoint:
+    try:
+        return Checkpoint(source, options)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise ModelError(f"A settings file of {source.name} is malformed: {error!r}") from error
 
 
 def _quantize(writer: _Writer, exact: Bundle, texts: tuple[str, ...]) -> Bundle:

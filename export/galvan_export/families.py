@@ -39,7 +39,8 @@ class Family:
         """The config under BERT's names, with what it leaves out filled in as transformers does."""
         renamed = {ours: config[own] for ours, own in self.settings.items() if own in config}
         shared = {"hidden_act": "gelu", "layer_norm_eps": 1e-12, "pad_token_id": 1}
-        return shared | self.defaults | config | renamed
+        read = shared | self.defaults | config | renamed
+        return read | {"pad_token_id": 1} if read["pad_token_id"] is None else read
 
 
 BERT = Family(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from galvan_export import sample
+from galvan_export import modules, sample
 from galvan_export.checkpoint import Checkpoint, Head
 from galvan_export.errors import ModelError
 from galvan_export.weights import Floats
@@ -24,8 +24,20 @@ def installed(*packages: str) -> bool:
 
 
 def can_run(checkpoint: Checkpoint) -> bool:
-    library = "sentence_transformers" if checkpoint.head == "pooled" else "transformers"
-    return checkpoint.source.onnx is None and installed("torch", library)
+    if (
+        checkpoint.source.onnx
+        or "auto_map" in checkpoint.config
+        or not installed("torch", "transformers")
+    ):
+        return False
+    return checkpoint.head != "pooled" or installed("sentence_transformers") or _plain(checkpoint)
+
+
+def _plain(checkpoint: Checkpoint) -> bool:
+    """Whether the vector is just the mean or the first of the encoder's token vectors."""
+    pooling, after = checkpoint.usage.pooling, checkpoint.modules.after_pooling
+    simple = pooling is not None and pooling.modes in (("mean",), ("cls",))
+    return simple and after in ([], [modules.Normalize()]) and not checkpoint.truncate_dim
 
 
 def load_model(checkpoint: Checkpoint) -> Any:
@@ -57,36 +69,44 @@ def load_model(checkpoint: Checkpoint) -> Any:
 def outputs(checkpoint: Checkpoint) -> list[Floats]:
     """The original's outputs on the check sample, from its own tokenizer."""
     examples = sample.examples(sample.CHECK, checkpoint.usage.task)
-    return (_embeddings if checkpoint.head == "pooled" else _logits)(checkpoint, examples)
+    whole = checkpoint.head == "pooled" and installed("sentence_transformers")
+    try:
+        return (_from_sentence_transformers if whole else _from_transformers)(checkpoint, examples)
+    except ModelError:
+        raise
+    except Exception as error:  # it runs the model's Python, which can raise anything
+        cause = " ".join(str(error).split())[:300]
+        raise ModelError(f"Cannot run the original {checkpoint.source.name}: {cause}") from error
 
 
-def _embeddings(checkpoint: Checkpoint, texts: list[Any]) -> list[Floats]:
+def _from_sentence_transformers(checkpoint: Checkpoint, texts: list[Any]) -> list[Floats]:
     import torch
     from sentence_transformers import SentenceTransformer
     from sentence_transformers.sentence_transformer.modules import Normalize, Pooling, Transformer
 
     _quieten()
     folder, pooling = str(checkpoint.source.folder), checkpoint.usage.pooling
-    assert pooling
+    if pooling is None:
+        raise ModelError(f"{folder} pools by itself, so its graph cannot be checked.")
     settings = {"dtype": torch.float32}
     if checkpoint.modules.pooling:
         loaded = SentenceTransformer(folder, device="cpu", model_kwargs=settings)
-        modules: list[Any] = list(loaded)
+        steps: list[Any] = list(loaded)
     else:
-        modules = [Transformer(folder, model_kwargs=settings), None]
+        steps = [Transformer(folder, model_kwargs=settings), None]
     if pooling != checkpoint.modules.pooling:
-        width = modules[0].get_embedding_dimension()
-        modules[1] = Pooling(width, pooling.modes, include_prompt=pooling.include_prompt)
-    if isinstance(modules[-1], Normalize):
-        modules.pop()  # the engine's job, not the graph's
-    model = SentenceTransformer(modules=modules, device="cpu", truncate_dim=checkpoint.truncate_dim)
+        width = steps[0].get_embedding_dimension()
+        steps[1] = Pooling(width, pooling.modes, include_prompt=pooling.include_prompt)
+    if isinstance(steps[-1], Normalize):
+        steps.pop()  # the engine's job, not the graph's
+    model = SentenceTransformer(modules=steps, device="cpu", truncate_dim=checkpoint.truncate_dim)
     model.max_seq_length = checkpoint.usage.max_length
     if model.tokenizer.pad_token is None:  # it asks for one even when there is nothing to pad
         model.tokenizer.pad_token = model.tokenizer.eos_token
     return list(np.asarray(model.encode(texts, batch_size=1, show_progress_bar=False)))
 
 
-def _logits(checkpoint: Checkpoint, examples: list[Any]) -> list[Floats]:
+def _from_transformers(checkpoint: Checkpoint, examples: list[Any]) -> list[Floats]:
     import torch
     from transformers import AutoTokenizer
 
@@ -96,14 +116,19 @@ def _logits(checkpoint: Checkpoint, examples: list[Any]) -> list[Floats]:
         limit = checkpoint.usage.max_length
         inputs = tokenizer([example], truncation=True, max_length=limit, return_tensors="pt")
         with torch.no_grad():
-            rows.append(logits_of(model(**inputs), checkpoint.head)[0].numpy())
+            row = output_of(model(**inputs), checkpoint.head)[0].numpy()
+        if pooling := checkpoint.usage.pooling:
+            row = row.mean(axis=0) if pooling.modes == ("mean",) else row[0]
+        rows.append(row)
     return rows
 
 
-def logits_of(output: Any, head: Head) -> Any:
-    """A model's output in the shape that a bundle's graph gives it."""
+def output_of(output: Any, head: Head) -> Any:
+    """A model's output as token vectors, or as the logits that a bundle's graph gives."""
     import torch
 
+    if head == "pooled":
+        return output[0]
     if head == "span":
         return torch.stack([output.start_logits, output.end_logits], dim=-1)
     return output.logits[..., None] if head == "replaced" else output.logits

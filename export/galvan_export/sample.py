@@ -10,7 +10,7 @@ Example = str | tuple[str, str]
 
 _LINES = files("galvan_export").joinpath("sample.txt").read_text("utf-8").splitlines()
 CALIBRATION = tuple(_LINES[0::2])
-CHECK = (*_LINES[1::2], "", " ".join(_LINES[-3::2] * 2))
+CHECK = (*_LINES[1::2], "", " ".join(_LINES[-3::2] * 4))
 
 
 def examples(texts: Sequence[str], task: Task) -> list[Example]:

@@ -45,7 +45,7 @@ class Session:
         """The outputs for the whole batch, as the graph gives them."""
         made = _pack(inputs) if self._packed else _pad(inputs, self._padding_id)
         feed = {name: made[name].astype(kind, copy=False) for name, kind in self._types.items()}
-        if self.device == CPU:
+        if self.device.is_cpu:
             return list(self._session.run(outputs, feed))
         binding = self._session.io_binding()
         for name, values in feed.items():

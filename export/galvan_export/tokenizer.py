@@ -13,7 +13,7 @@ import tokenizers
 from numpy.typing import NDArray
 
 from galvan_export.bundle import TOKENIZER, Bundle, damaged
-from galvan_export.errors import InvalidInputError
+from galvan_export.errors import InvalidInputError, ModelError
 
 Side = Literal["left", "right"]
 
@@ -48,6 +48,8 @@ class Tokenizer:
         self._typed = self._usage.token_types and 1 in pair.type_ids
         self._typed_specials = sum(pair.type_ids) - pair.sequence_ids.count(1)
         self.room = self._usage.max_length - len(self.before) - len(self.after)
+        if any(self.count(prompt) > self.room // 2 for prompt in self._usage.prompts.values()):
+            raise ModelError("A prompt takes over half of the length limit. Raise --max-length.")
         self.pair_room = self._usage.max_length - sum(map(len, self._pair_frame))
 
     @staticmethod
@@ -81,20 +83,27 @@ class Tokenizer:
         texts: Sequence[str],
         *,
         prompt: str = "",
+        unless: tuple[str, ...] = (),
         side: Side | None = None,
         limit: int | None = None,
     ) -> list[Tokens]:
-        """Each text after the prompt, cut to the model's limit or to `limit` tokens of text."""
-        kept = self.count(prompt)
-        room = self.room if limit is None else min(self.room, kept + limit)
+        """Each text after the prompt, cut to the model's limit or to `limit` tokens of text.
+
+        A text that starts with one of `unless` has its prompt already.
+        """
+        sizes = {one: self.count(one) for one in (prompt, *unless)}
         pooling = self._usage.pooling
-        skipped = len(self.before) + kept if kept and pooling and not pooling.include_prompt else 0
+        pooled = not pooling or pooling.include_prompt
+        written = [next(filter(text.startswith, unless), "") for text in texts]
+        whole = (text if own else prompt + text for text, own in zip(texts, written, strict=True))
         inputs = []
-        for encoding in self.split(prompt + text for text in texts):
-            ids = encoding.ids
+        for own, encoding in zip(written, self.split(whole), strict=True):
+            ids, kept = encoding.ids, sizes[own or prompt]
+            room = self.room if limit is None else min(self.room, kept + limit)
             head = ids[: min(kept, room)]
             body = head + self._cut(ids[len(head) :], room - len(head), side)
             framed = np.array(self.before + body + self.after, np.int32)
+            skipped = 0 if pooled or not kept else len(self.before) + kept
             inputs.append(Tokens(framed, prompt=skipped, dropped=len(ids) - len(body)))
         return inputs
 
@@ -129,6 +138,11 @@ class Tokenizer:
         """Where `join` puts the second text."""
         before, between, _ = self._pair_frame
         return len(before) + len(first) + len(between)
+
+    def decode(self, ids: Sequence[int], *, special: bool = False) -> str:
+        if any(self.backend.id_to_token(id_) is None for id_ in set(ids)):
+            raise InvalidInputError("A token id is not in this model's vocabulary.")
+        return str(self.backend.decode(list(ids), skip_special_tokens=not special))
 
     def _cut(self, ids: list[int], room: int, side: Side | None) -> list[int]:
         if len(ids) <= room:

@@ -51,6 +51,8 @@ def _with_optimum(checkpoint: Checkpoint, path: Path) -> None:
         raise ModelError(
             "Optimum cannot export this head. Use an environment with the train extra."
         )
+    if "rope_parameters" in checkpoint.config:
+        raise ModelError("Optimum would ignore rope_parameters. Use the train extra instead.")
     main_export(
         str(checkpoint.source.folder),
         path.parent,
@@ -73,8 +75,7 @@ def _with_torch(checkpoint: Checkpoint, path: Path) -> None:
             self.model = model
 
         def forward(self, inputs: dict[str, Any]) -> Any:
-            output = self.model(**inputs)
-            return output[0] if head == "pooled" else original.logits_of(output, head)
+            return original.output_of(self.model(**inputs), head)
 
     example = {name: torch.ones((2, 7), dtype=torch.int64) for name in names}
     example["attention_mask"][1, 5:] = 0  # with no padding, the mask could be traced away

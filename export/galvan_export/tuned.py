@@ -62,7 +62,13 @@ def obstacle(checkpoint: Checkpoint) -> str | None:
 
 def _weight_files(checkpoint: Checkpoint) -> list[Path]:
     source = checkpoint.source
-    return [source.folder / f for f in source.files if f.endswith(".safetensors") and "/" not in f]
+    if "model.safetensors" in source.files:
+        return [source.folder / "model.safetensors"]
+    # Only the shards that the index names: others may be left from an earlier save.
+    shards = source.read("model.safetensors.index.json").get("weight_map", {}).values()
+    return (
+        [] if source.onnx else [source.folder / Path(shard).name for shard in sorted(set(shards))]
+    )
 
 
 def read_weights(checkpoint: Checkpoint) -> Weights:

@@ -1,7 +1,7 @@
 """Builds a bundle's `tokenizer.json`, with the settings that transformers applies on loading."""
 
 import tokenizers
-from tokenizers import normalizers
+from tokenizers import normalizers, pre_tokenizers
 from tokenizers.implementations.bert_wordpiece import BertWordPieceTokenizer
 
 from galvan_export.checkpoint import Checkpoint
@@ -30,8 +30,14 @@ def build_tokenizer(checkpoint: Checkpoint) -> tokenizers.Tokenizer:
         ) from error
     if isinstance(tokenizer.normalizer, normalizers.BertNormalizer):
         for key, attribute in _BERT_SETTINGS.items():
-            if key in config:
+            if config.get(key) is not None:
                 setattr(tokenizer.normalizer, attribute, config[key])
+    if (
+        isinstance(tokenizer.pre_tokenizer, pre_tokenizers.ByteLevel)
+        and "add_prefix_space" in config
+    ):
+        tokenizer.pre_tokenizer.add_prefix_space = bool(config["add_prefix_space"])
+    _add_tokens(tokenizer, checkpoint)
     if checkpoint.modules.lowercase:
         steps = [normalizers.Lowercase(), tokenizer.normalizer]
         tokenizer.normalizer = normalizers.Sequence([step for step in steps if step is not None])
@@ -50,7 +56,17 @@ def _from_word_list(checkpoint: Checkpoint) -> tokenizers.Tokenizer:
     ):
         raise ValueError(f"it is a {kind} with no tokenizer.json")
     built = BertWordPieceTokenizer(str(source.folder / "vocab.txt"))
-    added = source.read("added_tokens.json")
-    built.add_tokens(sorted(added, key=added.get))
     tokenizer: tokenizers.Tokenizer = tokenizers.Tokenizer.from_str(built.to_str())
     return tokenizer
+
+
+def _add_tokens(tokenizer: tokenizers.Tokenizer, checkpoint: Checkpoint) -> None:
+    """Tokens that the settings list and the vocabulary lacks."""
+    source, listed = checkpoint.source, checkpoint.tokenizer_config.get("added_tokens_decoder", {})
+    added = {id_: {"content": text} for text, id_ in source.read("added_tokens.json").items()}
+    added |= {int(id_): token for id_, token in listed.items()}
+    known = tokenizer.get_added_tokens_decoder()
+    for id_ in sorted(added.keys() - known.keys()):
+        tokenizer.add_tokens([tokenizers.AddedToken(**added[id_])])
+        if tokenizer.token_to_id(added[id_]["content"]) != id_:
+            raise source.refuse(f"an added token whose id, {id_}, is out of sequence")

@@ -5,6 +5,7 @@ from galvan_export.errors import GalvanError, InvalidInputError, ModelError
 __all__ = [
     "AbandonedError",
     "ConflictError",
+    "ForbiddenError",
     "GalvanError",
     "InferenceError",
     "InvalidInputError",
@@ -13,7 +14,10 @@ __all__ = [
     "OverloadedError",
     "StorageError",
     "TooLargeError",
+    "TooLongError",
+    "UnauthorizedError",
     "UnavailableError",
+    "UnknownModelError",
 ]
 
 
@@ -21,8 +25,24 @@ class TooLargeError(InvalidInputError):
     """The input is past a stated limit."""
 
 
+class TooLongError(InvalidInputError):
+    """A text is longer than the model reads, and may not be cut."""
+
+
+class UnauthorizedError(GalvanError):
+    """The request has no valid API key."""
+
+
+class ForbiddenError(GalvanError):
+    """The request's key, or the site that it came from, may not do this."""
+
+
 class NotFoundError(GalvanError):
     """No model, collection or document has that name."""
+
+
+class UnknownModelError(NotFoundError):
+    """No served model has that name, or is of that kind."""
 
 
 class ConflictError(GalvanError):

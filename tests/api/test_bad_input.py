@@ -15,6 +15,8 @@ from tests.servers import held, serving, wait_until
         (b'{"input": "\\ud83d"}', 400, "not valid JSON"),
         (b'{"input": "\xff"}', 400, "not valid JSON"),
         (b"[" * 100_000, 400, "not valid JSON"),
+        (b'{"input": "a", "x": %b}' % (b"[" * 32 + b"]" * 32), 400, "nested more than 32"),
+        ({"input": [[100_261]]}, 400, "not cl100k_base"),
         (b"", 400, "must be a JSON object"),
         (b'["a"]', 400, "must be a JSON object"),
         ({}, 400, "input: Field required"),
@@ -79,4 +81,4 @@ def test_health_reflects_the_workers(embedder_folder, tmp_path):
 
 def test_the_routes_are_documented(http):
     assert {"/v1/embeddings", "/v1/rerank"} <= set(http.get("/openapi.json").json()["paths"])
-    assert "/docs" in http.get("/absent").json()["error"]["message"]
+    assert "/docs" in http.get("/absent").json()["error"]

@@ -1,9 +1,12 @@
+import base64
+
 import cohere
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sentence_transformers.util import quantize_embeddings
 
-from tests.models import TEXTS, expected_scores
+from tests.models import TEXTS, expected_scores, expected_vectors, sentences
 
 
 def connect(http, kind):
@@ -42,3 +45,36 @@ def test_max_tokens_per_doc(http, reranker_folder):
 def test_the_sdk_shows_the_cause(http):
     with pytest.raises(cohere.BadRequestError, match="needs a reranker"):
         connect(http, cohere.ClientV2).rerank(model="embedder", query="a", documents=["b"])
+
+
+def test_embed_v1_in_concurrent_batches(http, embedder_folder):
+    texts = sentences(200)
+    reply = connect(http, cohere.Client).embed(texts=texts)
+    assert_allclose(reply.embeddings, expected_vectors(embedder_folder, texts), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", [cohere.Client, cohere.ClientV2])
+def test_embed_by_type(http, embedder_folder, kind):
+    types = ["float", "int8", "uint8", "binary", "ubinary", "base64"]
+    options = {"model": "embed-english-v3.0", "input_type": "search_document"}
+    options |= {"batching": False} if kind is cohere.Client else {}
+    found = connect(http, kind).embed(texts=TEXTS[1:2], embedding_types=types, **options).embeddings
+    (expected,) = expected_vectors(embedder_folder, TEXTS[1:2])
+    assert_allclose(found.float_[0], expected, atol=1e-5)
+    assert_allclose(np.frombuffer(base64.b64decode(found.base64[0]), "<f4"), expected, atol=1e-5)
+    assert_allclose(found.int8[0], expected * 127, atol=0.51)
+    assert_allclose(found.uint8[0], expected * 127 + 128, atol=0.51)
+    assert found.binary == quantize_embeddings(expected[None], "binary").tolist()
+    assert found.ubinary == quantize_embeddings(expected[None], "ubinary").tolist()
+
+
+def test_truncating_the_start_or_nothing(http, embedder_folder):
+    def embed(truncate):
+        options = {"model": "embedder", "input_type": "clustering", "truncate": truncate}
+        return connect(http, cohere.ClientV2).embed(texts=TEXTS[-1:], **options)
+
+    reply, end = embed("START"), " ".join(TEXTS[-1].split()[-46:])
+    assert_allclose(reply.embeddings.float_, expected_vectors(embedder_folder, [end]), atol=1e-5)
+    assert reply.meta.warnings == ["1 inputs were truncated."]
+    with pytest.raises(cohere.BadRequestError, match="152 tokens"):
+        embed("NONE")

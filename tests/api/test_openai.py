@@ -2,9 +2,11 @@ import numpy as np
 import openai
 import pytest
 import transformers
+from langchain_openai import OpenAIEmbeddings
 from numpy.testing import assert_allclose
 
 from tests.models import TEXTS, expected_vectors, sentences
+from tests.servers import serving
 
 
 @pytest.fixture
@@ -49,3 +51,27 @@ def test_models_report_their_real_limit(client):
 def test_the_sdk_shows_the_cause(client):
     with pytest.raises(openai.NotFoundError, match=r"embedder, .* --model NAME=MODEL"):
         client.embeddings.create(model="mistyped", input="a")
+
+
+def test_one_model_by_a_name_with_a_slash(client):
+    assert client.models.retrieve("org/prompted").prompts["query"] == "query: "
+
+
+@pytest.mark.parametrize("count", [1, 1000])
+def test_langchain_with_its_defaults_gets_the_vector_of_the_text(http, embedder_folder, count):
+    texts = [*TEXTS, *sentences(count)]
+    embeddings = OpenAIEmbeddings(base_url=str(http.base_url.join("/v1")), api_key="unused")
+    expected = expected_vectors(embedder_folder, texts)
+    assert_allclose(embeddings.embed_documents(texts), expected, atol=1e-5)
+    assert_allclose(embeddings.embed_query(texts[1]), expected[1], atol=1e-5)
+
+
+def test_without_the_vocabulary_token_ids_are_refused_with_the_cure(engine, tmp_path, monkeypatch):
+    def offline(_):
+        raise OSError("no network")
+
+    monkeypatch.setattr("tiktoken.get_encoding", offline)
+    with serving(engine, tmp_path) as http:
+        reply = http.post("/v1/embeddings", json={"input": [15339, 1917]})
+    assert reply.status_code == 400
+    assert "check_embedding_ctx_length=False" in reply.json()["error"]["message"]

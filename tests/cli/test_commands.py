@@ -1,8 +1,10 @@
 import json
+import os
 import re
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ from scipy.stats import spearmanr
 
 from galvan.cli.doctor import clashes
 from tests.models import expected_vectors, sentences
-from tests.servers import galvan, serving_process
+from tests.servers import galvan, serving_process, wait_until
 
 TEXTS = sentences(40)
 
@@ -116,3 +118,28 @@ def test_doctor():
     assert report["problems"] == []
     (clash,) = clashes({"onnxruntime": "1", "onnxruntime-gpu": "1", "faiss-gpu": "1"})
     assert clash.startswith("onnxruntime and onnxruntime-gpu")
+
+
+def test_sigterm_finishes_admitted_work_and_logs_hold_no_text(tmp_path, embedder_folder):
+    texts = [f"secret {text}" for text in sentences(2048, longest=40)]
+    variables = {"GALVAN_MODEL": f"a={embedder_folder}, b={embedder_folder}", "GALVAN_WORKERS": "1"}
+    flags = ["--data", tmp_path, "--log-format", "json", "--batch-tokens", "1"]
+    with (
+        serving_process(*flags, env=os.environ | variables) as (process, http),
+        ThreadPoolExecutor() as pool,
+    ):
+        http.post("/v1/embeddings", json={"input": "secret", "model": "secret"})
+        body = {"input": texts, "model": "b"}
+        running = pool.submit(
+            http.post, "/v1/embeddings", json=body, headers={"x-request-id": "r1"}
+        )
+        wait_until(lambda: 'source="computed"} 0.0' not in http.get("/metrics").text)
+        process.terminate()
+        found = [item["embedding"] for item in running.result().json()["data"]]
+        log = process.stderr.read()
+        assert process.wait() == 0
+    assert np.allclose(found, expected_vectors(embedder_folder, texts), atol=1e-5)
+    lines = [json.loads(line) for line in log.splitlines()]
+    assert {(line.get("status"), line.get("error")) for line in lines} >= {(404, "model_not_found")}
+    assert [line["status"] for line in lines if line.get("request_id") == "r1"] == [200]
+    assert "secret" not in log

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from galvan import Engine, EngineSettings
+from galvan.engine import Embeddings
 from galvan.engine.caller import Caller
 from galvan.errors import (
     AbandonedError,
@@ -113,7 +114,9 @@ def test_work_is_dropped_when_its_caller_leaves(lone):
 
 
 @pytest.mark.parametrize("fault", ["raises", "gives NaN"])
-def test_only_the_input_at_fault_fails(lone, embedder_folder, monkeypatch, fault):
+def test_only_the_input_at_fault_fails_and_no_failure_is_cached(
+    lone, embedder_folder, monkeypatch, fault
+):
     embedder = lone.embedder()
     run = type(embedder._output.session).run
 
@@ -142,3 +145,72 @@ def test_a_closed_engine_says_so(lone):
     lone.close()
     with pytest.raises(UnavailableError):
         lone.embedder().embed(["cat"])
+
+
+def test_equal_texts_in_flight_are_computed_once_even_if_the_first_caller_leaves(embedder_folder):
+    first, texts = Caller(), ["red fish", "blue fish", "red fish"]
+
+    def call():
+        with first.calling():
+            embedder.embed(texts)
+
+    with Engine(embedder_folder, settings=EngineSettings(workers=1, cache_mb=0)) as engine:
+        embedder = engine.embedder()
+        with ThreadPoolExecutor() as pool, held(embedder) as gate:
+            pool.submit(embedder.embed, ["first in line"])
+            wait_until(lambda: gate.batches)
+            leaver = pool.submit(call)
+            wait_until(lambda: engine.workers.queued_tokens == 8)
+            stayer = pool.submit(embedder.embed, ["Blue Fish", "red fish"])
+            wait_until(lambda: engine.workers.queued_tokens == 16)
+            first.leave()
+            assert isinstance(leaver.exception(), AbandonedError)
+            gate.set()
+            expected = expected_vectors(embedder_folder, texts[1:])
+            assert_allclose(stayer.result().vectors, expected, atol=1e-5)
+        assert sum(map(len, gate.batches)) == 3
+        embedder.embed(texts)
+        assert engine.workers.inputs["cached"] == 0
+
+
+def test_the_cache_is_bounded_and_keeps_options_and_models_apart(embedder_folder, prompted_folder):
+    with Engine(embedder_folder, prompted_folder, settings=EngineSettings(cache_mb=1)) as engine:
+        plain, prompted = engine.models.values()
+        for _ in range(2):
+            for model, text, options in [
+                (plain, "query: cat", {}),
+                (plain, "query: cat", {"normalize": False}),
+                (prompted, "cat", {"input_type": "query"}),
+            ]:
+                vectors = model.embed([text], **options).vectors
+                expected = expected_vectors(model.name, ["query: cat"])
+                assert_allclose(vectors / np.linalg.norm(vectors), expected, atol=1e-5)
+                vectors *= 0  # a caller's own copy
+        assert (engine.workers.inputs["computed"], engine.workers.inputs["cached"]) == (2, 4)
+        plain.embed(sentences(3000))
+        assert 0.9 * 2**20 < engine.workers.cache.currsize <= 2**20
+
+
+def test_a_prompt_that_the_client_wrote_is_not_doubled(engine, prompted_folder):
+    texts = ["query: red fish", "red fish"]
+    embed = engine.embedder("org/prompted").embed
+    expected = expected_vectors(
+        prompted_folder, ["query: red fish", "passage: red fish"], prompt=""
+    )
+    assert_allclose(embed(texts).vectors, expected, atol=1e-5)
+    expected = expected_vectors(prompted_folder, texts, prompt_name="document")
+    assert_allclose(embed(texts, input_type="document").vectors, expected, atol=1e-5)
+
+
+def test_integers_are_clipped_and_do_not_wrap():
+    vectors = np.zeros((1, 400), np.float32)
+    vectors[0, :3] = 0.8, -0.58, 0.15  # the range is 0.3 each way
+    result = Embeddings(vectors=vectors, tokens=0, truncated=[])
+    assert result.as_integers("int8")[0, :4].tolist() == [127, -127, 64, 0]
+    assert result.as_integers("uint8")[0, :4].tolist() == [255, 1, 192, 128]
+
+
+def test_the_arena_can_be_switched_off(embedder_folder):
+    with Engine(embedder_folder, settings=EngineSettings(arena=False)) as engine:
+        session = engine.embedder()._output.session._session
+        assert not session.get_session_options().enable_cpu_mem_arena

@@ -51,6 +51,8 @@ def test_sharded_half_precision_weights(tmp_path, dtype):
     (folder / "model.safetensors").unlink()
     model.save_pretrained(folder, max_shard_size="20KB")
     assert len(list(folder.glob("*.safetensors"))) > 2
+    stale = models.checkpoint(tmp_path / "earlier", seed=1) / "model.safetensors"
+    stale.rename(folder / "model-00099-of-00099.safetensors")
     ids = transformers.AutoTokenizer.from_pretrained(folder)("red fish", return_tensors="pt")
     expected = model.float()(**ids).last_hidden_state.mean(1).detach()
     with Engine(folder) as engine:

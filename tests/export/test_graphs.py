@@ -108,3 +108,12 @@ def test_mpnet_beyond_its_widest_distance_bucket(tmp_path):
     (rows,) = Session(bundle, "tokens").run(Tokenizer(bundle).encode(TEXTS[-1:]), "layer_3")
     assert len(rows) > 128
     assert_allclose(rows, original_outputs(folder, "", TEXTS[-1:])[0][0][0], atol=3e-5)
+
+
+def test_token_types_where_the_config_leaves_out_their_number(tmp_path):
+    head = "SequenceClassification"
+    folder = models.checkpoint(tmp_path, "bert", head)
+    config = folder / "config.json"
+    config.write_text(config.read_text().replace('"type_vocab_size": 2,', ""))
+    expected = [original.logits[0] for original in original_outputs(folder, head, PAIRS)]
+    assert_allclose(run_pairs(folder)[1], expected, atol=3e-5)

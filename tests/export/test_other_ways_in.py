@@ -143,3 +143,16 @@ def test_token_heads_are_checked_against_the_original(tmp_path, head):
     folder = models.checkpoint(tmp_path / "model", "electra", head)
     checks = export(folder, tmp_path / "bundle").manifest.checks
     assert checks["original_worst"] < 1e-4
+
+
+def test_a_stale_onnx_file_beside_newer_weights_is_refused(tmp_path, embedder_folder):
+    picked = Picked(embedder_folder, "token_embeddings")
+    folder = with_onnx_file(embedder_folder, tmp_path / "onnx", picked)
+    shutil.copy(models.checkpoint(tmp_path / "newer", seed=1) / "model.safetensors", folder)
+    with pytest.raises(ModelError, match="distance from the original"):
+        embed(folder, method="adopted")
+
+
+def test_transformers_alone_can_check_a_plain_embedder(tmp_path, embedder_folder, monkeypatch):
+    monkeypatch.setattr(original, "installed", lambda *names: "sentence_transformers" not in names)
+    assert export(embedder_folder, tmp_path).manifest.checks["original_worst"] < 1e-4

@@ -27,7 +27,7 @@ def test_close_to_the_original_and_independent_of_the_batch(tmp_path, family, pr
     folder = models.sentence_model(tmp_path, family)
     bundle = export(folder, tmp_path / "bundle", ExportOptions(precision=precision))
     assert {"float32_worst", "original_worst", "batch_worst"} <= set(bundle.manifest.checks)
-    with Engine(bundle.path) as engine:
+    with Engine(bundle.path, settings=EngineSettings(cache_mb=0)) as engine:
         together = engine.embedder().embed(MANY).vectors
         alone = np.concatenate([engine.embedder().embed([text]).vectors for text in MANY])
     assert cosines(together, expected_vectors(folder, MANY)).mean() > least

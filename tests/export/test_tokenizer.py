@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import transformers
 from hypothesis import given
@@ -59,3 +61,21 @@ def test_a_word_list_serves_where_there_is_no_tokenizer_json(tmp_path):
     expected = transformers.AutoTokenizer.from_pretrained(folder)(models.TEXTS, truncation=True)
     inputs = Tokenizer(find_bundle(str(folder))).encode(models.TEXTS)
     assert [tokens.ids.tolist() for tokens in inputs] == expected.input_ids
+
+
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [
+        ("roberta", {"add_prefix_space": True}),
+        ("bert", {"added_tokens_decoder": {"NEXT": {"content": "catdog", "special": False}}}),
+        ("bert", {"tokenizer_class": "PreTrainedTokenizerFast"}),
+    ],
+)
+def test_settings_that_transformers_applies_on_loading(tmp_path, family, settings):
+    folder = models.checkpoint(tmp_path, family, vocab_size=400)
+    text = json.dumps(settings).replace("NEXT", str(len(models.word_piece_tokenizer())))
+    models.edit_json(folder / "tokenizer_config.json", **json.loads(text))
+    expected = transformers.AutoTokenizer.from_pretrained(folder)("cat catdog", "fish")
+    (tokens,) = Tokenizer(find_bundle(str(folder))).encode_pairs([("cat catdog", "fish")])
+    assert tokens.ids.tolist() == expected.input_ids
+    assert tokens.second == sum(expected.get("token_type_ids", []))

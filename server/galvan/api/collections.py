@@ -2,13 +2,29 @@
 
 from typing import Annotated, Any, Literal
 
-from fastapi import Response
+from fastapi import Depends, Request, Response
 from pydantic import Field
 
-from galvan.api.wire import Batch, Body, Text, TheDatabase, make_router, reply
-from galvan.search import Document
+from galvan.api.access import may_change_collections, may_read_collections
+from galvan.api.wire import Batch, Body, Text, make_router, reply
+from galvan.search import Database, Document
 
 router = make_router("Collections", "/v1/collections")
+
+
+async def _database(request: Request) -> Database:
+    may_read_collections(request)
+    database: Database = request.app.state.database
+    return database
+
+
+async def _writable(request: Request) -> Database:
+    may_change_collections(request)
+    return await _database(request)
+
+
+TheDatabase = Annotated[Database, Depends(_database)]
+Writable = Annotated[Database, Depends(_writable)]
 
 
 class CollectionRequest(Body, extra="forbid"):
@@ -34,7 +50,7 @@ class SearchRequest(Body, extra="forbid"):
 
 
 @router.put("/{name}")
-def create(name: str, database: TheDatabase, body: CollectionRequest | None = None) -> Response:
+def create(name: str, database: Writable, body: CollectionRequest | None = None) -> Response:
     return reply(database.create(name, model=body.model if body else None).describe())
 
 
@@ -44,7 +60,7 @@ def describe(name: str, database: TheDatabase) -> Response:
 
 
 @router.post("/{name}/documents")
-def upsert(name: str, body: UpsertRequest, database: TheDatabase) -> Response:
+def upsert(name: str, body: UpsertRequest, database: Writable) -> Response:
     documents = [Document(**dict(document)) for document in body.documents]
     return reply({"ids": database.collection(name).upsert(documents)})
 

@@ -3,12 +3,13 @@
 import base64
 from typing import Annotated, Any, Literal
 
-from fastapi import Response
+from fastapi import Request, Response
 from pydantic import WithJsonSchema
 from typing_extensions import TypedDict
 
-from galvan.api.wire import Body, Positive, Texts, TheEngine, find_model, make_router, reply
-from galvan.engine import Embedder, Model
+from galvan.api.served import Models
+from galvan.api.wire import Body, Positive, TextsOrIds, make_router, reply
+from galvan.engine import Embedder, Model, Reranker
 from galvan_export.weights import Floats
 
 router = make_router("OpenAI")
@@ -17,7 +18,7 @@ _VECTOR_OR_BASE64 = {"anyOf": [{"type": "array", "items": {"type": "number"}}, {
 
 
 class EmbeddingsRequest(Body):
-    input: Texts
+    input: TextsOrIds
     model: str | None = None
     encoding_format: Literal["float", "base64"] = "float"
     dimensions: Positive | None = None
@@ -64,11 +65,12 @@ class ModelList(TypedDict):
 
 
 @router.post("/v1/embeddings", response_model=EmbeddingsReply)
-def embeddings(body: EmbeddingsRequest, engine: TheEngine) -> Response:
-    """A vector for each text, in input order."""
-    embedder = find_model(engine, Embedder, body.model)
+@router.post("/embeddings", response_model=EmbeddingsReply)
+def embeddings(body: EmbeddingsRequest, models: Models, request: Request) -> Response:
+    """A vector for each text, in input order. Token ids are read as cl100k_base's."""
+    embedder, vocabulary = models.find(Embedder, body.model), request.app.state.vocabulary
     result = embedder.embed(
-        body.input,
+        [one if isinstance(one, str) else vocabulary.decode(one) for one in body.input],
         input_type=body.input_type,
         dimensions=body.dimensions,
         normalize=body.normalize,
@@ -90,9 +92,16 @@ def as_base64(vector: Floats) -> str:
 
 
 @router.get("/v1/models")
-async def models(engine: TheEngine) -> ModelList:
+async def list_models(models: Models) -> ModelList:
     """The served models."""
-    return ModelList(object="list", data=[_card(model) for model in engine.models.values()])
+    return ModelList(object="list", data=list(map(_card, models.engine.models.values())))
+
+
+@router.get("/v1/models/{name:path}")
+async def get_model(name: str, models: Models) -> ModelCard:
+    """One served model."""
+    hosted_kind = Reranker if name.startswith("rerank") else Embedder
+    return _card(models.find(Model if models.name(name) else hosted_kind, name))
 
 
 def _card(model: Model) -> ModelCard:

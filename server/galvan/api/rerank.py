@@ -6,7 +6,10 @@ from typing import Any, Literal, NotRequired
 from fastapi import Response
 from typing_extensions import TypedDict
 
-from galvan.api.wire import Batch, Body, Positive, Text, TheEngine, find_model, make_router, reply
+from galvan.api.cohere import meta
+from galvan.api.served import Models
+from galvan.api.settings import MAX_CHARACTERS
+from galvan.api.wire import Batch, Body, Positive, Text, make_router, reply
 from galvan.engine import Reranker
 from galvan.errors import InvalidInputError
 
@@ -43,9 +46,9 @@ class RerankReply(TypedDict):
 
 @router.post("/v1/rerank", response_model=RerankReply)
 @router.post("/v2/rerank", response_model=RerankReply)
-def rerank(body: RerankRequest, engine: TheEngine) -> Response:
+def rerank(body: RerankRequest, models: Models) -> Response:
     """The documents by relevance to the query, best first."""
-    reranker = find_model(engine, Reranker, body.model)
+    reranker = models.find(Reranker, body.model)
     ranking = reranker.rerank(
         body.query,
         [_text(document, index, body.rank_fields) for index, document in enumerate(body.documents)],
@@ -65,7 +68,7 @@ def rerank(body: RerankRequest, engine: TheEngine) -> Response:
         model=reranker.name,
         results=results,
         usage={"prompt_tokens": ranking.tokens, "total_tokens": ranking.tokens},
-        meta={"billed_units": {"search_units": 1}, "tokens": {"input_tokens": ranking.tokens}},
+        meta=meta(ranking, search_units=1),
         truncated=ranking.truncated,
     )
     return reply(content, ranking)
@@ -77,4 +80,7 @@ def _text(document: str | dict[str, Any], index: int, fields: list[str]) -> str:
     for field in fields:
         if not isinstance(document.get(field), str):
             raise InvalidInputError(f"documents.{index} has no text in {field!r}. See rank_fields.")
-    return " ".join(document[field] for field in dict.fromkeys(fields))
+    text = " ".join(document[field] for field in dict.fromkeys(fields))
+    if len(text) > MAX_CHARACTERS:
+        raise InvalidInputError(f"documents.{index} is over {MAX_CHARACTERS:,} characters.")
+    return text

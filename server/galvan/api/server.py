@@ -1,12 +1,18 @@
 """Runs the app on a socket."""
 
 import errno
+import logging
+import os
+import signal
 import socket
+from types import FrameType
 
 import uvicorn
 from fastapi import FastAPI
 
 from galvan.errors import ConflictError, InvalidInputError
+
+log = logging.getLogger("galvan")
 
 _BACKLOG = 2048
 
@@ -31,15 +37,26 @@ def address(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def make_server(app: FastAPI) -> uvicorn.Server:
-    config = uvicorn.Config(
-        app,
-        log_config=None,
-        log_level="warning",
-        access_log=False,
-        server_header=False,
-        ws="none",
-        backlog=_BACKLOG,
-        timeout_keep_alive=75,  # longer than common proxies keep an idle connection
-    )
-    return uvicorn.Server(config)
+class Server(uvicorn.Server):
+    def __init__(self, app: FastAPI) -> None:
+        config = uvicorn.Config(
+            app,
+            log_config=None,
+            log_level="warning",
+            access_log=False,
+            server_header=False,
+            ws="none",
+            backlog=_BACKLOG,
+            timeout_keep_alive=75,  # longer than common proxies keep an idle connection
+        )
+        super().__init__(config)
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        if self.should_exit and sig == signal.SIGINT:
+            os._exit(130)  # as safe as a crash, which collections survive
+        super().handle_exit(sig, frame)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        if running := len(self.server_state.tasks):
+            log.info("Finishing %d requests. Ctrl-C stops at once.", running)
+        await super().shutdown(sockets)

@@ -1,40 +1,44 @@
-"""What the routes share: how bodies are read and replies written, and what they are given."""
+"""How bodies are read and replies written."""
 
 import codecs
-import re
 from collections.abc import Callable, Mapping
+from itertools import groupby
 from typing import Annotated, Any, TypeVar
+from urllib.parse import quote
 
 import orjson
-from fastapi import APIRouter, Depends, Request, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, BeforeValidator, Field, WithJsonSchema, model_validator
 
-from galvan.api.settings import MAX_CHARACTERS, MAX_INPUTS
-from galvan.engine import Engine, Model
+from galvan.api.settings import MAX_CHARACTERS, MAX_INPUTS, MAX_NESTING
 from galvan.engine.model import Result
-from galvan.search import Database
 
 T = TypeVar("T")
-ModelT = TypeVar("ModelT", bound=Model)
 
 Text = Annotated[str, Field(max_length=MAX_CHARACTERS)]
 Batch = Annotated[list[T], Field(min_length=1, max_length=MAX_INPUTS, fail_fast=True)]
-Texts = Annotated[
-    Batch[Text],
-    BeforeValidator(
-        lambda value: [value] if isinstance(value, str) else value,
-        json_schema_input_type=Text | Batch[Text],
-    ),
-]
-Positive = Annotated[int, Field(ge=1)]
+Positive = Annotated[int, Field(ge=1, le=2**31)]
 Vector = Annotated[Any, WithJsonSchema({"type": "array", "items": {"type": "number"}})]
+TokenIds = Annotated[
+    list[Annotated[int, Field(ge=0, lt=2**31, strict=True)]],
+    Field(max_length=MAX_CHARACTERS, fail_fast=True),
+]
 
-# Clients send OpenAI's and Cohere's own model names unless told otherwise.
-_HOSTED_NAME = re.compile(
-    r"text-embedding-(ada-002|3-small|3-large)"
-    r"|(embed|rerank)-((english|multilingual)-(light-)?)?v\d\.\d(-fast|-pro)?"
-)
+
+def _listed(value: Any) -> Any:
+    """One input, a text or a list of token ids, as a list of one."""
+    is_ids = isinstance(value, list) and value and isinstance(value[0], int)
+    return [value] if isinstance(value, str) or is_ids else value
+
+
+Texts = Annotated[Batch[Text], BeforeValidator(_listed, json_schema_input_type=Text | Batch[Text])]
+TextsOrIds = Annotated[
+    Batch[Text | TokenIds],
+    BeforeValidator(_listed, json_schema_input_type=Text | TokenIds | Batch[Text | TokenIds]),
+]
+
+_HEADER_ROOM = 2000  # proxies commonly allow 4 kB for all of a reply's headers
 
 
 class Body(BaseModel):
@@ -48,9 +52,8 @@ class Body(BaseModel):
         return {key: value for key, value in fields.items() if value is not None}
 
 
-def find_model(engine: Engine, kind: type[ModelT], name: str | None) -> ModelT:
-    hosted = name and name not in engine.models and _HOSTED_NAME.fullmatch(name)
-    return engine.find(kind, None if hosted else name)
+class StrictBody(Body, extra="forbid"):
+    """For Galvan's own routes, where an unknown field can only be a slip."""
 
 
 def reply(
@@ -60,18 +63,44 @@ def reply(
     status: int = 200,
     headers: Mapping[str, str] | None = None,
 ) -> Response:
-    """JSON written straight from NumPy, with headers that say which inputs were cut."""
+    """JSON written straight from NumPy, with headers for the prompt and for what was cut."""
     body = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
     response = Response(body, status, headers, media_type="application/json")
+    if result and result.prompt:
+        response.headers["x-prompt"] = quote(result.prompt)
     if result and result.truncated:
-        response.headers["x-truncated"] = ",".join(map(str, result.truncated))
+        response.headers["x-truncated"] = ranges(result.truncated)
+        response.headers["x-truncated-count"] = str(len(result.truncated))
     return response
+
+
+def ranges(numbers: list[int]) -> str:
+    """Rising numbers as "0-3,7"."""
+    runs = [[n for _, n in run] for _, run in groupby(enumerate(numbers), lambda x: x[1] - x[0])]
+    text = ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+    return text if len(text) <= _HEADER_ROOM else f"{text[:_HEADER_ROOM].rpartition(',')[0]},..."
 
 
 class _JsonRequest(Request):
     async def json(self) -> Any:
         # Faster than the standard parser, and it refuses NaN and broken Unicode.
-        return orjson.loads((await self.body()).removeprefix(codecs.BOM_UTF8))
+        body = (await self.body()).removeprefix(codecs.BOM_UTF8)
+        content = orjson.loads(body)
+        if body.count(b"[") + body.count(b"{") > MAX_NESTING and _too_deep(content):
+            raise HTTPException(400, f"The body is nested more than {MAX_NESTING} deep.")
+        return content
+
+
+def _too_deep(content: Any) -> bool:
+    level = [[content]]
+    for _ in range(MAX_NESTING + 1):
+        level = [
+            inner
+            for outer in level
+            for inner in (outer.values() if isinstance(outer, dict) else outer)
+            if type(inner) in (list, dict)
+        ]
+    return bool(level)
 
 
 class _JsonRoute(APIRoute):
@@ -86,17 +115,3 @@ class _JsonRoute(APIRoute):
 
 def make_router(tag: str, prefix: str = "") -> APIRouter:
     return APIRouter(tags=[tag], prefix=prefix, route_class=_JsonRoute)
-
-
-async def _engine(request: Request) -> Engine:
-    engine: Engine = request.app.state.engine
-    return engine
-
-
-async def _database(request: Request) -> Database:
-    database: Database = request.app.state.database
-    return database
-
-
-TheEngine = Annotated[Engine, Depends(_engine)]
-TheDatabase = Annotated[Database, Depends(_database)]

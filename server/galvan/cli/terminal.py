@@ -4,6 +4,7 @@ import logging
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 
 import orjson
 from rich import box
@@ -32,6 +33,20 @@ def printable(text: str) -> str:
 def start_logging() -> None:
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     logging.getLogger("galvan").setLevel(logging.INFO)
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        time = datetime.fromtimestamp(record.created, UTC)
+        line = {"time": time, "level": record.levelname.lower(), "message": record.getMessage()}
+        return orjson.dumps(line | getattr(record, "fields", {})).decode()
+
+
+def log_as_json() -> None:
+    """One JSON object a line, and a line for every request."""
+    logging.getLogger("galvan.requests").setLevel(logging.DEBUG)
+    for handler in logging.getLogger().handlers:
+        handler.setFormatter(_JsonLines())
 
 
 def print_json(content: object) -> None:

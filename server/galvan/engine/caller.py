@@ -7,14 +7,24 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
+from galvan.errors import TooLargeError
+
 
 @dataclass(eq=False)
 class Caller:
+    token_limit: int | None = None
+    """The most tokens that one call may hold."""
     seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     """Time spent in each stage."""
     tokens: int = 0
     left: bool = False
     on_leave: Callable[[], object] | None = None
+
+    def check_size(self, tokens: int) -> None:
+        if self.token_limit and tokens > self.token_limit:
+            raise TooLargeError(
+                f"This request holds over {self.token_limit:,} tokens. Send smaller requests."
+            )
 
     def leave(self) -> None:
         self.left = True

@@ -2,20 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
-from galvan.engine.model import Model, Result, Truncate, side_of, truncated
+from galvan.engine.model import Model, Result, Truncate, size, truncated
 from galvan.errors import InvalidInputError
 from galvan_export.weights import Floats
+
+IntegerType = Literal["int8", "uint8", "binary", "ubinary"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Embeddings(Result):
     vectors: Floats
     """One row a text, in input order."""
-    prompt: str | None
-    """The name of the prompt that was put before the texts, if any."""
+
+    def as_integers(self, kind: IntegerType) -> NDArray[np.integer[Any]]:
+        """Smaller forms of unit vectors. Users store these, so the scale can never change."""
+        if kind in ("binary", "ubinary"):
+            unsigned = np.packbits(self.vectors > 0, axis=1).astype(np.int16)
+        else:
+            reach = min(1.0, 6 / np.sqrt(self.vectors.shape[1]))  # six times a typical component
+            unsigned = np.round(np.clip(self.vectors / reach, -1, 1) * 127).astype(np.int16) + 128
+        return unsigned.astype(np.uint8) if kind[0] == "u" else (unsigned - 128).astype(np.int8)
 
 
 class Embedder(Model):
@@ -33,30 +44,21 @@ class Embedder(Model):
         dimensions: int | None = None,
         normalize: bool = True,
         truncate: Truncate = True,
+        max_tokens: int | None = None,
     ) -> Embeddings:
         """Embed texts as "document" (the default), "query" or another of the model's prompts."""
         if dimensions is not None and not 1 <= dimensions <= self.dimensions:
             raise InvalidInputError(
                 f"dimensions must be 1 to {self.dimensions} for {self.name}, not {dimensions}."
             )
-        name = self.prompt_name(input_type)
-        with self._tokenizing(texts):
-            prompt = self.manifest.prompts.get(name or "", "")
-            inputs = self.tokenizer.encode(texts, prompt=prompt, side=side_of(truncate))
-        vectors = self._run_rows(inputs, truncate)[:, :dimensions]
+        name, inputs = self._encode(texts, input_type, truncate, max_tokens)
+        vectors = self._rows(inputs)[:, :dimensions]
         return Embeddings(
             vectors=unit_length(vectors) if normalize else np.ascontiguousarray(vectors),
             prompt=name,
-            tokens=sum(map(len, inputs)),
+            tokens=size(inputs),
             truncated=truncated(inputs),
         )
-
-    def prompt_name(self, input_type: str | None) -> str | None:
-        prompts, wanted = self.manifest.prompts, input_type or "document"
-        if wanted not in (*prompts, "query", "document"):
-            known = ", ".join(sorted({*prompts, "query", "document"}))
-            raise InvalidInputError(f"{self.name} has no prompt {wanted!r}. Use one of: {known}.")
-        return next((n for n in (wanted, self.manifest.default_prompt) if n in prompts), None)
 
 
 def unit_length(vectors: Floats) -> Floats:

@@ -5,20 +5,28 @@ import os
 from pathlib import Path
 from typing import Self, TypeVar
 
+from galvan.engine.answerer import Answerer
+from galvan.engine.classifier import Classifier
 from galvan.engine.embedder import Embedder
 from galvan.engine.model import Model
 from galvan.engine.reranker import Reranker
 from galvan.engine.settings import EngineSettings
+from galvan.engine.tagger import Tagger
 from galvan.engine.workers import Workers
-from galvan.errors import InvalidInputError, ModelError, NotFoundError
+from galvan.errors import InvalidInputError, ModelError, UnknownModelError
 from galvan_export.cache import find_bundle
-from galvan_export.device import CPU
 from galvan_export.options import ExportOptions, Task
 
 log = logging.getLogger("galvan")
 
 ModelT = TypeVar("ModelT", bound=Model)
-_KINDS: dict[Task, type[Model]] = {"embed": Embedder, "rerank": Reranker}
+_KINDS: dict[Task, type[Model]] = {
+    "embed": Embedder,
+    "rerank": Reranker,
+    "classify": Classifier,
+    "tag": Tagger,
+    "answer": Answerer,
+}
 
 
 class Engine:
@@ -53,13 +61,13 @@ class Engine:
         name = name or str(model)
         if name in self.models:
             raise ModelError(f"Two models are named {name!r}. Give one another name: NAME=MODEL.")
-        on_gpu = self.workers.device != CPU
+        on_gpu = not self.workers.device.is_cpu
         bundle = find_bundle(str(model), options, "float16" if on_gpu else "float32")
         if on_gpu and bundle.manifest.precision == "int8":
             raise ModelError(f"{model} is int8, which runs on a CPU. Use float16 or --device cpu.")
         for notice in bundle.manifest.notices:
             log.warning("%s", notice)
-        self.models[name] = _KINDS.get(bundle.manifest.task, Model)(name, bundle, self.workers)
+        self.models[name] = _KINDS[bundle.manifest.task](name, bundle, self.workers)
         return self.models[name]
 
     def embedder(self, name: str | None = None) -> Embedder:
@@ -79,11 +87,11 @@ class Engine:
             return model
         served = ", ".join(self.models) or "none"
         if not name:
-            raise NotFoundError(
+            raise UnknownModelError(
                 f"No {kind.kind} is served (models: {served}). Add one: --model MODEL."
             )
         if model is None:
-            raise NotFoundError(
+            raise UnknownModelError(
                 f"No model is named {name!r} (models: {served}). To serve one under that name, "
                 "start with --model NAME=MODEL."
             )

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from galvan.engine.model import Model, Result, Truncate, side_of, sigmoid, truncated
+from galvan.engine.activations import activate
+from galvan.engine.classifier import SequenceModel
+from galvan.engine.model import Result, Truncate, side_of, size, truncated
 from galvan_export.weights import Floats
 
 
@@ -17,7 +19,7 @@ class Ranking(Result):
     @property
     def scores(self) -> Floats:
         """Each document's score from 0 to 1, in input order."""
-        return sigmoid(self.logits)
+        return activate(self.logits, "sigmoid")
 
     @property
     def order(self) -> list[int]:
@@ -26,7 +28,7 @@ class Ranking(Result):
         return [int(index) for index in np.argsort(-self.logits, kind="stable")]
 
 
-class Reranker(Model):
+class Reranker(SequenceModel):
     kind = "reranker"
 
     def rerank(
@@ -42,7 +44,7 @@ class Reranker(Model):
             side = side_of(truncate)
             inputs = self.tokenizer.encode_pairs(pairs, side=side, limit=max_document_tokens)
         return Ranking(
-            logits=self._run_rows(inputs, truncate)[:, 0],
-            tokens=sum(map(len, inputs)),
+            logits=self._rows(self._checked(inputs, truncate))[:, 0],
+            tokens=size(inputs),
             truncated=truncated(inputs),
         )

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from galvan import defaults
+
 
 @dataclass(frozen=True, kw_only=True)
 class EngineSettings:
@@ -11,5 +13,9 @@ class EngineSettings:
     """Threads that run batches. By default one for each usable core, or one for a GPU."""
     batch_tokens: int | None = None
     """Tokens packed into a batch: 256 on a CPU, 8,192 on a GPU. A longer input runs alone."""
-    queue_tokens: int = 131_072
+    queue_tokens: int = defaults.QUEUE_TOKENS
     """Once this many tokens wait, new requests are refused. Small requests are counted apart."""
+    cache_mb: int = defaults.CACHE_MB
+    """Memory for recent results. 0 switches the cache off."""
+    arena: bool = True
+    """Whether ONNX Runtime keeps its working memory between batches."""

@@ -3,22 +3,26 @@
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from cachetools import LRUCache
 
 from galvan.engine.caller import current_caller
 from galvan.engine.cores import usable_cores
 from galvan.engine.scheduler import Item, Scheduler, Ticket
 from galvan.engine.settings import EngineSettings
 from galvan.errors import AbandonedError, InferenceError, OverloadedError, UnavailableError
-from galvan_export.device import CPU, find_device
+from galvan_export.device import find_device
 from galvan_export.session import Session
 from galvan_export.tokenizer import Tokens
 from galvan_export.weights import Floats
 
 log = logging.getLogger("galvan")
+
+_ENTRY_BYTES = 600  # what Python spends on a cache entry besides its numbers
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,11 @@ class Output:
 
     session: Session
     name: str
+    build_id: str
+
+    def key(self, tokens: Tokens) -> Hashable:
+        """All that decides a result. Prompts and cutting are in the ids; the rest comes after."""
+        return self.build_id, self.name, tokens.ids.tobytes(), tokens.second, tokens.prompt
 
 
 @dataclass(eq=False)
@@ -40,18 +49,26 @@ class _Request:
 class _Input(Item):
     group: Output
     tokens: Tokens
-    requests: list[_Request] = field(default_factory=list)
+    key: Hashable
+    requests: set[_Request] = field(default_factory=set)
     result: Floats | None = None
     failure: str = ""
 
 
 class Workers:
     def __init__(self, settings: EngineSettings) -> None:
-        self.device = find_device(settings.device)
-        on_cpu = self.device == CPU
-        self.count = self._free = settings.workers or (usable_cores() if on_cpu else 1)
-        batch_tokens = settings.batch_tokens or (256 if on_cpu else 8192)
-        self._scheduler: Scheduler[_Input] = Scheduler(batch_tokens, settings.queue_tokens)
+        self.device = find_device(settings.device, arena=settings.arena)
+        self.count = self._free = settings.workers or (usable_cores() if self.device.is_cpu else 1)
+        self.batch_tokens = settings.batch_tokens or (256 if self.device.is_cpu else 8192)
+        self.inputs: Counter[str] = Counter()
+        """How many inputs were computed, found in the cache, or shared with one in flight."""
+        self.on_batch: Callable[[int, int, float], object] | None = None
+        """Hears of each batch's inputs, tokens and seconds."""
+        self.cache: LRUCache[Hashable, tuple[Floats, int]] = LRUCache(
+            settings.cache_mb * 2**20, getsizeof=lambda entry: entry[1]
+        )
+        self._scheduler: Scheduler[_Input] = Scheduler(self.batch_tokens, settings.queue_tokens)
+        self._in_flight: dict[Hashable, _Input] = {}
         self._changed = threading.Condition()
         self._closed = False
         self._threads = [
@@ -84,38 +101,67 @@ class Workers:
             raise OverloadedError("The queue is full. Try again shortly.")
 
     def run(self, output: Output, inputs: Sequence[Tokens]) -> list[Floats]:
-        """Queue the inputs, all or none, and wait for their results."""
+        """Queue the inputs, all or none, and wait for their results, which are read-only."""
         caller, request, queued = current_caller(), _Request(), time.perf_counter()
-        items = [_Input(output, len(tokens), tokens, [request]) for tokens in inputs]
-        request.remaining = len(items)
-        ticket = Ticket(items)
+        tokens = sum(map(len, inputs))
+        caller.check_size(tokens)
+        fresh = [_Input(output, len(one), one, output.key(one)) for one in inputs]
         with self._changed:
-            self.check_room(small=ticket.small)
-            self._scheduler.add(ticket)
-            self._changed.notify()
+            items, ticket = self._admit(fresh, request)
         caller.on_leave = request.done.set
         try:
             if request.remaining and not caller.left:
                 request.done.wait()
         finally:
             with self._changed:
-                self._scheduler.drop(ticket)
+                self._withdraw(ticket, request)
         started = request.started or queued
         caller.seconds["queue"] += started - queued
         caller.seconds["inference"] += time.perf_counter() - started
-        caller.tokens += sum(map(len, inputs))
+        caller.tokens += tokens
         return _results(items)
+
+    def _admit(self, fresh: list[_Input], request: _Request) -> tuple[list[_Input], Ticket[_Input]]:
+        """Each input as the item that stands for it: itself, or its equal that came first."""
+        missing: dict[Hashable, _Input] = {}
+        for item in fresh:
+            if entry := self.cache.get(item.key):
+                item.result = entry[0]
+            else:
+                missing.setdefault(item.key, self._in_flight.get(item.key, item))
+        ticket = Ticket(missing.values())
+        self.check_room(small=ticket.small)
+        for item in missing.values():
+            item.requests.add(request)
+        request.remaining = len(missing)
+        self._in_flight |= missing
+        self._scheduler.add(ticket)
+        self._changed.notify()
+        items = [missing.get(item.key, item) for item in fresh]
+        self.inputs["cached"] += sum(item.result is not None for item in fresh)
+        self.inputs["shared"] += sum(a is not b for a, b in zip(items, fresh, strict=True))
+        return items, ticket
+
+    def _withdraw(self, ticket: Ticket[_Input], request: _Request) -> None:
+        """Forget what a request that failed or was abandoned still has waiting."""
+        for item in ticket.waiting:
+            item.requests.discard(request)
+            if not item.requests and not item.taken:
+                del self._in_flight[item.key]
+        self._scheduler.drop(ticket)
 
     def _work(self) -> None:
         while batch := self._next_batch():
+            start = time.perf_counter()
             _compute(batch)
+            if self.on_batch:
+                tokens = sum(item.length for item in batch)
+                self.on_batch(len(batch), tokens, time.perf_counter() - start)
             with self._changed:
                 self._free += 1
+                self.inputs["computed"] += len(batch)
                 for item in batch:
-                    for request in item.requests:
-                        request.remaining -= 1
-                        if item.failure or not request.remaining:
-                            request.done.set()
+                    self._finish(item)
 
     def _next_batch(self) -> list[_Input]:
         with self._changed:
@@ -130,6 +176,17 @@ class Workers:
                 for request in item.requests:
                     request.started = request.started or now
             return batch
+
+    def _finish(self, item: _Input) -> None:
+        del self._in_flight[item.key]
+        if item.result is not None:
+            size = item.result.nbytes + item.tokens.ids.nbytes + _ENTRY_BYTES
+            if size <= self.cache.maxsize / 16:  # one large entry must not push out many
+                self.cache[item.key] = item.result, size
+        for request in item.requests:
+            request.remaining -= 1
+            if item.failure or not request.remaining:
+                request.done.set()
 
 
 def _compute(batch: list[_Input]) -> None:
@@ -146,7 +203,8 @@ def _compute(batch: list[_Input]) -> None:
         return
     for item, result in zip(batch, results, strict=True):
         if np.isfinite(result).all():
-            item.result = result
+            item.result = result.copy()  # a view would keep the whole batch alive in the cache
+            item.result.flags.writeable = False
         else:
             item.failure = "gave numbers that are not finite"
 

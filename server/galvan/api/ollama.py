@@ -1,0 +1,37 @@
+"""Ollama's embed route."""
+
+import time
+
+from fastapi import Response
+
+from galvan.api.served import Models
+from galvan.api.wire import Body, Positive, Texts, make_router, reply
+from galvan.engine import Embedder
+
+router = make_router("Ollama")
+
+
+class OllamaEmbedRequest(Body):
+    input: Texts
+    model: str | None = None
+    input_type: str | None = None
+    dimensions: Positive | None = None
+    truncate: bool = True
+
+
+@router.post("/api/embed")
+def embed(body: OllamaEmbedRequest, models: Models) -> Response:
+    """A unit vector for each text."""
+    start, embedder = time.perf_counter_ns(), models.find(Embedder, body.model)
+    result = embedder.embed(
+        body.input, input_type=body.input_type, dimensions=body.dimensions, truncate=body.truncate
+    )
+    content = {
+        "model": embedder.name,
+        "embeddings": result.vectors,
+        "total_duration": time.perf_counter_ns() - start,
+        "load_duration": 0,
+        "prompt_eval_count": result.tokens,
+        "truncated": result.truncated,
+    }
+    return reply(content, result)

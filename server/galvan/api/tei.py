@@ -1,0 +1,151 @@
+"""The inference routes of Text Embeddings Inference (TEI)."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import Response
+from pydantic import AliasChoices, BeforeValidator, Field
+
+from galvan.api import rerank as cohere_rerank
+from galvan.api.served import Models
+from galvan.api.settings import MAX_TOKEN_VECTORS
+from galvan.api.wire import Batch, Body, Positive, Text, TextsOrIds, make_router, reply
+from galvan.engine import Classes, Classifier, Embedder, Model, Reranker
+from galvan.engine.activations import Activation
+from galvan.engine.caller import current_caller
+from galvan.engine.classifier import SequenceModel
+from galvan.engine.model import Result, Truncate
+from galvan.errors import InvalidInputError
+
+router = make_router("TEI")
+
+_Lowered = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+_Row = Annotated[list[Text], Field(min_length=1, max_length=2)]
+
+
+class Cutting(Body):
+    model: str | None = None
+    truncate: bool = True
+    truncation_direction: Annotated[Literal["left", "right"], _Lowered] | None = None
+
+    @property
+    def cut(self) -> Truncate:
+        return self.truncate and (self.truncation_direction or True)
+
+
+class Prompted(Cutting):
+    prompt_name: str | None = Field(
+        None, validation_alias=AliasChoices("prompt_name", "input_type")
+    )
+
+
+class EmbedRequest(Prompted):
+    inputs: TextsOrIds
+    normalize: bool = True
+    dimensions: Positive | None = None
+
+
+class Sentences(Body):
+    source_sentence: Text
+    sentences: Batch[Text]
+
+
+class SimilarityRequest(Body):
+    inputs: Sentences
+    parameters: Prompted = Prompted()
+
+
+class TeiRerankRequest(Cutting):
+    query: Text
+    texts: Batch[Text] | None = None
+    documents: Batch[Text | dict[str, Any]] | None = None
+    top_n: Positive | None = None
+    raw_scores: bool = False
+    return_text: bool = False
+    return_documents: bool = False
+
+
+class PredictRequest(Cutting):
+    inputs: Text | _Row | Batch[_Row]
+    raw_scores: bool = False
+
+
+@router.post("/embed")
+def embed(body: EmbedRequest, models: Models) -> Response:
+    """A vector for each input. Token ids here are the served model's own."""
+    embedder = models.find(Embedder, body.model)
+    result = embedder.embed(
+        _texts(body, embedder),
+        input_type=body.prompt_name,
+        dimensions=body.dimensions,
+        normalize=body.normalize,
+        truncate=body.cut,
+    )
+    return reply(result.vectors, result)
+
+
+@router.post("/embed_all")
+def embed_all(body: EmbedRequest, models: Models) -> Response:
+    """Every token's vector before pooling, special tokens included."""
+    embedder = models.find(Embedder, body.model)
+    current_caller().token_limit = MAX_TOKEN_VECTORS
+    result = embedder.unpooled(
+        _texts(body, embedder), input_type=body.prompt_name, truncate=body.cut
+    )
+    return reply(result.rows, result)
+
+
+def _texts(body: EmbedRequest, model: Model) -> list[str]:
+    return [one if isinstance(one, str) else model.tokenizer.decode(one) for one in body.inputs]
+
+
+@router.post("/similarity")
+def similarity(body: SimilarityRequest, models: Models) -> Response:
+    """Each sentence's cosine to the source. Only the source takes `prompt_name`, as the query."""
+    options, embedder = body.parameters, models.find(Embedder, body.parameters.model)
+    source = embedder.embed(
+        [body.inputs.source_sentence], input_type=options.prompt_name, truncate=options.cut
+    )
+    others = embedder.embed(body.inputs.sentences, truncate=options.cut)
+    cut = source.truncated + [index + 1 for index in others.truncated]
+    both = Result(tokens=source.tokens + others.tokens, truncated=cut, prompt=source.prompt)
+    return reply(others.vectors @ source.vectors[0], both)
+
+
+@router.post("/rerank")
+def rerank(body: TeiRerankRequest, models: Models) -> Response:
+    """With `texts`, TEI's bare list; with `documents`, the reply of /v1/rerank."""
+    if bool(body.texts) == bool(body.documents):
+        raise InvalidInputError("Give either texts or documents.")
+    if not body.texts:
+        return cohere_rerank.rerank(cohere_rerank.RerankRequest(**dict(body)), models)
+    ranking = models.find(Reranker, body.model).rerank(body.query, body.texts, truncate=body.cut)
+    scores = ranking.logits if body.raw_scores else ranking.scores
+    ranks = [
+        {"index": i, "score": scores[i]} | ({"text": body.texts[i]} if body.return_text else {})
+        for i in ranking.order[: body.top_n]
+    ]
+    return reply(ranks, ranking)
+
+
+@router.post("/predict")
+def predict(body: PredictRequest, models: Models) -> Response:
+    """Label scores, best first. `[a, b]` is one pair, and `[[a], [b, c]]` is a batch."""
+    given: Any = [body.inputs] if isinstance(body.inputs, str) else body.inputs
+    is_batch = isinstance(given[0], list)
+    result = classify(body, given if is_batch else [given], models)
+    return reply(result.labels if is_batch else result.labels[0], result)
+
+
+def classify(
+    body: PredictRequest,
+    rows: list[list[str]],
+    models: Models,
+    activation: Activation | None = None,
+) -> Classes:
+    # A reranker answers too, but unnamed only where there is no classifier.
+    named = models.name(body.model) or not models.engine.all(Classifier)
+    return models.find(SequenceModel if named else Classifier, body.model).classify(
+        [(row[0], row[1]) if len(row) == 2 else row[0] for row in rows],
+        truncate=body.cut,
+        activation="identity" if body.raw_scores else activation,
+    )

@@ -1,0 +1,35 @@
+"""A text's contextual token vectors."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from galvan.engine.windows import Span
+from galvan.errors import InvalidInputError
+from galvan_export.weights import Floats
+
+
+@dataclass(frozen=True)
+class TokenVectors:
+    text: str
+    offsets: list[Span]
+    """Each token's start and end in `text`, in code points."""
+    vectors: Floats
+    """One row a token, as the model gives it: not of unit length."""
+
+    def span(self, start: int, end: int) -> Floats:
+        """The mean vector of the tokens that `text[start:end]` touches."""
+        if not 0 <= start < end <= len(self.text):
+            raise InvalidInputError(
+                f"The span [{start}, {end}] must lie within its text's {len(self.text)} characters."
+            )
+        touched = (self._bounds[:, 0] < end) & (self._bounds[:, 1] > start)
+        if not touched.any():
+            raise InvalidInputError(f"The span [{start}, {end}] holds no token.")
+        return np.asarray(self.vectors[touched].mean(axis=0))
+
+    @cached_property
+    def _bounds(self) -> NDArray[np.int64]:
+        return np.array(self.offsets, np.int64).reshape(-1, 2)

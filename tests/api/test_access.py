@@ -1,0 +1,116 @@
+import pytest
+
+from galvan.api.access import exposure_warning
+from galvan.api.settings import ServerSettings
+from tests.servers import serving
+
+EMBED = {"url": "/v1/embeddings", "json": {"input": "a"}}
+
+
+@pytest.fixture(scope="module")
+def keyed(engine, tmp_path_factory):
+    keys = {"api_keys": ("full", "other"), "read_keys": ("read",)}
+    with serving(engine, tmp_path_factory.mktemp("keyed"), **keys) as http:
+        yield http
+
+
+def routes(http):
+    paths = http.get("/openapi.json", headers={"authorization": "full"}).json()["paths"]
+    for path, methods in paths.items():
+        yield from ((method, path.replace("{", "").replace("}", "")) for method in methods)
+
+
+def test_every_route_but_health_needs_a_key(keyed):
+    for method, path in [*routes(keyed), ("get", "/docs"), ("get", "/openapi.json")]:
+        for prefix in ("", "/models/embedder", "/models/embedder/"):
+            status = keyed.request(method, prefix + path).status_code
+            assert status == (200 if path == "/health" else 401), (method, prefix, path)
+
+
+@pytest.mark.parametrize(
+    ("header", "status"),
+    [
+        ("Bearer full", 200),
+        ("bearer other", 200),
+        ("read", 200),
+        ("Bearer ful", 401),
+        ("Bearer", 401),
+        (b"\xff", 401),
+    ],
+)
+def test_keys_with_or_without_bearer(keyed, header, status):
+    assert keyed.post(**EMBED, headers={"authorization": header}).status_code == status
+
+
+def test_a_read_only_key_searches_but_changes_nothing(keyed):
+    assert keyed.put("/v1/collections/name", headers={"authorization": "full"}).is_success
+    read = {"authorization": "read"}
+    for method, path in routes(keyed):
+        writes = path.startswith("/v1/collections") and method != "get" and "search" not in path
+        assert (keyed.request(method, path, headers=read).status_code == 403) == writes, path
+    assert keyed.post("/v1/collections/name/search", json={"query": "a"}, headers=read).is_success
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({}, 200),
+        ({"host": "localhost:8000", "origin": "http://localhost:8000"}, 200),
+        ({"host": "[::1]:8000"}, 200),
+        ({"host": "Galvan:8000"}, 200),
+        ({"origin": "https://galvan"}, 200),
+        ({"origin": "https://other.example"}, 403),
+        ({"host": "localhost:8000", "origin": "http://localhost:3000"}, 403),
+        ({"origin": "null"}, 403),
+        ({"host": "other.example"}, 403),
+        ({"host": "other.example", "origin": "http://other.example"}, 403),
+        ({"host": "localhost.other.example"}, 403),
+    ],
+)
+def test_with_no_key_other_sites_cannot_reach_collections(engine, tmp_path, headers, status):
+    with serving(engine, tmp_path, allowed_hosts=("galvan",)) as http:
+        for method in ("PUT", "GET"):
+            assert http.request(method, "/v1/collections/a", headers=headers).status_code == status
+    assert bool(list(tmp_path.glob("a.*"))) == (status == 200)
+
+
+def test_models_answer_under_any_host_name(http):
+    assert http.post(**EMBED, headers={"host": "galvan:8000"}).status_code == 200
+
+
+def test_no_cors_unless_asked_and_a_wildcard_does_not_open_collections(http, engine, tmp_path):
+    page = {"origin": "https://app.example", "access-control-request-method": "POST"}
+    assert "access-control-allow-origin" not in http.options("/v1/embeddings", headers=page).headers
+    for origin, status in [("https://app.example", 200), ("*", 403)]:
+        with serving(engine, tmp_path, cors_origins=(origin,)) as asked:
+            assert asked.options("/v1/embeddings", headers=page).status_code == 200
+            assert (
+                asked.post(**EMBED, headers=page).headers["access-control-allow-origin"] == origin
+            )
+            assert asked.put("/v1/collections/a", headers=page).status_code == status
+
+
+@pytest.mark.parametrize(
+    ("host", "warned"),
+    [
+        ("127.0.0.1", False),
+        ("::1", False),
+        ("localhost", False),
+        ("0.0.0.0", True),
+        ("::", True),
+        ("", True),
+        ("box", True),
+    ],
+)
+def test_a_warning_when_bound_beyond_loopback_with_no_key(host, warned):
+    assert bool(exposure_warning(host, ServerSettings())) == warned
+    assert exposure_warning(host, ServerSettings(api_keys=("key",))) is None
+
+
+def test_no_request_makes_the_server_load_a_model(http, engine, embedder_folder):
+    before = list(engine.models)
+    assert (
+        http.post("/embed", json={"inputs": "a", "model": str(embedder_folder)}).status_code == 404
+    )
+    assert http.put("/v1/collections/x", json={"model": str(embedder_folder)}).status_code == 404
+    assert list(engine.models) == before
