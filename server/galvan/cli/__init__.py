@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from galvan.cli import doctor, evaluate, export, index, search, serve
+from galvan.cli import backup, doctor, evaluate, export, index, search, serve
 from galvan.cli.terminal import printable, start_logging
 from galvan.errors import GalvanError
 
@@ -15,6 +15,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command()(serve.serve)
 app.command()(index.index)
 app.command()(search.search)
+app.command()(backup.backup)
 app.command("eval")(evaluate.evaluate)
 app.command()(export.export)
 app.command()(doctor.doctor)

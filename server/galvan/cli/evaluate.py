@@ -9,12 +9,12 @@ from typer import Argument, Option
 from galvan import defaults
 from galvan.cli import options as flags
 from galvan.cli.index import index_files
+from galvan.cli.places import local
 from galvan.cli.terminal import print_json, print_table
-from galvan_export.options import ExportOptions
 
 if TYPE_CHECKING:
-    from galvan.engine import Engine
     from galvan.evaluation.retrieval import RetrievalSet
+    from galvan.search import Collection
 
 
 def evaluate(
@@ -24,25 +24,30 @@ def evaluate(
         Option(help="An embedder. Repeat it to compare several.", show_default=defaults.EMBEDDER),
     ] = None,
     split: Annotated[str, Option(help="Which of a BEIR folder's judgements to use.")] = "test",
+    mode: Annotated[flags.Mode, Option(help="Published figures are dense, unchunked.")] = "dense",
+    chunking: flags.Chunking = False,
     precision: flags.Precision = None,
     device: flags.Device = "auto",
     json: flags.Json = False,
 ) -> None:
     """Measure embedders on retrieval or on similarity."""
-    from galvan.engine import Engine, EngineSettings
     from galvan.evaluation.retrieval import RetrievalSet
     from galvan.evaluation.similarity import ScoredPairs
 
     examples = RetrievalSet.read(data, split) if data.is_dir() else ScoredPairs.read(data)
     results = {}
-    with Engine(settings=EngineSettings(device=device)) as engine:
-        for name in dict.fromkeys(model or [defaults.EMBEDDER]):
-            engine.load(name, options=ExportOptions(precision=precision))
-        for embedder in [engine.embedder(name) for name in engine.models]:
+    # Through scratch collections, so that what is measured is what is served.
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        local(Path(folder), precision, device) as database,
+    ):
+        embedders = {name: database.models.named(name) for name in model or [defaults.EMBEDDER]}
+        for place, (name, embedder) in enumerate(embedders.items()):
             if isinstance(examples, ScoredPairs):
-                results[embedder.name] = examples.score(embedder)
+                results[name] = examples.score(embedder)
             else:
-                results[embedder.name] = _retrieve(examples, engine, embedder.name)
+                collection = database.create(str(place), model=name, chunking=chunking)
+                results[name] = _retrieve(examples, collection, mode)
     if json:
         print_json({"results": [{"model": name} | dict(row) for name, row in results.items()]})
     else:
@@ -50,12 +55,12 @@ def evaluate(
         print_table(["model", *next(iter(results.values()))], rows)
 
 
-def _retrieve(examples: "RetrievalSet", engine: "Engine", model: str) -> dict[str, float]:
-    """Through a scratch collection, so that what is measured is what is served."""
+def _retrieve(examples: "RetrievalSet", collection: "Collection", mode: str) -> dict[str, float]:
     from galvan.evaluation.retrieval import DEPTH
-    from galvan.search import Database
 
-    with tempfile.TemporaryDirectory() as folder, Database(folder, engine) as database:
-        collection = database.create("evaluation", model=model)
-        index_files([examples.corpus], collection.upsert)
-        return examples.score(collection.rank_all(list(examples.queries.values()), k=DEPTH))
+    index_files([examples.corpus], collection.upsert)
+    queries = list(examples.queries.values())
+    if mode == "dense":
+        return examples.score(collection.rank_all(queries, k=DEPTH))
+    searches = (collection.search(query, k=DEPTH, mode=mode) for query in queries)
+    return examples.score([[hit.id for hit in hits] for hits in searches])

@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from galvan import defaults
-from galvan.cli.options import CollectionName, Data, Json
+from galvan.cli import options as flags
+from galvan.cli.places import Remote, local
 from galvan.cli.terminal import out, print_json, progress_bar
 
 if TYPE_CHECKING:
@@ -16,25 +18,39 @@ if TYPE_CHECKING:
 
 
 def index(
-    name: CollectionName,
+    name: flags.CollectionName,
     paths: Annotated[list[Path], Argument(help="JSON Lines files, plain or gzipped, or folders.")],
-    model: Annotated[str, Option(help="The embedder for a new collection.")] = defaults.EMBEDDER,
-    data: Data = defaults.DATA,
-    json: Json = False,
+    model: Annotated[
+        str | None,
+        Option(help="The embedder for a new collection.", show_default=defaults.EMBEDDER),
+    ] = None,
+    chunking: flags.Chunking = None,
+    data: flags.Data = defaults.DATA,
+    url: flags.Url = None,
+    api_key: flags.ApiKey = None,
+    precision: flags.Precision = None,
+    device: flags.Device = "auto",
+    json: flags.Json = False,
 ) -> None:
     """Add documents to a collection, making it if need be."""
-    from galvan.engine import Engine
     from galvan.indexing.documents import json_lines_files
-    from galvan.search import Database
 
-    files = json_lines_files(paths)
-    with Engine() as engine, Database(data, engine) as database:
-        known = name in database.names()
-        engine.load(database.collection(name).describe()["model"] if known else model)
-        collection = database.create(name)
-        start = time.perf_counter()
-        read = index_files(files, collection.upsert)
-        seconds, total = time.perf_counter() - start, collection.describe()["documents"]
+    files, start = json_lines_files(paths), time.perf_counter()
+    if url:
+        server = Remote(url, api_key)
+        server.collection("PUT", name, json={"model": model, "chunking": chunking})
+
+        def send(batch: list["Document"]) -> None:
+            server.collection(
+                "POST", name, "/documents", json={"documents": list(map(asdict, batch))}
+            )
+
+        read, total = index_files(files, send), server.collection("GET", name)["documents"]
+    else:
+        with local(data, precision, device) as database:
+            collection = database.create(name, model=model, chunking=chunking)
+            read, total = index_files(files, collection.upsert), collection.describe().documents
+    seconds = time.perf_counter() - start
     if json:
         print_json({"collection": name, "read": read, "documents": total, "seconds": seconds})
     else:

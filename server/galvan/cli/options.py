@@ -1,17 +1,29 @@
 """Flags that several commands share. Each is also a GALVAN_* variable."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
+import orjson
 from typer import Argument, Option
 
+from galvan.errors import InvalidInputError
 from galvan_export import options as choices
 
 _OVERRIDES = "Overrides of the model's files"
 
+Mode = Literal["hybrid", "dense", "keyword"]
+
 CollectionName = Annotated[str, Argument(metavar="COLLECTION", help="The collection's name.")]
 Data = Annotated[
     Path, Option(envvar="GALVAN_DATA", metavar="DIR", help="The folder that holds the collections.")
+]
+Url = Annotated[
+    str | None, Option(envvar="GALVAN_URL", help="Work on a running server, not on --data.")
+]
+ApiKey = Annotated[str | None, Option(envvar="GALVAN_API_KEY", help="The key for --url.")]
+Chunking = Annotated[
+    bool | None,
+    Option("--chunking/--no-chunking", help="Whether long documents are split into passages."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[str, Option(envvar="GALVAN_DEVICE", help="auto, cpu, cuda or cuda:N.")]
@@ -42,3 +54,13 @@ DocumentPrompt = Annotated[
 def prompts(query: str | None, document: str | None) -> dict[str, str]:
     given = {"query": query, "document": document}
     return {name: prompt for name, prompt in given.items() if prompt is not None}
+
+
+def json_object(text: str | None, flag: str) -> dict[str, Any] | None:
+    try:
+        value = None if text is None else orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        raise InvalidInputError(f"{flag} is not valid JSON: {error}.") from error
+    if not isinstance(value, dict | None):
+        raise InvalidInputError(f"{flag} must be a JSON object.")
+    return value

@@ -1,6 +1,5 @@
 """`galvan search`"""
 
-from dataclasses import asdict
 from typing import Annotated, Any
 
 from rich.padding import Padding
@@ -8,27 +7,42 @@ from rich.text import Text
 from typer import Argument, Option
 
 from galvan import defaults
-from galvan.cli.options import CollectionName, Data, Json
+from galvan.cli import options as flags
+from galvan.cli.places import Remote, local
 from galvan.cli.terminal import out, print_json, printable
 
 _EXCERPT = 300
 
 
 def search(
-    name: CollectionName,
+    name: flags.CollectionName,
     query: Annotated[str, Argument(help="What to look for.")],
     k: Annotated[int, Option("--k", "-k", min=1, help="How many documents to show.")] = 10,
-    data: Data = defaults.DATA,
-    json: Json = False,
+    mode: Annotated[flags.Mode | None, Option(show_default="hybrid")] = None,
+    filter: Annotated[
+        str | None, Option(metavar="JSON", help='Such as {"year": {"$gte": 2020}}.')
+    ] = None,
+    rerank: Annotated[bool, Option("--rerank", help="Blend in a reranker's scores.")] = False,
+    data: flags.Data = defaults.DATA,
+    url: flags.Url = None,
+    api_key: flags.ApiKey = None,
+    precision: flags.Precision = None,
+    device: flags.Device = "auto",
+    json: flags.Json = False,
 ) -> None:
     """Find the documents that best answer a query."""
-    from galvan.engine import Engine
-    from galvan.search import Database
-
-    with Engine() as engine, Database(data, engine) as database:
-        collection = database.collection(name)
-        engine.load(collection.describe()["model"])
-        hits = [asdict(hit) for hit in collection.search(query, k=k)]
+    options = {
+        "k": k,
+        "mode": mode,
+        "filter": flags.json_object(filter, "--filter"),
+        "rerank": rerank,
+    }
+    if url:
+        body = {"query": query} | options
+        hits = Remote(url, api_key).collection("POST", name, "/search", json=body)["hits"]
+    else:
+        with local(data, precision, device) as database:
+            hits = [hit.as_json() for hit in database.collection(name).search(query, **options)]
     if json:
         print_json({"hits": hits})
     else:

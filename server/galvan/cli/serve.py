@@ -81,6 +81,9 @@ def serve(
     max_requests: Annotated[
         int, _flag("MAX_REQUESTS", _CAPACITY, "Requests in progress at once.", min=1)
     ] = ServerSettings.max_requests,
+    index_threads: Annotated[
+        int, _flag("INDEX_THREADS", _CAPACITY, "FAISS's threads for building an index.", min=1)
+    ] = 1,
     arena: Annotated[
         bool, _flag("ARENA", _CAPACITY, "Keep working memory between batches, for speed.")
     ] = True,
@@ -90,7 +93,7 @@ def serve(
     from galvan.api.app import create_app
     from galvan.api.server import Server, address, listen
     from galvan.engine import Engine, EngineSettings
-    from galvan.search import Database
+    from galvan.search import Database, IndexSettings
 
     if log_format == "json":
         log_as_json()
@@ -125,7 +128,7 @@ def serve(
     with (
         listen(host, port) as listener,
         Engine(settings=capacity) as engine,
-        Database(data, engine) as database,
+        Database(data, engine, index=IndexSettings(threads=index_threads)) as database,
     ):
         for name, source in map(_name_and_source, model or _listed_models() or defaults.MODELS):
             log.info("Loaded %s", engine.load(source, name=name, options=options))

@@ -67,7 +67,9 @@ class Engine:
             raise ModelError(f"{model} is int8, which runs on a CPU. Use float16 or --device cpu.")
         for notice in bundle.manifest.notices:
             log.warning("%s", notice)
-        self.models[name] = _KINDS[bundle.manifest.task](name, bundle, self.workers)
+        folder = Path(model).expanduser()
+        origin = str(folder.resolve() if folder.is_dir() else model), options or ExportOptions()
+        self.models[name] = _KINDS[bundle.manifest.task](name, bundle, self.workers, origin)
         return self.models[name]
 
     def embedder(self, name: str | None = None) -> Embedder:
@@ -77,7 +79,7 @@ class Engine:
         return self.find(Reranker, name)
 
     def all(self, kind: type[ModelT]) -> list[ModelT]:
-        return [model for model in self.models.values() if isinstance(model, kind)]
+        return [model for model in list(self.models.values()) if isinstance(model, kind)]
 
     def find(self, kind: type[ModelT], name: str | None = None) -> ModelT:
         """The model of that name or, with no name, the first of that kind."""

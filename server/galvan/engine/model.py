@@ -17,6 +17,7 @@ from galvan.engine.workers import Output, Workers
 from galvan.errors import InvalidInputError, TooLongError
 from galvan_export.bundle import LAST_LAYER, Bundle
 from galvan_export.checks import probe
+from galvan_export.options import ExportOptions
 from galvan_export.session import Session
 from galvan_export.tokenizer import Side, Tokenizer, Tokens
 from galvan_export.weights import Floats
@@ -50,8 +51,12 @@ class Unpooled(Result):
 class Model:
     kind: ClassVar[str] = "model"
 
-    def __init__(self, name: str, bundle: Bundle, workers: Workers) -> None:
+    def __init__(
+        self, name: str, bundle: Bundle, workers: Workers, origin: tuple[str, ExportOptions]
+    ) -> None:
         self.name, self.bundle, self.manifest = name, bundle, bundle.manifest
+        self.origin = origin
+        """What `Engine.load` needs to load it again, from any working folder."""
         self.tokenizer = Tokenizer(bundle)
         self.loaded_at = int(time.time())
         self._workers = workers

@@ -1,79 +1,191 @@
-"""One collection: writes go to the store first, then to the index."""
+"""A collection: its documents, and the ways to change and search them."""
 
-import hashlib
-import threading
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
-import orjson
 
-from galvan.engine import Embedder
-from galvan.search.documents import Document, with_title
-from galvan.search.hits import Hit, Passage
-from galvan.search.nearest import nearest
-from galvan.search.store import Store
-from galvan.search.vectors import VectorIndex
+from galvan.errors import InvalidInputError, NotFoundError
+from galvan.search import fields, filters, keywords, passages
+from galvan.search.documents import Document, Entry, Passages, merged, to_json, unit_vector
+from galvan.search.hits import Hit
+from galvan.search.index import Index
+from galvan.search.models import Models
+from galvan.search.query import Query
+from galvan.search.searcher import Search
+from galvan.search.settings import Chunking
+from galvan.search.state import State
+from galvan.search.store import Reader
+from galvan.search.vectors import nearest
+from galvan_export.weights import Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Upserted:
+    ids: list[str]
+    """Each document's id, in input order."""
+    added: int = 0
+    updated: int = 0
+    unchanged: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    name: str
+    model: str | None
+    space_id: str | None
+    dimensions: int
+    chunking: Chunking | Literal[False]
+    documents: int
+    passages: int
+    index: str
+    """How vectors are searched: "exact" or "approximate"."""
+    building: bool
+    """Whether a new index is being built in the background."""
+    bytes: int
 
 
 class Collection:
-    def __init__(self, name: str, store: Store, embedder: Callable[[], Embedder]) -> None:
-        self.name, self._store, self._embedder = name, store, embedder
-        self._lock = threading.Lock()
-        self._index = VectorIndex(store.settings["dimensions"])
-        for rows, vectors in store.vectors():
-            self._index.add(rows, vectors)
+    """Any number of threads may use one. A write that has returned is on disk and searchable."""
 
-    def close(self) -> None:
-        with self._lock:
-            self._store.close()
+    def __init__(self, name: str, state: State, models: Models) -> None:
+        self.name, self.state, self.settings = name, state, state.store.settings
+        self._models = models
 
-    def describe(self) -> dict[str, Any]:
-        return {"name": self.name, "documents": len(self._index)} | self._store.settings
+    def describe(self) -> Description:
+        settings = self.settings
+        with self.state.reading() as (_, index):
+            return Description(
+                name=self.name,
+                model=self._models.name(settings.model) if settings.model else None,
+                space_id=settings.model.space_id if settings.model else None,
+                dimensions=settings.dimensions,
+                chunking=settings.chunking or False,
+                documents=index.documents,
+                passages=index.passages,
+                index=index.vectors.kind,
+                building=self.state.building,
+                bytes=self.state.store.size,
+            )
 
-    def upsert(self, documents: Sequence[Document]) -> list[str]:
-        """Store the documents, all or none, replacing those of the same ids."""
-        ids = [_content_id(d) if d.id is None else d.id for d in documents]
-        documents = [replace(d, id=id_) for d, id_ in zip(documents, ids, strict=True)]
-        vectors = self._embedder().embed([with_title(d.title, d.text) for d in documents]).vectors
-        with self._lock:
-            added, replaced = self._store.upsert(documents, vectors)
-            if added:
-                self._index.add(added, vectors)
-                self._index.remove(replaced)
-        return ids
+    def upsert(self, documents: Iterable[Document]) -> Upserted:
+        """Store the documents, all or none, in place of any with the same ids."""
+        entries = [self._checked(document, place) for place, document in enumerate(documents)]
+        latest = {entry.id: entry for entry in entries}
+        ready: dict[str, Passages] = {}
+        with self.state.reading() as (reader, _):
+            changed = reader.changed(latest)
+        while True:
+            ready |= self._passages(changed)  # slow, so no lock is held
+            with self.state.writing() as (writer, _):
+                # Another writer may have changed a document that needed no embedding until now.
+                changed = [entry for entry in writer.changed(latest) if entry.id not in ready]
+                if not changed:
+                    counts = Counter[str](writer.put(e, ready.get(e.id)) for e in latest.values())
+                    return Upserted(ids=[entry.id for entry in entries], **counts)
+
+    def _checked(self, document: Document, place: int) -> Entry:
+        try:
+            if document.vector is None and not self.settings.model:
+                raise InvalidInputError("This collection has no model, so it needs a vector.")
+            return Entry.of(document, self.settings.dimensions)
+        except InvalidInputError as error:
+            raise InvalidInputError(f"Document {place}: {error}") from error
+
+    def _passages(self, entries: list[Entry]) -> dict[str, Passages]:
+        found = {
+            entry.id: Passages([(0, len(entry.text))], entry.vector[None])
+            for entry in entries
+            if entry.vector is not None
+        }
+        if bare := [entry for entry in entries if entry.vector is None]:
+            embedded = passages.embed(bare, self._models.embedder(self), self.settings.chunking)
+            found |= {entry.id: one for entry, one in zip(bare, embedded, strict=True)}
+        return found
+
+    def get(self, id: str) -> Document:
+        with self.state.reading() as (reader, _):
+            return self._find(reader, id)[1]
+
+    def _find(self, reader: Reader, id_: str) -> tuple[int, Document]:
+        for row, stored in reader.documents(reader.rows([id_])).items():
+            return row, stored.public()
+        raise NotFoundError(f"{self.name} has no document {id_!r}.")
+
+    def page(self, *, limit: int = 100, after: int = 0) -> tuple[list[Document], int | None]:
+        """Documents in the order first stored, and the `after` of the next page if there is one."""
+        with self.state.reading() as (reader, _):
+            stored = reader.page(after, limit + 1)
+        following = stored[limit - 1].row if len(stored) > limit else None
+        return [one.public() for one in stored[:limit]], following
+
+    def patch(self, id: str, metadata: dict[str, Any]) -> Document:
+        """Merge into a document's metadata. None removes a key."""
+        with self.state.writing() as (writer, _):
+            row, document = self._find(writer, id)
+            changed = merged(document.metadata, metadata)
+            writer.set_metadata(row, to_json(changed), fields.of_metadata(changed))
+        return replace(document, metadata=changed)
+
+    def delete(
+        self, ids: Sequence[str] | None = None, *, filter: dict[str, Any] | None = None
+    ) -> int:
+        """Delete by ids or by a filter, and count what was there. An empty filter is refused."""
+        if (ids is None) == (filter is None) or isinstance(ids, str):
+            raise InvalidInputError("Give either a list of ids or a filter.")
+        parsed = None if filter is None else filters.parse(filter)
+        with self.state.writing() as (writer, index):
+            allowed = _allowed(parsed, writer, index)
+            rows = writer.rows(ids or ()) if allowed is None else np.flatnonzero(allowed).tolist()
+            writer.delete(rows)
+        return len(rows)
+
+    def search(self, text: str | None = None, **options: Any) -> list[Hit]:
+        """The best documents, each with its best passages. `Query` lists the options."""
+        query, settings = Query(text=text, **options), self.settings
+        can_be_dense = query.vector is not None or settings.model
+        mode = query.mode or ("dense" if text is None else "hybrid" if can_be_dense else "keyword")
+        if mode == "keyword" and query.min_score is not None and not query.rerank:
+            raise InvalidInputError("min_score needs a cosine or a reranker, and BM25 is neither.")
+        parsed = filters.parse(query.filter) if query.filter else None
+        reranker = self._models.reranker(query.rerank) if query.rerank else None
+        words = None if mode == "dense" else keywords.query_words(text or "", settings.stop_words)
+        vector = None if mode == "keyword" else self._vector(query)
+        search = Search(query, vector, words, settings.keyword_tokenizer)
+        with self.state.reading() as (reader, index):
+            search.gather(reader, index, _allowed(parsed, reader, index))
+        if reranker:
+            search.rerank(reranker)
+        return search.hits()
+
+    def _vector(self, query: Query) -> Floats:
+        if query.vector is not None:
+            return unit_vector(query.vector, self.settings.dimensions)
+        embedded = self._models.embedder(self).embed([query.text or ""], input_type="query")
+        return np.asarray(embedded.vectors[0])
 
     def rank_all(self, queries: Sequence[str], *, k: int) -> list[list[str]]:
-        """Each query's best ids by exact dense search, unfiltered and in bulk."""
-        vectors = self._embedder().embed(queries, input_type="query").vectors
-        with self._lock:
-            pages = list(self._store.vectors())
-            ids = [self._store.document(row).id or "" for rows, _ in pages for row in rows]
-        _, places = nearest(vectors, np.concatenate([page for _, page in pages]), k)
-        return [[ids[place] for place in row] for row in places]
-
-    def search(self, query: str, *, k: int = 10) -> list[Hit]:
-        vector = self._embedder().embed([query], input_type="query").vectors[0]
-        with self._lock:
-            found = [(self._store.document(r), score) for r, score in self._index.search(vector, k)]
-        return [
-            Hit(
-                id=document.id or "",
-                score=score,
-                scores={"dense": score},
-                title=document.title,
-                metadata=document.metadata,
-                passages=[
-                    Passage(text=document.text, start=0, end=len(document.text), score=score)
-                ],
-            )
-            for document, score in found
-        ]
+        """Each query's best ids by exact dense search: unfiltered, in bulk, on a GPU if any."""
+        asked = self._models.embedder(self).embed(queries, input_type="query").vectors
+        with self.state.reading() as (reader, _):
+            pages, (rows, owners) = list(reader.vector_pages()), reader.owners()
+            ids = reader.ids()
+        if not pages:
+            return [[] for _ in queries]
+        owners = owners[np.argsort(rows)]
+        most_passages = int(np.bincount(owners).max())
+        places = nearest(asked, np.concatenate([page for _, page in pages]), k * most_passages)
+        return [[ids[row] for row in dict.fromkeys(best)][:k] for best in owners[places].tolist()]
 
 
-def _content_id(document: Document) -> str:
-    contents = orjson.dumps(
-        [document.title, document.text, document.metadata], option=orjson.OPT_SORT_KEYS
-    )
-    return hashlib.sha256(contents).hexdigest()[:32]
+def _allowed(parsed: filters.Filter | None, reader: Reader, index: Index) -> filters.Mask | None:
+    """The live document rows that a filter lets through."""
+
+    def find(lookup: filters.Lookup) -> filters.Mask:
+        mask = np.zeros_like(index.live)
+        mask[reader.lookup(lookup)] = True
+        return mask
+
+    return None if parsed is None else parsed(find) & index.live

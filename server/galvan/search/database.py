@@ -7,28 +7,48 @@ from typing import Self
 
 from filelock import FileLock, Timeout
 
-from galvan.engine import Embedder, Engine
-from galvan.errors import ConflictError, InvalidInputError, NotFoundError
+from galvan.engine import Engine
+from galvan.errors import ConflictError, InvalidInputError, NotFoundError, StorageError
 from galvan.search.collection import Collection
+from galvan.search.index import IndexSettings
+from galvan.search.models import Models
+from galvan.search.settings import Chunking, Settings
+from galvan.search.state import State
 from galvan.search.store import Store
+from galvan_export.options import Precision
 
 _NAME = re.compile(r"[a-z0-9_-]{1,64}")
 
 
 class Database:
-    def __init__(self, folder: str | Path, engine: Engine) -> None:
-        self.folder, self._engine = Path(folder), engine
-        self.folder.mkdir(parents=True, exist_ok=True)
+    """With `load_models`, a needed model that the engine lacks is loaded, in `precision`."""
+
+    def __init__(
+        self,
+        folder: str | Path,
+        engine: Engine,
+        *,
+        index: IndexSettings | None = None,
+        load_models: bool = False,
+        precision: Precision | None = None,
+    ) -> None:
+        self.folder, self._index = Path(folder).resolve(), index or IndexSettings()
+        self.models = Models(engine, load=load_models, precision=precision)
+        self._lock = threading.RLock()
+        self._open: dict[str, Collection] = {}
         self._owner = FileLock(self.folder / "galvan.lock", thread_local=False)
         try:
+            self.folder.mkdir(parents=True, exist_ok=True)
             self._owner.acquire(blocking=False)
         except Timeout:
             raise ConflictError(
                 f"Another process is using the data folder {self.folder}. If it is a server, "
                 "reach it with --url; otherwise stop it, or choose another folder with --data."
             ) from None
-        self._lock = threading.Lock()
-        self._open: dict[str, Collection] = {}
+        except OSError as error:
+            raise StorageError(
+                f"Cannot use {self.folder} as a data folder ({error.strerror}). See --data."
+            ) from error
 
     def __enter__(self) -> Self:
         return self
@@ -37,49 +57,96 @@ class Database:
         self.close()
 
     def close(self) -> None:
-        for collection in self._open.values():
-            collection.close()
-        self._owner.release()
+        with self._lock:
+            while self._open:
+                self._open.popitem()[1].state.close()
+            self._owner.release()
 
     def names(self) -> list[str]:
-        return sorted(path.stem for path in self.folder.glob("*.sqlite"))
+        return collection_names(self.folder)
 
-    def create(self, name: str, *, model: str | None = None) -> Collection:
-        """Make a collection, or return the one of that name."""
+    def create(
+        self,
+        name: str,
+        *,
+        model: str | None = None,
+        chunking: Chunking | bool | None = None,
+        dimensions: int | None = None,
+    ) -> Collection:
+        """Make a collection, or return the one of that name if it agrees with what is given.
+
+        With `dimensions`, it has no model and takes only vectors made elsewhere.
+        """
+        if dimensions is not None and (model or chunking):
+            raise InvalidInputError("A collection with dimensions has no model and no chunking.")
         with self._lock:
-            if not self._path(name).exists():
-                embedder = self._engine.embedder(model)
-                settings = {
-                    "model": embedder.manifest.source,
-                    "space_id": embedder.manifest.space_id,
-                    "dimensions": embedder.dimensions,
-                    "chunking": False,
-                }
-                Store(self._path(name), settings).close()
-        return self.collection(name)
+            path = collection_path(self.folder, name)
+            if path.exists():
+                return self._agreeing(self.collection(name), model, chunking, dimensions)
+            if dimensions is None:
+                chunking = True if chunking is None else chunking
+                Store.create(path, Settings.for_model(self.models.named(model), chunking))
+            else:
+                Store.create(path, Settings.for_vectors(dimensions))
+            return self.collection(name)
+
+    def _agreeing(
+        self,
+        found: Collection,
+        model: str | None,
+        chunking: Chunking | bool | None,
+        dimensions: int | None,
+    ) -> Collection:
+        name, settings = found.name, found.settings
+        space = settings.model and settings.model.space_id
+        if model and self.models.named(model).manifest.space_id != space:
+            raise ConflictError(
+                f"{name} holds vectors of {found.describe().model or 'no model'}, not of {model}. "
+                f"To move it: `galvan reindex {name} --model {model}`."
+            )
+        if dimensions not in (None, settings.dimensions):
+            raise ConflictError(f"{name} exists, with {settings.dimensions} dimensions.")
+        if isinstance(chunking, Chunking) and settings.chunking:
+            agrees = chunking.resolved(self.models.embedder(found)) == settings.chunking
+        else:
+            agrees = chunking is None or bool(chunking) == bool(settings.chunking)
+        if not agrees:
+            raise ConflictError(f"{name} exists, with other chunking. See `galvan reindex --help`.")
+        return found
 
     def collection(self, name: str) -> Collection:
+        if found := self._open.get(name):  # without waiting while another is opened
+            return found
         with self._lock:
             if name not in self._open:
-                if not self._path(name).exists():
-                    known = ", ".join(self.names()) or "none"
-                    raise NotFoundError(f"No collection is named {name!r} (collections: {known}).")
-                store = Store(self._path(name))
-                self._open[name] = Collection(name, store, lambda: self._embedder(store))
+                state = State(Store(existing_path(self.folder, name)), self._index)
+                self._open[name] = Collection(name, state, self.models)
             return self._open[name]
 
-    def _path(self, name: str) -> Path:
-        if not _NAME.fullmatch(name):
-            raise InvalidInputError(
-                f"A collection's name is 1 to 64 lower-case letters, digits, - and _; not {name!r}."
-            )
-        return self.folder / f"{name}.sqlite"
+    def delete(self, name: str) -> None:
+        """Remove a collection and its files, even one that cannot be opened."""
+        with self._lock:
+            path = existing_path(self.folder, name)
+            if found := self._open.pop(name, None):
+                found.state.close(save=False)
+            Store.remove(path)
 
-    def _embedder(self, store: Store) -> Embedder:
-        for embedder in self._engine.all(Embedder):
-            if embedder.manifest.space_id == store.settings["space_id"]:
-                return embedder
-        raise ConflictError(
-            f"This collection was embedded with {store.settings['model']}, which is not loaded. "
-            "Serve it with --model."
+
+def collection_names(folder: Path) -> list[str]:
+    return sorted(path.stem for path in folder.glob("*.sqlite") if _NAME.fullmatch(path.stem))
+
+
+def collection_path(folder: Path, name: str) -> Path:
+    if not _NAME.fullmatch(name):
+        raise InvalidInputError(
+            f"A collection's name is 1 to 64 lower-case letters, digits, - and _; not {name!r}."
         )
+    return folder / f"{name}.sqlite"
+
+
+def existing_path(folder: Path, name: str) -> Path:
+    path = collection_path(folder, name)
+    if not path.exists():
+        known = ", ".join(collection_names(folder)) or "none"
+        raise NotFoundError(f"No collection is named {name!r} (collections: {known}).")
+    return path

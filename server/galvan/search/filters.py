@@ -1,0 +1,124 @@
+"""MongoDB's filters, answered from the filter index as a mask over document rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from galvan.errors import InvalidInputError
+from galvan.search.fields import Key, Kind, keys
+
+MAX_CONDITIONS = 256
+MAX_VALUES = 10_000
+_ORDERS = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
+_KNOWN = "$eq $ne $gt $gte $lt $lte $in $nin $exists $and $or $not"
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """The documents with a value at `path`: any at all, one of `keys`, or in an order to one."""
+
+    path: str
+    keys: list[Key] | None = None
+    order: str | None = None
+
+
+Find = Callable[[Lookup], Mask]
+Filter = Callable[[Find], Mask]
+
+
+def parse(conditions: dict[str, Any]) -> Filter:
+    """Check a filter whole, before any of it runs."""
+    parsed = _filter(conditions)
+    lookups: list[Lookup] = []
+
+    def count(lookup: Lookup) -> Mask:
+        lookups.append(lookup)
+        if len(lookups) > MAX_CONDITIONS:
+            raise InvalidInputError(f"A filter may hold {MAX_CONDITIONS} conditions. Use $in.")
+        return np.zeros(0, np.bool_)
+
+    parsed(count)
+    if sum(len(lookup.keys or ()) for lookup in lookups) > MAX_VALUES:
+        raise InvalidInputError(f"A filter may hold {MAX_VALUES:,} values.")
+    return parsed
+
+
+def _filter(conditions: Any) -> Filter:
+    if not isinstance(conditions, dict) or not conditions:
+        raise InvalidInputError("A filter must be an object with at least one condition.")
+    return _joined(np.logical_and, [_clause(str(key), value) for key, value in conditions.items()])
+
+
+def _clause(key: str, value: Any) -> Filter:
+    if key in ("$and", "$or"):
+        if not isinstance(value, list) or not value:
+            raise InvalidInputError(f"{key} takes a list of one or more filters.")
+        return _joined(
+            np.logical_and if key == "$and" else np.logical_or, list(map(_filter, value))
+        )
+    if key == "$not":
+        return _negated(_filter(value))
+    if key.startswith("$"):
+        raise _unknown(key)
+    if isinstance(value, dict) and any(str(name).startswith("$") for name in value):
+        return _operators(key, value)
+    return _one_of(key, [value])
+
+
+def _operators(path: str, operators: dict[str, Any]) -> Filter:
+    return _joined(np.logical_and, [_operator(path, *pair) for pair in operators.items()])
+
+
+def _operator(path: str, name: str, value: Any) -> Filter:
+    match name, value:
+        case "$eq", _:
+            return _one_of(path, [value])
+        case "$ne", _:
+            return _negated(_one_of(path, [value]))
+        case "$in", list():
+            return _one_of(path, value)
+        case "$nin", list():
+            return _negated(_one_of(path, value))
+        case "$exists", int():
+            return _lookup(Lookup(path)) if value else _negated(_lookup(Lookup(path)))
+        case "$not", dict() if value:
+            return _negated(_operators(path, value))
+        case _, None if name in _ORDERS:
+            return _one_of(path, [None] if name.endswith("e") else [])
+        case _, str() | int() | float() if name in _ORDERS:
+            return _lookup(Lookup(path, keys(value)[-1:], _ORDERS[name]))
+    takes = dict.fromkeys(_ORDERS, "a number, a text or a date")
+    takes |= {"$in": "a list", "$nin": "a list", "$exists": "true or false", "$not": "operators"}
+    if name not in takes:
+        raise _unknown(name)
+    raise InvalidInputError(f"{name} on {path!r} takes {takes[name]}.")
+
+
+def _one_of(path: str, values: list[Any]) -> Filter:
+    wanted = [keys(value)[-1] for value in values[: MAX_VALUES + 1]]
+    found = _lookup(Lookup(path, wanted))
+    if (Kind.NULL, 0) not in wanted:
+        return found
+    return _joined(np.logical_or, [found, _negated(_lookup(Lookup(path)))])  # missing is null
+
+
+def _lookup(lookup: Lookup) -> Filter:
+    return lambda find: find(lookup)
+
+
+def _negated(inner: Filter) -> Filter:
+    return lambda find: ~inner(find)
+
+
+def _joined(operator: np.ufunc, parts: list[Filter]) -> Filter:
+    return lambda find: reduce(operator, (part(find) for part in parts))
+
+
+def _unknown(name: str) -> InvalidInputError:
+    return InvalidInputError(f"{name!r} is not an operator that can stand there. Known: {_KNOWN}.")

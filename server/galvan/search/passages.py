@@ -1,0 +1,87 @@
+"""Splits documents into passages that the model reads whole, and embeds them."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+
+from semantic_text_splitter import TextSplitter
+
+from galvan.engine import Embedder
+from galvan.engine.caller import current_caller
+from galvan.errors import AbandonedError
+from galvan.search.documents import Entry, Passages, with_title
+from galvan.search.settings import Chunking
+from galvan_export.tokenizer import Tokenizer
+
+Span = tuple[int, int]
+
+_STRETCH = 4  # passages
+_SEAM = 3  # a passage can take a few more tokens after a title or prompt than it does alone
+
+
+def embed(
+    entries: Sequence[Entry], embedder: Embedder, chunking: Chunking | None
+) -> list[Passages]:
+    if chunking:
+        splits = _split_all(entries, embedder.tokenizer, chunking)
+    else:
+        splits = [(entry.title, [(0, len(entry.text))]) for entry in entries]
+    texts = [
+        with_title(title, entry.text[start:end])
+        for entry, (title, spans) in zip(entries, splits, strict=True)
+        for start, end in spans
+    ]
+    vectors, found, at = embedder.embed(texts, input_type="document").vectors, [], 0
+    for _, spans in splits:
+        found.append(Passages(spans, vectors[at : at + len(spans)]))
+        at += len(spans)
+    return found
+
+
+def _split_all(
+    entries: Sequence[Entry], tokenizer: Tokenizer, chunking: Chunking
+) -> list[tuple[str | None, list[Span]]]:
+    """For each entry, the title that its passages carry, and their spans."""
+    assert chunking.tokens
+    caller, sizes, total = current_caller(), [], 0
+    with caller.timing("tokenization"):
+        for encoding in tokenizer.split(with_title(entry.title, entry.text) for entry in entries):
+            sizes.append(len(encoding))
+            caller.check_size(total := total + len(encoding))
+        return [
+            (entry.title, [(0, len(entry.text))])
+            if size + _SEAM <= chunking.tokens
+            else split(entry.title, entry.text, tokenizer, chunking)
+            for entry, size in zip(entries, sizes, strict=True)
+        ]
+
+
+def split(
+    title: str | None, text: str, tokenizer: Tokenizer, chunking: Chunking
+) -> tuple[str | None, list[Span]]:
+    """Split at paragraphs if they fit, else at sentences, else at words."""
+    assert chunking.tokens
+    if title and tokenizer.count(title) > chunking.tokens // 2:  # leave room for the text
+        (encoding,) = tokenizer.split([title], offsets=True)
+        title = title[: encoding.offsets[chunking.tokens // 2][0]]
+    room = max(chunking.tokens - tokenizer.count(title or "") - _SEAM, 2)
+    splitter = TextSplitter.from_callback(
+        tokenizer.count, room, min(chunking.overlap or 0, room // 2)
+    )
+    return title, list(_spans(text, splitter, tokenizer, _STRETCH * room)) or [(0, len(text))]
+
+
+def _spans(text: str, splitter: TextSplitter, tokenizer: Tokenizer, stretch: int) -> Iterator[Span]:
+    """A stretch of tokens at a time, since on unbroken text the splitter takes quadratic time."""
+    (encoding,) = tokenizer.split([text], offsets=True)
+    starts, at = [start for start, _ in encoding.offsets], 0
+    while at < len(text):
+        if current_caller().left:
+            raise AbandonedError("The caller left.")
+        beyond = bisect_right(starts, at) + stretch
+        end = starts[beyond] if beyond < len(starts) else len(text)
+        spans = [
+            (at + a, at + a + len(passage)) for a, passage in splitter.chunk_indices(text[at:end])
+        ]
+        # The last one was ended by the stretch, so the next stretch begins with it.
+        at = spans.pop()[0] if end < len(text) and len(spans) > 1 else end
+        yield from spans
