@@ -27,11 +27,22 @@ def test_index_search_and_reopen_in_a_server(tmp_path, embedder_folder):
     rows = [{"id": i, "text": text} for i, text in enumerate(TEXTS)]
     file, data = write_lines(tmp_path / "docs.jsonl", rows), tmp_path / "data"
     assert galvan("index", "docs", file, "--data", data, "--model", embedder_folder).returncode == 0
-    found = json.loads(galvan("search", "docs", "red fish", "--data", data, "--json").stdout)
+    found = json.loads(
+        galvan("search", "docs", "red fish", "--data", data, "--mode=dense", "--json").stdout
+    )
     query, *vectors = expected_vectors(embedder_folder, ["red fish", *TEXTS])
     assert [int(hit["id"]) for hit in found["hits"]] == list(np.argsort(-(vectors @ query))[:10])
     with serving_process("--model", f"tiny={embedder_folder}", "--data", data) as (_, http):
-        assert http.post("/v1/collections/docs/search", json={"query": "red fish"}).json() == found
+        body = {"query": "red fish", "mode": "dense"}
+        assert http.post("/v1/collections/docs/search", json=body).json() == found
+        more = write_lines(tmp_path / "more.jsonl", [{"id": "new", "text": "zebra", "n": 1}])
+        assert galvan("index", "docs", more, "--url", http.base_url).returncode == 0
+        remote = galvan("search", "docs", "a", "--url", http.base_url, "--filter", '{"n": 1}')
+        assert (remote.stdout.count("zebra"), "2." in remote.stdout) == (1, False)
+        assert (
+            galvan("backup", "docs", "--data", data, "--out", data / "copy.sqlite").returncode == 0
+        )
+        assert http.get("/v1/collections/copy").json()["documents"] == 41
         assert "Another process" in galvan("search", "docs", "a", "--data", data).stderr
 
 

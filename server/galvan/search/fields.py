@@ -26,7 +26,8 @@ class Kind(IntEnum):
     NUMBER = 2
     TEXT = 3
     DATE = 4
-    WHOLE = 5  # a list or an object, by a hash of it
+    LIST = 5  # this and the next, by a hash of the whole
+    OBJECT = 6
 
 
 Value = int | float | str
@@ -73,10 +74,10 @@ def keys(value: Any) -> list[Key]:
         text = value if len(value) <= _LONG_TEXT else value[:_LONG_TEXT] + _hash(value)
         return [(Kind.TEXT, text), *_instant(value)]
     if isinstance(value, list):
-        return [(Kind.WHOLE, _hash("[" + "".join(map(_label, value))))]
+        return [(Kind.LIST, _hash("".join(map(_label, value))))]
     if isinstance(value, dict):
         members = sorted(_label(name) + _label(one) for name, one in value.items())
-        return [(Kind.WHOLE, _hash("{" + "".join(members)))]
+        return [(Kind.OBJECT, _hash("".join(members)))]
     raise InvalidInputError(f"A {type(value).__name__} is not a JSON value.")
 
 

@@ -21,11 +21,12 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Lookup:
-    """The documents with a value at `path`: any at all, one of `keys`, or in an order to one."""
+    """The documents with a value at `path`: any at all, one of `keys`, or within `bounds`."""
 
     path: str
     keys: list[Key] | None = None
-    order: str | None = None
+    bounds: list[tuple[str, Key]] | None = None
+    """Each is an order, such as ">=", and what to compare with."""
 
 
 Find = Callable[[Lookup], Mask]
@@ -72,7 +73,16 @@ def _clause(key: str, value: Any) -> Filter:
 
 
 def _operators(path: str, operators: dict[str, Any]) -> Filter:
-    return _joined(np.logical_and, [_operator(path, *pair) for pair in operators.items()])
+    # Bounds go together, since a narrow range can be two broad halves.
+    bounds = {
+        name: (_ORDERS[name], keys(value)[-1])
+        for name, value in operators.items()
+        if name in _ORDERS and isinstance(value, str | int | float)
+    }
+    parts = [_operator(path, name, operators[name]) for name in operators if name not in bounds]
+    if bounds:
+        parts.append(_lookup(Lookup(path, bounds=list(bounds.values()))))
+    return _joined(np.logical_and, parts)
 
 
 def _operator(path: str, name: str, value: Any) -> Filter:
@@ -91,8 +101,6 @@ def _operator(path: str, name: str, value: Any) -> Filter:
             return _negated(_operators(path, value))
         case _, None if name in _ORDERS:
             return _one_of(path, [None] if name.endswith("e") else [])
-        case _, str() | int() | float() if name in _ORDERS:
-            return _lookup(Lookup(path, keys(value)[-1:], _ORDERS[name]))
     takes = dict.fromkeys(_ORDERS, "a number, a text or a date")
     takes |= {"$in": "a list", "$nin": "a list", "$exists": "true or false", "$not": "operators"}
     if name not in takes:

@@ -39,9 +39,8 @@ class State:
         with store.reading() as reader:
             receipt = reader.note("snapshot")
             saved = snapshots.load(self._snapshot, receipt) if receipt else None
-            self._trained_on, self._saved_rows = (
-                (receipt["trained_on"], len(saved)) if saved else (0, 0)
-            )
+            self._trained_on: int = receipt["trained_on"] if saved else 0
+            self._saved_rows = len(saved) if saved else 0
             # Until a large collection's index is built again, half precision saves memory.
             exact = ExactIndex(store.settings.dimensions, half=bool(receipt))
             self._index = Index(saved or exact, reader)

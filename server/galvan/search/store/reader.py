@@ -4,6 +4,8 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import reduce
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +13,7 @@ import orjson
 from numpy.typing import NDArray
 
 from galvan.search.documents import Document, Entry, Passages
-from galvan.search.fields import Kind, Value
+from galvan.search.fields import Kind
 from galvan.search.filters import Lookup, Mask
 from galvan_export.weights import Floats
 
@@ -106,22 +108,26 @@ class Reader:
 
     def lookup(self, lookup: Lookup) -> NDArray[np.int64]:
         """Document rows from the filter index, perhaps with repeats."""
+        if lookup.bounds and len(lookup.bounds) > 1 and self._has_lists(lookup.path):
+            # In a list, each bound may be met by a different element.
+            alone = (self.lookup(Lookup(lookup.path, bounds=[one])) for one in lookup.bounds)
+            return reduce(np.intersect1d, alone)
         query = "SELECT group_concat(document) FROM fields WHERE path = ?"
         if lookup.keys is None:
-            found = self._all(query, lookup.path)
-        elif lookup.order:
-            found = self._all(
-                f"{query} AND kind = ? AND value {lookup.order} ?", lookup.path, *lookup.keys[0]
-            )
+            bounds = lookup.bounds or []
+            query += "".join(f" AND kind = ? AND value {order} ?" for order, _ in bounds)
+            found = self._all(query, lookup.path, *(part for _, key in bounds for part in key))
         else:
-            by_kind: dict[Kind, list[Value]] = defaultdict(list)
-            for kind, value in lookup.keys:
-                by_kind[kind].append(value)
-            query += " AND kind = ? AND value IN ({})"
-            found = [
-                one for k, v in by_kind.items() for one in self._among(query, v, lookup.path, k)
-            ]
+            query, found = query + " AND kind = ? AND value IN ({})", []
+            for kind in {kind for kind, _ in lookup.keys}:
+                values = [value for its_kind, value in lookup.keys if its_kind == kind]
+                found += self._among(query, values, lookup.path, kind)
         return _numbers(",".join(rows for (rows,) in found if rows))
+
+    def _has_lists(self, path: str) -> bool:
+        parents = accumulate(path.split(".")[:64], "{}.{}".format)
+        query = "SELECT 1 FROM fields WHERE kind = ? AND path IN ({}) LIMIT 1"
+        return any(self._among(query, parents, Kind.LIST))
 
     def count_matches(self, word: str, most: int) -> int:
         query = "SELECT count(*) FROM (SELECT 1 FROM keywords WHERE keywords MATCH ? LIMIT ?)"

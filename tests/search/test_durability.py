@@ -1,0 +1,103 @@
+import resource
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from galvan import Database, Document
+from galvan.errors import ConflictError, StorageError
+from galvan.search.store import back_up
+from tests.crashes import survive
+from tests.servers import galvan, serving_process
+
+
+def test_nothing_is_lost_or_resurrected_by_sigkill(tmp_path):
+    assert survive(tmp_path, rounds=4)["acknowledged"] > 0
+
+
+def batch(name, count=20):
+    return [Document(id=f"{name}{n}", text="word " * 2000, vector=[1, n]) for n in range(count)]
+
+
+def test_a_full_file_stores_none_of_a_request(database):
+    collection = database.create("c", dimensions=2)
+    collection.upsert(batch("old"))
+    db = collection.state.store._db
+    db.execute(f"PRAGMA max_page_count = {db.execute('PRAGMA page_count').fetchone()[0] + 10}")
+    with pytest.raises(StorageError, match="disk is full"):
+        collection.upsert([Document(id="old0", text="changed", vector=[0, 1]), *batch("new")])
+    assert collection.get("old0").text.startswith("word")
+    assert len(collection.search(vector=[1, 1], k=99)) == len(collection.page()[0]) == 20
+    db.execute("PRAGMA max_page_count = 100000")
+    assert collection.upsert(batch("new")).added == 20
+    assert len(collection.search(vector=[1, 1], k=99)) == 40
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_a_full_disk_is_507_then_recovery_and_a_second_process_is_refused(
+    tmp_path, embedder_folder
+):
+    def upsert(name):
+        documents = [vars(document) for document in batch(name)]
+        return http.post("/v1/collections/c/documents", json={"documents": documents})
+
+    flags = "--model", embedder_folder, "--data", tmp_path
+    with serving_process(*flags) as (process, http):
+        http.put("/v1/collections/c", json={"dimensions": 2})
+        assert upsert("a").status_code == 200
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (600_000, resource.RLIM_INFINITY))
+        refused = upsert("b")
+        assert (refused.status_code, "make room" in refused.text) == (507, True)
+        search = {"vector": [1, 1], "k": 99}
+        assert len(http.post("/v1/collections/c/search", json=search).json()["hits"]) == 20
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        assert upsert("c").status_code == 200
+        second = galvan("serve", "--port", 0, *flags)
+        assert (second.returncode, "Another process" in second.stderr) == (1, True)
+    with serving_process(*flags) as (_, http):
+        hits = http.post("/v1/collections/c/search", json=search).json()["hits"]
+    assert {hit["id"] for hit in hits} == {document.id for document in batch("a") + batch("c")}
+
+
+def test_searches_and_backups_see_whole_requests(database, engine, tmp_path):
+    collection = database.create("c", dimensions=2)
+
+    def write():
+        for version in range(60):
+            collection.upsert(
+                Document(id=str(n), text=f"v{version}", vector=[1, version]) for n in range(30)
+            )
+
+    collection.upsert(Document(id=str(n), vector=[1, 1]) for n in range(30))
+    (tmp_path / "backups").mkdir()
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(write)
+        for number in range(5):
+            back_up(database.folder / "c.sqlite", tmp_path / f"backups/{number}.sqlite")
+        while not writing.done():
+            hits = collection.search(vector=[1, 1], k=99)
+            assert (len(hits), len({(hit.passages[0].text, hit.score) for hit in hits})) == (30, 1)
+        writing.result()
+    with Database(tmp_path / "backups", engine) as restored:
+        for name in "01234":
+            hits = restored.collection(name).search(vector=[1, 1], k=99)
+            assert (len(hits), len({hit.passages[0].text for hit in hits})) == (30, 1)
+
+
+def test_a_newer_or_foreign_file_is_refused_untouched(engine, tmp_path):
+    with Database(tmp_path, engine) as database:
+        database.create("newer").upsert([Document(text="cat")])
+    for name, statement in [
+        ("newer", "PRAGMA user_version = 99"),
+        ("foreign", "CREATE TABLE t (x)"),
+    ]:
+        with closing(sqlite3.connect(tmp_path / f"{name}.sqlite")) as db:
+            db.execute(statement)
+    with Database(tmp_path, engine) as database:
+        before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+        with pytest.raises(ConflictError, match="Upgrade Galvan"):
+            database.create("newer")
+        with pytest.raises(ConflictError, match="not a collection"):
+            database.create("foreign")
+        assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
