@@ -4,7 +4,7 @@ Cutting is done here, not by the tokenizers library: it would build every piece 
 and for a pair every combination of them, and its side is fixed for all callers.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -35,7 +35,9 @@ class Tokens:
 
 
 class Tokenizer:
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, check: Callable[[], None] = lambda: None) -> None:
+        """`check` is called between pieces of long work, and may raise to stop it."""
+        self._check = check
         try:
             self.backend = tokenizers.Tokenizer.from_file(str(bundle.path / TOKENIZER))
         except Exception as error:  # tokenizers raises nothing narrower
@@ -71,6 +73,7 @@ class Tokenizer:
         encode = self.backend.encode_batch if offsets else self.backend.encode_batch_fast
         try:
             for group in _groups(texts):
+                self._check()
                 yield from encode(group, add_special_tokens=False)
         except (TypeError, UnicodeError) as error:
             raise InvalidInputError("Every text must be a string of valid Unicode.") from error

@@ -17,6 +17,7 @@ from tests.servers import held, serving, wait_until
         (b"[" * 100_000, 400, "not valid JSON"),
         (b'{"input": "a", "x": %b}' % (b"[" * 32 + b"]" * 32), 400, "nested more than 32"),
         ({"input": [[100_261]]}, 400, "not cl100k_base"),
+        ({"input": [58040] * 9000}, 413, "1,000,000 characters"),
         (b"", 400, "must be a JSON object"),
         (b'["a"]', 400, "must be a JSON object"),
         ({}, 400, "input: Field required"),

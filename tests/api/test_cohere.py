@@ -75,6 +75,6 @@ def test_truncating_the_start_or_nothing(http, embedder_folder):
 
     reply, end = embed("START"), " ".join(TEXTS[-1].split()[-46:])
     assert_allclose(reply.embeddings.float_, expected_vectors(embedder_folder, [end]), atol=1e-5)
-    assert reply.meta.warnings == ["1 inputs were truncated."]
+    assert reply.meta.warnings == ["These inputs of this request were truncated: 0."]
     with pytest.raises(cohere.BadRequestError, match="152 tokens"):
         embed("NONE")

@@ -102,7 +102,8 @@ def test_rerank_in_both_dialects(http, reranker_folder):
     ]
     assert_allclose([rank["score"] for rank in bare], np.sort(logits)[::-1], atol=1e-5)
     results = http.post("/rerank", json=body | {"documents": TEXTS, "top_n": 2}).json()["results"]
-    assert results == [{"index": r["index"], "relevance_score": r["score"]} for r in bare[:2]]
+    assert [result["index"] for result in results] == list(np.argsort(-logits)[:2])
+    assert_allclose([r["relevance_score"] for r in results], np.sort(logits)[:-3:-1], atol=1e-5)
 
 
 def test_predict_tells_a_pair_from_a_batch(http, heads, reranker_folder):
@@ -192,3 +193,26 @@ def test_the_list_of_cut_inputs_fits_a_header():
     assert ranges([0, 1, 2, 7, 9, 10]) == "0-2,7,9-10"
     assert len(long := ranges(list(range(0, 2048, 2)))) < 2010
     assert long.endswith(",...")
+
+
+def test_options_count_beside_the_inputs_or_in_parameters(http, prompted_folder, reranker_folder):
+    inputs = {"source_sentence": "cat", "sentences": ["dog"]}
+    expected = expected_vectors(prompted_folder, ["query: cat", "passage: dog"], prompt="")
+    options = {"model": "org/prompted", "input_type": "query"}
+    for body in (options, {"parameters": options, "model": None}):
+        found = http.post("/similarity", json={"inputs": inputs} | body).json()
+        assert found == [pytest.approx(expected[0] @ expected[1], abs=1e-5)]
+    refuse = {"inputs": TEXTS, "query": None, "parameters": {"truncate": False}}
+    assert "152 tokens" in http.post("/", json=refuse).text
+    body = {"query": "cat", "documents": [{"title": "red big fish"}], "rank_fields": ["title"]}
+    body |= {"max_tokens_per_doc": 1, "truncation_direction": "Left"}
+    (result,) = http.post("/rerank", json=body).json()["results"]
+    assert result["relevance_score"] == pytest.approx(
+        expected_scores(reranker_folder, "cat", ["fish"])[0], abs=1e-5
+    )
+
+
+def test_an_unknown_model_in_the_url_is_named(http):
+    assert "'org/absent' (models: embedder" in http.get("/models/org/absent/info").json()["error"]
+    reply = http.post("/models/absent/v1/embeddings", json={"input": "a"})
+    assert "'absent'" in reply.json()["error"]["message"]

@@ -52,7 +52,7 @@ def test_keyword_scores_are_bm25(filled):
 
 def test_hybrid_and_reranked_scores_are_blends(filled, reranker_folder):
     dense, keyword = (
-        scaled({hit.id: hit.score for hit in filled.search("red cat", mode=mode, k=100)})
+        scaled({hit.id: hit.score for hit in filled.search("red cat", mode=mode, k=300)})
         for mode in ("dense", "keyword")
     )
     blend = {id_: (dense.get(id_, 0) + keyword.get(id_, 0)) / 2 for id_ in dense | keyword}

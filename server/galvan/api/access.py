@@ -16,7 +16,8 @@ HEALTH_PATHS = ("/health", "/ping", "/")
 
 def check_access(request: Request, settings: ServerSettings) -> None:
     """For every request, before its body is read."""
-    if request.method in ("GET", "HEAD") and request.scope["path"] in HEALTH_PATHS:
+    asks_health = request.method in ("GET", "HEAD") and request.scope["path"] in HEALTH_PATHS
+    if asks_health and "model" not in request.scope:  # a model's own health would tell its name
         return
     if not settings.has_keys:
         if "*" not in settings.cors_origins:

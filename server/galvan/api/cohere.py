@@ -7,7 +7,7 @@ from fastapi import Response
 
 from galvan.api.openai import as_base64
 from galvan.api.served import Models
-from galvan.api.wire import Batch, Body, Positive, Text, make_router, reply
+from galvan.api.wire import Batch, Body, Positive, Text, bounded, make_router, ranges, reply
 from galvan.engine import Embedder, Embeddings
 from galvan.engine.embedder import IntegerType
 from galvan.engine.model import Result, Truncate
@@ -55,7 +55,9 @@ def embed_v2(body: CohereEmbedRequest, models: Models) -> Response:
 def _embed(body: CohereEmbedRequest, models: Models, types: list[EmbeddingType]) -> Response:
     if body.images or bool(body.texts) == bool(body.inputs):
         raise InvalidInputError("Give either texts or inputs. Galvan embeds no images.")
-    texts = body.texts or [" ".join(p.text for p in one.content) for one in body.inputs or ()]
+    texts = body.texts or bounded(
+        " ".join(p.text for p in one.content) for one in body.inputs or ()
+    )
     embedder = models.find(Embedder, body.model)
     result = embedder.embed(
         texts,
@@ -84,9 +86,10 @@ def _as_type(result: Embeddings, kind: EmbeddingType) -> Any:
 
 
 def meta(result: Result, **billed_units: int) -> dict[str, Any]:
-    cut = [f"{len(result.truncated)} inputs were truncated."] if result.truncated else []
+    cut = f"These inputs of this request were truncated: {ranges(result.truncated)}."
     return {
+        "api_version": {"version": "2"},
         "billed_units": billed_units,
         "tokens": {"input_tokens": result.tokens},
-        "warnings": cut,
+        "warnings": [cut] if result.truncated else [],
     }

@@ -11,6 +11,7 @@ from galvan.api.settings import MAX_TOKEN_VECTORS
 from galvan.api.wire import Batch, Positive, StrictBody, Text, Texts, Vector, make_router, reply
 from galvan.engine import Answer, Answerer, Classifier, Label, Model, Tag, Tagger, TokenVectors
 from galvan.engine.caller import current_caller
+from galvan.engine.model import Result
 from galvan.engine.tagger import Aggregation
 from galvan.errors import InvalidInputError, TooLargeError
 
@@ -75,7 +76,8 @@ def token_embeddings(body: TokenEmbeddingsRequest, models: Models) -> Response:
         )
         for text, wanted in zip(texts, spans, strict=True)
     ]
-    return reply(TokenEmbeddingsReply(model=model.name, data=data))
+    used = Result(tokens=0, truncated=[], prompt=model.prompt(body.input_type)[0])
+    return reply(TokenEmbeddingsReply(model=model.name, data=data), used)
 
 
 def _tokens(text: TokenVectors) -> list[TokenEmbedding]:

@@ -47,9 +47,9 @@ class QuestionTask(Task):
 def infer(body: dict[str, Any], models: Models) -> Response:
     """Feature extraction, similarity, reranking, classification, tagging or answering."""
     inputs, task = body.get("inputs"), _parse(Task, body)
-    if "query" in body:
+    if body.get("query") is not None:
         return tei.rerank(_parse(tei.TeiRerankRequest, body), models)
-    if isinstance(inputs, dict) and "question" in inputs:
+    if isinstance(inputs, dict) and inputs.get("question") is not None:
         return _answer(_parse(QuestionTask, body), models)
     if isinstance(inputs, dict):
         return tei.similarity(_parse(tei.SimilarityRequest, body), models)

@@ -28,7 +28,8 @@ class Intake:
         request, body = Request(scope, receive), bytearray()
         try:
             check_access(request, self._settings)
-            await self._read(request, body)
+            if request.method not in ("GET", "HEAD"):  # health needs no key, and must hold nothing
+                await self._read(request, body)
             if body and self._requests >= self._settings.max_requests:
                 raise OverloadedError("Too many requests are in progress. Try again shortly.")
         except (GalvanError, HTTPException) as error:
@@ -75,5 +76,6 @@ class Intake:
 
 
 async def _watch(receive: Receive, caller: Caller) -> None:
-    await receive()  # after the body, the only message is that the client has gone
+    while (await receive())["type"] != "http.disconnect":
+        pass
     caller.leave()

@@ -8,7 +8,7 @@ from pydantic import WithJsonSchema
 from typing_extensions import TypedDict
 
 from galvan.api.served import Models
-from galvan.api.wire import Body, Positive, TextsOrIds, make_router, reply
+from galvan.api.wire import Body, Positive, TextsOrIds, bounded, make_router, reply
 from galvan.engine import Embedder, Model, Reranker
 from galvan_export.weights import Floats
 
@@ -70,7 +70,7 @@ def embeddings(body: EmbeddingsRequest, models: Models, request: Request) -> Res
     """A vector for each text, in input order. Token ids are read as cl100k_base's."""
     embedder, vocabulary = models.find(Embedder, body.model), request.app.state.vocabulary
     result = embedder.embed(
-        [one if isinstance(one, str) else vocabulary.decode(one) for one in body.input],
+        bounded(one if isinstance(one, str) else vocabulary.decode(one) for one in body.input),
         input_type=body.input_type,
         dimensions=body.dimensions,
         normalize=body.normalize,

@@ -4,19 +4,17 @@ from fastapi import Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from galvan.api.access import HEALTH_PATHS
+from galvan.api.served import Models
 from galvan.api.wire import make_router
-from galvan.errors import UnavailableError, UnknownModelError
+from galvan.errors import UnavailableError
 
 router = make_router("Operations")
 
 
 @router.get("/health")
-async def health(request: Request) -> dict[str, str]:
+async def health(models: Models) -> dict[str, str]:
     """200 while every worker is alive, and 503 otherwise."""
-    engine = request.app.state.engine
-    if request.scope.get("model") not in (None, *engine.models):
-        raise UnknownModelError("No model has that name. See /v1/models.")  # this needs no key
-    if not engine.workers.healthy:
+    if not models.engine.workers.healthy:
         raise UnavailableError("A worker has stopped. Restart the server.")
     return {"status": "ok"}
 

@@ -8,24 +8,24 @@ from typing_extensions import TypedDict
 
 from galvan.api.cohere import meta
 from galvan.api.served import Models
-from galvan.api.settings import MAX_CHARACTERS
-from galvan.api.wire import Batch, Body, Positive, Text, make_router, reply
+from galvan.api.wire import Batch, Cutting, Positive, Text, bounded, make_router, reply
 from galvan.engine import Reranker
 from galvan.errors import InvalidInputError
 
 router = make_router("Rerank")
 
 
-class RerankRequest(Body):
+class RerankOptions(Cutting):
     query: Text
-    documents: Batch[Text | dict[str, Any]]
-    model: str | None = None
     top_n: Positive | None = None
     return_documents: bool = False
     rank_fields: Batch[str] = ["text"]
     max_tokens_per_doc: Positive | None = None
     raw_scores: bool = False
-    truncate: bool = True
+
+
+class RerankRequest(RerankOptions):
+    documents: Batch[Text | dict[str, Any]]
 
 
 class RerankResult(TypedDict):
@@ -51,8 +51,8 @@ def rerank(body: RerankRequest, models: Models) -> Response:
     reranker = models.find(Reranker, body.model)
     ranking = reranker.rerank(
         body.query,
-        [_text(document, index, body.rank_fields) for index, document in enumerate(body.documents)],
-        truncate=body.truncate,
+        bounded(_text(one, index, body.rank_fields) for index, one in enumerate(body.documents)),
+        truncate=body.cut,
         max_document_tokens=body.max_tokens_per_doc,
     )
     scores = ranking.logits if body.raw_scores else ranking.scores
@@ -80,7 +80,4 @@ def _text(document: str | dict[str, Any], index: int, fields: list[str]) -> str:
     for field in fields:
         if not isinstance(document.get(field), str):
             raise InvalidInputError(f"documents.{index} has no text in {field!r}. See rank_fields.")
-    text = " ".join(document[field] for field in dict.fromkeys(fields))
-    if len(text) > MAX_CHARACTERS:
-        raise InvalidInputError(f"documents.{index} is over {MAX_CHARACTERS:,} characters.")
-    return text
+    return " ".join(document[field] for field in dict.fromkeys(fields))

@@ -12,10 +12,12 @@ from galvan.engine import Engine, Model
 ModelT = TypeVar("ModelT", bound=Model)
 
 _PREFIX = "/models/"
-# Clients send OpenAI's and Cohere's own model names unless told otherwise.
+_ROUTE = re.compile(r"/(v[12]/.*|api/embed|embed\w*|rerank|predict|similarity|info|health|)$")
+# Clients send OpenAI's, Cohere's and Jina's own model names unless told otherwise.
 _HOSTED_NAME = re.compile(
     r"text-embedding-(ada-002|3-small|3-large)"
     r"|(embed|rerank)-((english|multilingual)-(light-)?)?v\d\.\d(-fast|-pro)?"
+    r"|jina-reranker-[\w.-]+"
 )
 
 
@@ -32,7 +34,7 @@ class ModelUrls:
                 rest = path.removeprefix(_PREFIX)
                 # Names hold slashes, so only the served ones can say where a name ends.
                 served = [name for name in self._engine.models if f"{rest}/".startswith(f"{name}/")]
-                scope["model"] = max(served, key=len, default=rest)
+                scope["model"] = max(served, key=len, default=None) or _ROUTE.sub("", rest)
                 path = rest.removeprefix(scope["model"])
             scope["path"] = "/" + path.lstrip("/")  # a base URL that ends in a slash gives two
         await self._app(scope, receive, send)

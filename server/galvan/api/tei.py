@@ -1,35 +1,34 @@
 """The inference routes of Text Embeddings Inference (TEI)."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import Response
-from pydantic import AliasChoices, BeforeValidator, Field
+from pydantic import AliasChoices, Field
 
 from galvan.api import rerank as cohere_rerank
 from galvan.api.served import Models
 from galvan.api.settings import MAX_TOKEN_VECTORS
-from galvan.api.wire import Batch, Body, Positive, Text, TextsOrIds, make_router, reply
+from galvan.api.wire import (
+    Batch,
+    Body,
+    Cutting,
+    Positive,
+    Text,
+    TextsOrIds,
+    bounded,
+    make_router,
+    reply,
+)
 from galvan.engine import Classes, Classifier, Embedder, Model, Reranker
 from galvan.engine.activations import Activation
 from galvan.engine.caller import current_caller
 from galvan.engine.classifier import SequenceModel
-from galvan.engine.model import Result, Truncate
+from galvan.engine.model import Result
 from galvan.errors import InvalidInputError
 
 router = make_router("TEI")
 
-_Lowered = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 _Row = Annotated[list[Text], Field(min_length=1, max_length=2)]
-
-
-class Cutting(Body):
-    model: str | None = None
-    truncate: bool = True
-    truncation_direction: Annotated[Literal["left", "right"], _Lowered] | None = None
-
-    @property
-    def cut(self) -> Truncate:
-        return self.truncate and (self.truncation_direction or True)
 
 
 class Prompted(Cutting):
@@ -49,19 +48,14 @@ class Sentences(Body):
     sentences: Batch[Text]
 
 
-class SimilarityRequest(Body):
+class SimilarityRequest(Prompted):
     inputs: Sentences
-    parameters: Prompted = Prompted()
 
 
-class TeiRerankRequest(Cutting):
-    query: Text
+class TeiRerankRequest(cohere_rerank.RerankOptions):
     texts: Batch[Text] | None = None
     documents: Batch[Text | dict[str, Any]] | None = None
-    top_n: Positive | None = None
-    raw_scores: bool = False
     return_text: bool = False
-    return_documents: bool = False
 
 
 class PredictRequest(Cutting):
@@ -95,17 +89,17 @@ def embed_all(body: EmbedRequest, models: Models) -> Response:
 
 
 def _texts(body: EmbedRequest, model: Model) -> list[str]:
-    return [one if isinstance(one, str) else model.tokenizer.decode(one) for one in body.inputs]
+    return bounded(x if isinstance(x, str) else model.tokenizer.decode(x) for x in body.inputs)
 
 
 @router.post("/similarity")
 def similarity(body: SimilarityRequest, models: Models) -> Response:
     """Each sentence's cosine to the source. Only the source takes `prompt_name`, as the query."""
-    options, embedder = body.parameters, models.find(Embedder, body.parameters.model)
+    embedder = models.find(Embedder, body.model)
     source = embedder.embed(
-        [body.inputs.source_sentence], input_type=options.prompt_name, truncate=options.cut
+        [body.inputs.source_sentence], input_type=body.prompt_name, truncate=body.cut
     )
-    others = embedder.embed(body.inputs.sentences, truncate=options.cut)
+    others = embedder.embed(body.inputs.sentences, truncate=body.cut)
     cut = source.truncated + [index + 1 for index in others.truncated]
     both = Result(tokens=source.tokens + others.tokens, truncated=cut, prompt=source.prompt)
     return reply(others.vectors @ source.vectors[0], both)
@@ -118,7 +112,9 @@ def rerank(body: TeiRerankRequest, models: Models) -> Response:
         raise InvalidInputError("Give either texts or documents.")
     if not body.texts:
         return cohere_rerank.rerank(cohere_rerank.RerankRequest(**dict(body)), models)
-    ranking = models.find(Reranker, body.model).rerank(body.query, body.texts, truncate=body.cut)
+    ranking = models.find(Reranker, body.model).rerank(
+        body.query, body.texts, truncate=body.cut, max_document_tokens=body.max_tokens_per_doc
+    )
     scores = ranking.logits if body.raw_scores else ranking.scores
     ranks = [
         {"index": i, "score": scores[i]} | ({"text": body.texts[i]} if body.return_text else {})

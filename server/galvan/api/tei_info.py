@@ -8,6 +8,7 @@ from fastapi import Request, Response
 
 from galvan.api.served import Models
 from galvan.api.settings import MAX_INPUTS
+from galvan.api.tei import Prompted
 from galvan.api.wire import Batch, Body, Texts, TokenIds, make_router, reply
 from galvan.engine import Model
 from galvan.engine.caller import current_caller
@@ -15,11 +16,9 @@ from galvan.engine.caller import current_caller
 router = make_router("TEI")
 
 
-class TokenizeRequest(Body):
+class TokenizeRequest(Prompted):
     inputs: Texts
-    model: str | None = None
     add_special_tokens: bool = True
-    prompt_name: str | None = None
 
 
 class DecodeRequest(Body):
@@ -56,6 +55,7 @@ def decode(body: DecodeRequest, models: Models) -> Response:
     """The model's own token ids as text."""
     tokenizer = models.find(Model, body.model).tokenizer
     rows: Any = body.ids if body.ids and isinstance(body.ids[0], list) else [body.ids]
+    current_caller().check_size(sum(map(len, rows)))
     return reply([tokenizer.decode(ids, special=not body.skip_special_tokens) for ids in rows])
 
 

@@ -1,9 +1,9 @@
 """How bodies are read and replies written."""
 
 import codecs
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import groupby
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 from urllib.parse import quote
 
 import orjson
@@ -11,8 +11,9 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, BeforeValidator, Field, WithJsonSchema, model_validator
 
-from galvan.api.settings import MAX_CHARACTERS, MAX_INPUTS, MAX_NESTING
-from galvan.engine.model import Result
+from galvan.api.settings import MAX_CHARACTERS, MAX_INPUTS, MAX_NESTING, MAX_TOKEN_IDS
+from galvan.engine.model import Result, Truncate
+from galvan.errors import TooLargeError
 
 T = TypeVar("T")
 
@@ -22,7 +23,7 @@ Positive = Annotated[int, Field(ge=1, le=2**31)]
 Vector = Annotated[Any, WithJsonSchema({"type": "array", "items": {"type": "number"}})]
 TokenIds = Annotated[
     list[Annotated[int, Field(ge=0, lt=2**31, strict=True)]],
-    Field(max_length=MAX_CHARACTERS, fail_fast=True),
+    Field(max_length=MAX_TOKEN_IDS, fail_fast=True),
 ]
 
 
@@ -47,13 +48,50 @@ class Body(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _drop_nulls(cls, fields: Any) -> Any:
-        if not isinstance(fields, dict):
-            return fields
-        return {key: value for key, value in fields.items() if value is not None}
+        return without_nulls(fields) if isinstance(fields, dict) else fields
 
 
 class StrictBody(Body, extra="forbid"):
     """For Galvan's own routes, where an unknown field can only be a slip."""
+
+
+class Cutting(Body):
+    """Options that TEI's and Hugging Face's clients send beside the inputs or in `parameters`."""
+
+    model: str | None = None
+    truncate: bool = True
+    truncation_direction: Literal["left", "right", "Left", "Right"] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lift_parameters(cls, fields: Any) -> Any:
+        if not (isinstance(fields, dict) and isinstance(fields.get("parameters"), dict)):
+            return fields
+        return without_nulls(fields["parameters"]) | without_nulls(fields)
+
+    @property
+    def cut(self) -> Truncate:
+        if not (self.truncate and self.truncation_direction):
+            return self.truncate
+        return "left" if self.truncation_direction.lower() == "left" else "right"
+
+
+def without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def bounded(texts: Iterable[str]) -> list[str]:
+    """Texts that the server decoded or joined, held to the limits of those that are sent."""
+    kept, total = list[str](), 0
+    for text in texts:
+        total += len(text)
+        if len(text) > MAX_CHARACTERS or total > 32 * MAX_CHARACTERS:
+            raise TooLargeError(
+                f"Input {len(kept)} is over {MAX_CHARACTERS:,} characters, or the request over 32 "
+                "times that. Send smaller requests."
+            )
+        kept.append(text)
+    return kept
 
 
 def reply(

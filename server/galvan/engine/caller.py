@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from galvan.errors import TooLargeError
+from galvan.errors import AbandonedError, TooLargeError
 
 
 @dataclass(eq=False)
@@ -52,3 +52,8 @@ _current: ContextVar[Caller] = ContextVar("caller")
 
 def current_caller() -> Caller:
     return _current.get(None) or Caller()
+
+
+def stop_if_abandoned() -> None:
+    if (caller := _current.get(None)) and caller.left:
+        raise AbandonedError("The caller left.")

@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from galvan.engine.caller import current_caller
+from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.engine.scheduler import SMALL_TOKENS
 from galvan.engine.token_vectors import TokenVectors
 from galvan.engine.windows import Reading
@@ -57,7 +57,7 @@ class Model:
         self.name, self.bundle, self.manifest = name, bundle, bundle.manifest
         self.origin = origin
         """What `Engine.load` needs to load it again, from any working folder."""
-        self.tokenizer = Tokenizer(bundle)
+        self.tokenizer = Tokenizer(bundle, check=stop_if_abandoned)
         self.loaded_at = int(time.time())
         self._workers = workers
         session = Session(bundle, "task", device=workers.device)
@@ -136,7 +136,8 @@ class Model:
             inputs = self.tokenizer.encode(
                 texts, prompt=prompt, unless=written, side=side_of(truncate), limit=limit
             )
-        return name, self._checked(inputs, truncate)
+        added = not all(text.startswith(written) for text in texts)
+        return name if added else None, self._checked(inputs, truncate)
 
     def _checked(self, inputs: list[Tokens], truncate: Truncate) -> list[Tokens]:
         if not truncate and (cut := truncated(inputs)):

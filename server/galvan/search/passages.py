@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from semantic_text_splitter import TextSplitter
 
 from galvan.engine import Embedder
-from galvan.engine.caller import current_caller
-from galvan.errors import AbandonedError
+from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search.documents import Entry, Passages, with_title
 from galvan.search.settings import Chunking
 from galvan_export.tokenizer import Tokenizer
@@ -75,8 +74,7 @@ def _spans(text: str, splitter: TextSplitter, tokenizer: Tokenizer, stretch: int
     (encoding,) = tokenizer.split([text], offsets=True)
     starts, at = [start for start, _ in encoding.offsets], 0
     while at < len(text):
-        if current_caller().left:
-            raise AbandonedError("The caller left.")
+        stop_if_abandoned()
         beyond = bisect_right(starts, at) + stretch
         end = starts[beyond] if beyond < len(starts) else len(text)
         spans = [

@@ -15,7 +15,7 @@ from galvan.search.ranking import best_first, fused
 from galvan.search.store import Reader, Stored, score_texts
 from galvan_export.weights import Floats
 
-_FUSION_DEPTH = 100
+_FUSION_DEPTH = 300
 _RERANK_DEPTH = 20
 _RERANKED_WHOLE = 2500  # characters: about what a reranker reads
 
