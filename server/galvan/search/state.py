@@ -5,7 +5,9 @@ while it commits and the index follows, so every search sees one state, with eve
 was acknowledged before it began.
 """
 
+import ctypes
 import logging
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -110,6 +112,7 @@ class State:
         except Exception:
             log.exception("The index of %s could not be rebuilt.", self.store.path)
             self._retry_at = time.monotonic() + _RETRY_SECONDS
+        _return_free_memory()
         with self._turn:
             self._builder = None
             self._build_if_due()
@@ -125,6 +128,7 @@ class State:
 
     def _until_closed(self, pages: Iterator[vectors.Page]) -> Iterator[vectors.Page]:
         for page in pages:
+            _return_free_memory()
             if self._closing.is_set():
                 raise UnavailableError("The collection is closing.")
             yield page
@@ -147,3 +151,9 @@ class State:
             self._saved_rows = rows if receipt else 0
         except GalvanError as error:
             log.warning("The index %s could not be recorded: %s", self._snapshot, error)
+
+
+def _return_free_memory() -> None:
+    """Growing lists leave holes, and an old index a larger one, which glibc would keep."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

@@ -115,8 +115,10 @@ class Reader:
         query = "SELECT group_concat(document) FROM fields WHERE path = ?"
         if lookup.keys is None:
             bounds = lookup.bounds or []
-            query += "".join(f" AND kind = ? AND value {order} ?" for order, _ in bounds)
-            found = self._all(query, lookup.path, *(part for _, key in bounds for part in key))
+            kinds = {kind for _, (kind, _) in bounds}
+            query += " AND kind = ?" * len(kinds)
+            query += "".join(f" AND value {order} ?" for order, _ in bounds)
+            found = self._all(query, lookup.path, *kinds, *(value for _, (_, value) in bounds))
         else:
             query, found = query + " AND kind = ? AND value IN ({})", []
             for kind in {kind for kind, _ in lookup.keys}:
