@@ -17,7 +17,7 @@ import torch
 import transformers
 from harness import serve
 
-from galvan.indexing.readers import read_json_lines
+from galvan.indexing.readers import read_rows
 
 MODELS = {
     "bert": "google-bert/bert-base-uncased",
@@ -35,7 +35,7 @@ WIC_TRAIN = 600
 
 
 def rows(folder: Path, name: str) -> list[dict]:
-    return [row.fields for row in read_json_lines(next(folder.glob(f"{name}.jsonl*")))]
+    return [row.fields for row in read_rows(next(folder.glob(f"{name}.jsonl*")))]
 
 
 def span_vectors(http, texts: list[str], spans: list[tuple[int, int]]) -> np.ndarray:

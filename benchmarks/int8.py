@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from galvan import Engine, EngineSettings, ExportOptions
-from galvan.indexing.readers import read_json_lines
+from galvan.indexing.readers import read_rows
 
 MOST = 1400
 ALONE = 200
@@ -24,7 +24,7 @@ def main(model: str, *files: str) -> None:
         print("kept in float32:", ", ".join(int8.manifest.float32_layers) or "nothing")
         for file in files:
             path, _, field = file.partition(":")
-            texts = [row.text(field or "text") for row in islice(read_json_lines(Path(path)), MOST)]
+            texts = [row.text(field or "text") for row in islice(read_rows(Path(path)), MOST)]
             vectors = int8.embed(texts).vectors
             cosines = (vectors * exact.embed(texts).vectors).sum(axis=1)
             alone = np.concatenate([int8.embed([text]).vectors for text in texts[:ALONE]])

@@ -19,7 +19,7 @@ import numpy as np
 from harness import resident_mb, serve
 
 from galvan import defaults
-from galvan.indexing.documents import read_documents
+from galvan.indexing.readers import read_documents
 
 SIZES = (1, 1, 1, 8, 32, 64)
 HANG_UPS = 0.1
@@ -32,7 +32,7 @@ def vectors(reply: httpx.Response) -> np.ndarray:
 
 def main(corpus: str, seconds: str = "300") -> int:
     chance = random.Random(0)
-    documents = islice(read_documents([Path(corpus)]), 1500)
+    documents = islice(read_documents(Path(corpus)), 1500)
     texts = [document.text[: chance.choice((60, 120, 400, 1200))] for document in documents]
     outcomes: Counter[object] = Counter()
 

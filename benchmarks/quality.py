@@ -13,7 +13,7 @@ import Stemmer
 
 from galvan import Database, Engine
 from galvan.evaluation.retrieval import RetrievalSet
-from galvan.indexing.documents import batches, read_documents
+from galvan.indexing.readers import read_documents
 from galvan.search.documents import with_title
 
 MODES = {mode: {"mode": mode} for mode in ("dense", "keyword", "hybrid")} | {
@@ -44,12 +44,12 @@ def main() -> None:
         for folder in args.folders:
             examples = RetrievalSet.read(folder, args.split)
             documents, queries = (
-                list(read_documents([examples.corpus])),
+                list(read_documents(examples.corpus)),
                 list(examples.queries.values()),
             )
             collection = database.create(folder.name)
-            for batch in batches(documents):
-                collection.upsert(batch)
+            for start in range(0, len(documents), 256):
+                collection.upsert(documents[start : start + 256])
             rankings = {"bm25s": bm25s_rankings(documents, queries)}
             for mode in args.modes:
                 rankings[mode] = [

@@ -22,7 +22,7 @@ def export(
     precision: flags.Precision = None,
     calibration: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Typical text to fit int8 to: lines, or JSON Lines documents."),
+        Option(metavar="FILE", help="Typical text to fit int8 to: lines, or a file of documents."),
     ] = None,
     method: Annotated[
         Method | None, Option(help="The way in.", show_default="the first of these that can be")
@@ -57,11 +57,11 @@ def export(
 
 def _sample_texts(path: Path) -> tuple[str, ...]:
     """Texts from all through the file, whose start may not be typical."""
-    from galvan.indexing.documents import read_documents
-    from galvan.indexing.readers import read_lines
+    from galvan.indexing.readers import read_documents, read_lines
+    from galvan.indexing.readers.formats import format_by_name
 
-    if ".jsonl" in path.name.lower():
-        texts = [document.text for document in read_documents([path])]
+    if path.is_dir() or format_by_name(path.name) not in (None, "txt", "md"):
+        texts = [document.text for document in read_documents(path)]
     else:
         texts = [line.strip() for _, line in read_lines(path)]
     if len(texts) < 8:

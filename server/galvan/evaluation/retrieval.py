@@ -8,7 +8,7 @@ from typing import Self
 
 from galvan.errors import InvalidInputError
 from galvan.evaluation.measures import ndcg, recall, reciprocal_rank
-from galvan.indexing.readers import read_json_lines, read_tsv
+from galvan.indexing.readers import read_rows, read_tsv
 
 _MEASURES = {
     "ndcg@10": (ndcg, 10),
@@ -28,7 +28,7 @@ class RetrievalSet:
     @classmethod
     def read(cls, folder: Path, split: str = "test") -> Self:
         corpus = _find(folder, "corpus.jsonl")
-        rows = read_json_lines(_find(folder, "queries.jsonl"))
+        rows = read_rows(_find(folder, "queries.jsonl"))
         queries = {row.id("_id", "id"): row.text("text") for row in rows}
         judgements: dict[str, dict[str, int]] = defaultdict(dict)
         path = _find(folder, f"qrels/{split}.tsv")

@@ -8,7 +8,7 @@ from typing import Self
 from galvan.engine import Embedder
 from galvan.errors import InvalidInputError
 from galvan.evaluation.measures import spearman
-from galvan.indexing.readers import read_json_lines
+from galvan.indexing.readers import read_rows
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class ScoredPairs:
     @classmethod
     def read(cls, path: Path) -> Self:
         pairs = cls([], [], [])
-        for row in read_json_lines(path):
+        for row in read_rows(path):
             pairs.firsts.append(row.text("sentence1", "text1"))
             pairs.seconds.append(row.text("sentence2", "text2"))
             pairs.scores.append(row.number("score", "label"))

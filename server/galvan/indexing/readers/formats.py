@@ -1,0 +1,49 @@
+"""Which reader reads which file."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from galvan.indexing.readers.files import File
+from galvan.indexing.readers.json_rows import json_lines_rows, json_rows
+from galvan.indexing.readers.options import Format, ReadOptions
+from galvan.indexing.readers.rows import Row
+
+_TABLES: dict[Format, Callable[[File], Iterator[Row]]] = {
+    "jsonl": json_lines_rows,
+    "json": json_rows,
+}
+PAGES: dict[Format, Callable[[File], Row]] = {}
+"""Formats in which a file is one document."""
+
+_ENDINGS: dict[str, Format] = {f".{name}": name for name in (*_TABLES, *PAGES)}
+_ENDINGS |= {".ndjson": "jsonl", ".tab": "tsv", ".xlsm": "xlsx", ".markdown": "md", ".htm": "html"}
+KNOWN = ", ".join((*_TABLES, *PAGES))
+
+
+def format_by_name(name: str) -> Format | None:
+    return _ENDINGS.get(Path(name.lower().removesuffix(".gz")).suffix)
+
+
+def format_of(file: File) -> Format:
+    found = file.options.format or format_by_name(file.name)
+    if found is None and Path(file.name.lower().removesuffix(".gz")).suffix:
+        raise file.error(f"unknown type of file. If it is one of {KNOWN}, give --format.")
+    return found or "jsonl"  # a pipe, or a file with no ending
+
+
+def table_rows(file: File) -> Iterator[Row]:
+    """Every row, those with a fault too."""
+    if (format_ := format_of(file)) not in _TABLES:
+        raise file.error(f"holds no rows. If it is one of {', '.join(_TABLES)}, give --format.")
+    return _TABLES[format_](file)
+
+
+def read_rows(path: Path, options: ReadOptions | None = None) -> Iterator[Row]:
+    """The rows of a file in any table format, up to the first bad one, which raises.
+
+    `options.text_fields` names columns that stay text, and by which the header is known.
+    """
+    for row in table_rows(File(path, options or ReadOptions())):
+        if row.fault:
+            raise row.error(row.fault)
+        yield row
