@@ -8,7 +8,9 @@ from typing import Self
 from galvan.engine import Embedder
 from galvan.errors import InvalidInputError
 from galvan.evaluation.measures import spearman
-from galvan.indexing.readers import read_rows
+from galvan.indexing.readers import ReadOptions, read_rows
+
+_TEXTS = ReadOptions(text_fields=("sentence1", "text1", "sentence2", "text2"))
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class ScoredPairs:
     @classmethod
     def read(cls, path: Path) -> Self:
         pairs = cls([], [], [])
-        for row in read_rows(path):
+        for row in read_rows(path, _TEXTS):
             pairs.firsts.append(row.text("sentence1", "text1"))
             pairs.seconds.append(row.text("sentence2", "text2"))
             pairs.scores.append(row.number("score", "label"))

@@ -37,20 +37,14 @@ def with_fields_checked(file: File, rows: Iterator[Row]) -> Iterator[Row]:
     first, columns = [], dict[str, None]()
     for row in rows:
         first.append(row)
-        columns |= dict.fromkeys(row.fields)
-        present = set(map(folded, row.fields))
+        columns |= dict.fromkeys(names := file.columns or row.fields)
+        present = set(map(folded, names))
         needs = {key: flag for key, flag in needs.items() if present.isdisjoint(map(folded, key))}
         if not needs or len(first) == _SAMPLE:
             break
     if needs and columns:
-        raise missing_column(file, *next(iter(needs.items())), list(columns))
+        raise file.missing_column(*next(iter(needs.items())), list(columns))
     return chain(first, rows)
-
-
-def missing_column(file: File, names: tuple[str, ...], flag: str, columns: list[str]) -> ReadError:
-    found = ", ".join(repr(column[:40]) for column in columns[:50])
-    wanted = " or ".join(map(repr, names))
-    return file.error(f"no column is named {wanted} (found: {found}). Choose one with {flag}.")
 
 
 def roles(row: Row, options: ReadOptions) -> dict[str, str]:

@@ -33,12 +33,19 @@ class File:
         """How many of the file's bytes the rows so far account for."""
         self.layout: dict[str, str] = {}
         """What the reader found out, such as the separator."""
+        self.columns: list[str] = []
+        """The names in the header, if there is one."""
         self.types: dict[str, str] = {}
         """The type that the reader gave each column, in formats that do not say."""
         self._warned: set[str] = set()
 
     def error(self, reason: str, line: int | None = None) -> ReadError:
         return ReadError(Rejected(self.name, line, reason))
+
+    def missing_column(self, names: tuple[str, ...], flag: str, columns: list[str]) -> ReadError:
+        found = ", ".join(repr(column[:40]) for column in columns[:50])
+        wanted = " or ".join(map(repr, names))
+        return self.error(f"no column is named {wanted} (found: {found}). Choose one with {flag}.")
 
     def warn(self, topic: str, line: int | None, message: str) -> None:
         """Tell of a choice that the user may want to overrule, once for each topic."""
@@ -56,7 +63,7 @@ class File:
             self.path = Path(copy.name)
 
     @contextmanager
-    def binary(self) -> Iterator[io.BufferedIOBase]:
+    def binary(self) -> Iterator[io.BufferedReader | gzip.GzipFile]:
         """The bytes, unpacked if they are gzipped."""
         with self._raw() as raw:
             yield gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP) else raw
@@ -67,7 +74,10 @@ class File:
         try:
             with self.binary() as stream:
                 codec = "utf-8-sig" if encoding == "utf-8" else encoding
-                yield io.TextIOWrapper(stream, codec, newline=newline)  # type: ignore[type-var]
+                # Without a byte-order mark, UTF-16 passes for UTF-8 with zeros between letters.
+                if encoding == "utf-8" and b"\0" in stream.peek(4)[:4]:
+                    raise UnicodeError
+                yield io.TextIOWrapper(stream, codec, newline=newline)
         except UnicodeError as error:
             raise self.error(
                 f"not {encoding.upper()} text. Save it as UTF-8, or name its encoding, as in "

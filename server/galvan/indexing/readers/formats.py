@@ -1,18 +1,33 @@
 """Which reader reads which file."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
+from galvan.indexing.readers.columns import with_given_types
+from galvan.indexing.readers.delimited import delimited_rows
 from galvan.indexing.readers.files import File
 from galvan.indexing.readers.json_rows import json_lines_rows, json_rows
 from galvan.indexing.readers.options import Format, ReadOptions
+from galvan.indexing.readers.pages import html_page, markdown_page, pdf_page, text_page
+from galvan.indexing.readers.parquet import parquet_rows
 from galvan.indexing.readers.rows import Row
+from galvan.indexing.readers.sheets import sheet_rows
 
 _TABLES: dict[Format, Callable[[File], Iterator[Row]]] = {
     "jsonl": json_lines_rows,
     "json": json_rows,
+    "csv": partial(delimited_rows, usual=","),
+    "tsv": partial(delimited_rows, usual="\t"),
+    "parquet": parquet_rows,
+    "xlsx": sheet_rows,
 }
-PAGES: dict[Format, Callable[[File], Row]] = {}
+PAGES: dict[Format, Callable[[File], Row]] = {
+    "txt": text_page,
+    "md": markdown_page,
+    "html": html_page,
+    "pdf": pdf_page,
+}
 """Formats in which a file is one document."""
 
 _ENDINGS: dict[str, Format] = {f".{name}": name for name in (*_TABLES, *PAGES)}
@@ -35,13 +50,14 @@ def table_rows(file: File) -> Iterator[Row]:
     """Every row, those with a fault too."""
     if (format_ := format_of(file)) not in _TABLES:
         raise file.error(f"holds no rows. If it is one of {', '.join(_TABLES)}, give --format.")
-    return _TABLES[format_](file)
+    return with_given_types(file, _TABLES[format_](file))
 
 
 def read_rows(path: Path, options: ReadOptions | None = None) -> Iterator[Row]:
     """The rows of a file in any table format, up to the first bad one, which raises.
 
-    `options.text_fields` names columns that stay text, and by which the header is known.
+    In CSV, TSV and xlsx, the header is the row that has one of `options.text_fields`, or a usual
+    name for text, and those columns stay text.
     """
     for row in table_rows(File(path, options or ReadOptions())):
         if row.fault:
