@@ -1,0 +1,65 @@
+"""Where parts are embedded."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from galvan.engine import Embedder
+from galvan.errors import InvalidInputError
+from galvan.indexing.embedding.cluster import connected
+from galvan.indexing.embedding.extras import require
+from galvan.indexing.embedding.parts import Part
+from galvan_export.bundle import Manifest
+from galvan_export.cache import find_bundle
+from galvan_export.device import find_device
+from galvan_export.options import ExportOptions, Precision
+
+
+class Runner(Protocol):
+    manifest: Manifest
+
+    def run(self, parts: Sequence[Part], on_part: Callable[[Part], object]) -> None:
+        """Save every part's vectors, in any order, and call `on_part` after each."""
+
+
+class OnThisMachine:
+    def __init__(self, embedder: Embedder) -> None:
+        self._embedder, self.manifest = embedder, embedder.manifest
+
+    def run(self, parts: Sequence[Part], on_part: Callable[[Part], object]) -> None:
+        for part in parts:
+            result = self._embedder.embed(part.texts(), input_type="document")
+            part.save(result.vectors, len(result.truncated))
+            on_part(part)
+
+
+class OnRay:
+    """In Ray Data actors, on the cluster at `address`. "local" starts one for the run."""
+
+    def __init__(
+        self,
+        address: str,
+        model: str | Path,
+        *,
+        precision: Precision | None = None,
+        device: str = "auto",
+    ) -> None:
+        require("ray", "--ray")
+        if device not in ("auto", "cpu", "cuda"):
+            raise InvalidInputError("Ray hands out the GPUs: use --device auto, cpu or cuda.")
+        # The cluster may have GPUs though this machine has none.
+        self._address, self._on_gpu = address, device == "cuda" or not find_device(device).is_cpu
+        usual: Precision = "float16" if self._on_gpu else "float32"
+        self._bundle = find_bundle(str(model), ExportOptions(precision=precision), usual)
+        self.manifest = self._bundle.manifest
+        if self.manifest.task != "embed":
+            raise InvalidInputError(f"{model} is not an embedder. Choose another --model.")
+        if self._on_gpu and self.manifest.precision == "int8":
+            raise InvalidInputError("int8 runs on a CPU. Use float16, or --device cpu.")
+
+    def run(self, parts: Sequence[Part], on_part: Callable[[Part], object]) -> None:
+        with connected(self._address):
+            # Not sooner: Ray reads its settings as it is imported.
+            from galvan.indexing.embedding.actors import embed_in_actors
+
+            embed_in_actors(parts, self._bundle, self._on_gpu, on_part)
