@@ -1,0 +1,225 @@
+"""Sources, JSON, and the reports of the command line."""
+
+import gzip
+import io
+import json
+import sys
+import tracemalloc
+from pathlib import Path
+
+import pytest
+import typer
+
+from galvan import Document
+from galvan.cli.reading import dry_run, read_options, rejects
+from galvan.errors import InvalidInputError
+from galvan.indexing.readers import (
+    Found,
+    ReadOptions,
+    Rejected,
+    SeenIds,
+    Source,
+    json_rows,
+    read_documents,
+    read_rows,
+)
+from galvan.search.documents import Entry
+
+EXPECTED = [Document(id="7", text="café", title="T", metadata={"year": 2020})]
+ROW = '{"id": "7", "text": "café", "title": "T", "year": 2020}'
+CONTENTS = [
+    ("jsonl", ROW),
+    ("jsonl", '\ufeff\r\n{"_id": 7, "Body": "café", "TITLE": "T", "year": 2020}\r\n  \r\n'),
+    ("jsonl", '{"id": "7", "content": "caf\\u00e9", "title": "T", "metadata": {"year": 2020}}\n'),
+    ("json", ROW),
+    ("json", f"\ufeff[\r\n{ROW}\r\n]"),
+    ("json", f'{{"count": 1, "tags": ["a"], "data": [{ROW}], "links": [{{"next": null}}]}}'),
+    ("csv", "ID,Text,Title,year\n7,café,T,2020"),
+    ("tsv", 'id\ttext\ttitle\tmetadata\n7\tcafé\tT\t{"year": 2020}\n'),
+]
+
+
+def read(path, content, **options):
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    with SeenIds() as seen:
+        return list(Source(path, ReadOptions(**options)).read(seen))
+
+
+@pytest.mark.parametrize(("ending", "content"), CONTENTS)
+@pytest.mark.parametrize(("name", "pack"), [("a.{}", bytes), ("A.{}.GZ", gzip.compress)])
+def test_files_as_people_save_them(tmp_path, ending, content, name, pack):
+    (tmp_path / name.format(ending)).write_bytes(pack(content.encode()))
+    assert list(read_documents(tmp_path)) == EXPECTED
+
+
+@pytest.mark.parametrize(("ending", "content"), CONTENTS)
+@pytest.mark.parametrize("explained", [False, True])
+def test_standard_input(monkeypatch, ending, content, explained):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(content.encode()))))
+    source = Source(Path("-"), ReadOptions(format=None if ending == "jsonl" else ending))
+    assert (source.size, source.fingerprint()) == (None, None)
+    if explained:
+        assert source.explain()[0].startswith(f"standard input: {ending}")
+    assert [found.document for found in source.read()] == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.jsonl", b'{"abstract": "a", "n": 1}', "'text'.*'abstract', 'n'.*--text-field"),
+        ("a.csv", b"abstract;n\na;1", "'text'.*'abstract', 'n'.*--text-field"),
+        ("a.jsonl", '{"text": "é"}'.encode("cp1252"), "not UTF-8.*--encoding"),
+        ("a.csv", "text\na".encode("utf-16-le"), "not UTF-8.*--encoding"),
+        ("a.jsonl.gz", gzip.compress(b'{"text": "a"}\n')[:-9], "cannot be read"),
+        ("a.json", b'[{"text": "a"},\n{"text": "b"}', "line 2: .*cut off"),
+        ("a.json", b'{"a": [{"text": "a"}], "b": [{"text": "b"}]}', "several lists.*'a', 'b'"),
+        ("a.xlsx", b"text", "cannot be read as an xlsx"),
+        ("a.parquet", b"text", "cannot be read as Parquet"),
+        ("a.docx", b"text", "--format"),
+    ],
+)
+def test_a_bad_file_raises_and_names_the_cause(tmp_path, name, content, message):
+    with pytest.raises(InvalidInputError, match=message):
+        read(tmp_path / name, content)
+
+
+@pytest.mark.parametrize(
+    ("line", "reason", "id_"),
+    [
+        ('{"text": ', "not valid JSON", None),
+        ('[{"text": "a"}]', "one JSON object", None),
+        ('{"id": "b", "abstract": "a"}', "no value for 'text'", "b"),
+        ('{"id": "b", "text": ["a"]}', "'text' must be text", "b"),
+        ('{"id": "b", "text": "\\ud800"}', "cannot be stored", "b"),
+        ('{"id": "b", "text": "a", "n": Infinity}', "finite", "b"),
+        ('{"id": "b", "text": "a", "text": "b"}', "two values", "b"),
+        ('{"id": "b", "text": "a", "vector": [0], "space_id": "s"}', "zeros", "b"),
+        ('{"id": 123456789012345678901, "text": ""}', "Put it in quotes", None),
+        ('{"id": 1.5, "text": ""}', "Put it in quotes", None),
+        ('{"id": 1, "text": "again"}', "'1' is repeated", "1"),
+    ],
+)
+def test_a_bad_row_is_reported_and_the_rest_go_on(tmp_path, line, reason, id_):
+    content = f'{{"id": 1.0, "text": ""}}\n\n{line}\n{{"id": "c", "text": "c"}}'
+    first, bad, last = read(tmp_path / "a.jsonl", content)
+    assert (first.document.id, last.document.id, bad.line, bad.id) == ("1", "c", 3, id_)
+    assert reason in bad.reason
+    with rejects(tmp_path / "rejects.jsonl", strict=False) as reject:
+        reject(bad)
+    assert json.loads((tmp_path / "rejects.jsonl").read_text())["row"] == bad.row
+
+
+@pytest.mark.parametrize("reader", [read_rows, read_documents])
+def test_plain_readers_stop_at_a_bad_row(tmp_path, reader):
+    (tmp_path / "a.jsonl").write_text('{"text": "a"}\n{"text": ')
+    with pytest.raises(InvalidInputError, match="line 2: not valid JSON"):
+        list(reader(tmp_path / "a.jsonl"))
+
+
+def test_named_fields(tmp_path):
+    content = '{"Key": 1, "id": 2, "q": "a", "A": "b", "h": "T", "v": [3, 4], "n": "5", "x": NaN}'
+    options = {"id_field": "key", "text_fields": ("a", "q"), "title_field": "h"}
+    options |= {"vector_field": "v", "field_types": {"N": "number"}}
+    (found,) = read(tmp_path / "a.jsonl", content, **options)
+    metadata = {"id": 2, "n": 5, "x": None}
+    assert found.document == Document(
+        id="1", text="b\n\na", title="T", vector=[3, 4], metadata=metadata
+    )
+    with pytest.raises(InvalidInputError, match=r"'kee'.*--id-field"):
+        read(tmp_path / "a.jsonl", content, **options | {"id_field": "kee"})
+
+
+def test_a_row_with_no_id_gets_the_one_that_a_collection_would_give(tmp_path):
+    found, again = read(tmp_path / "a.jsonl", '{"text": "a", "n": 1}\n' * 2)
+    assert found.document.id == again.id == Entry.of(Document(text="a", metadata={"n": 1}), 0).id
+
+
+@pytest.mark.parametrize("chunk", [1, 7, 64])
+def test_json_is_the_same_wherever_its_chunks_end(tmp_path, monkeypatch, chunk):
+    monkeypatch.setattr(json_rows, "_CHUNK", chunk)
+    rows = [{"text": '😀"]' * n, "n": [1.5e-20 * n, None, False]} for n in range(30)]
+    text = json.dumps({"total": 123456.5, "rows": rows}, indent=1)
+    (tmp_path / "a.json").write_text(text)
+    starts = [n for n, line in enumerate(text.split("\n"), 1) if line == "  {"]
+    found = [(row.line, row.fields) for row in read_rows(tmp_path / "a.json")]
+    assert found == list(zip(starts, rows, strict=True))
+
+
+@pytest.mark.parametrize("ending", ["jsonl", "json", "csv"])
+def test_memory_is_flat(tmp_path, ending):
+    text = "word " * 2000
+    rows = [json.dumps({"id": n, "text": text}) for n in range(1500)]
+    contents = {
+        "jsonl": "\n".join(rows),
+        "json": f'{{"rows": [{",".join(rows)}]}}',
+        "csv": "id,text\n" + "".join(f"{n},{text}\n" for n in range(1500)),
+    }
+    (path := tmp_path / f"a.{ending}").write_text(contents[ending])
+    tracemalloc.start()
+    try:
+        assert sum(isinstance(item, Found) for item in Source(path).read()) == 1500
+        assert tracemalloc.get_traced_memory()[1] < path.stat().st_size / 4
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_folder(tmp_path):
+    (tmp_path / ".checkpoints").mkdir()
+    (tmp_path / "sub").mkdir()
+    for name in ("._a.jsonl", ".checkpoints/a.jsonl", "~$a.xlsx", "logo.png", "sub/a.txt"):
+        (tmp_path / name).write_text("words")
+    (tmp_path / "bad.csv").write_text("a,b\n1,2")
+    (tmp_path / "bad.txt").write_bytes(b"caf\xe9")
+    (tmp_path / "rows.jsonl").write_text(ROW)
+    source, sizes = Source(tmp_path), []
+    with SeenIds() as seen:
+        table, page, row, text = source.read(seen, sizes.append)
+        assert ["bad.txt" in seen, "7" in seen, "bad.csv" in seen] == [True, True, False]
+    assert [(table.line, table.id), (page.line, page.id)] == [(None, None), (None, "bad.txt")]
+    assert [row.document, text.document] == [*EXPECTED, Document(id="sub/a.txt", text="words")]
+    assert (source.skipped, sum(sizes)) == (["logo.png"], source.size)
+    assert source.fingerprint() == Source(tmp_path).fingerprint()
+    assert source.fingerprint() != Source(tmp_path, ReadOptions(id_field="a")).fingerprint()
+    (tmp_path / "sub/a.txt").write_text("other words")
+    assert source.fingerprint() != Source(tmp_path).fingerprint()
+
+
+def test_a_name_stands_for_the_files_own(tmp_path):
+    (tmp_path / "upload").write_text("words")
+    assert list(Source(tmp_path / "upload", name="a.txt").read()) == [
+        Found(Document(id="a.txt", text="words"), "a.txt", None)
+    ]
+
+
+def test_a_dry_run(tmp_path, capsys):
+    (tmp_path / "a.csv").write_text("Report\nid;text;year\n1;a;2020\n1;b;2021")
+    with pytest.raises(typer.Exit):
+        dry_run([Source(tmp_path / "a.csv")], json=False)
+    out, err = capsys.readouterr()
+    assert "csv, separator ';', header on line 2" in out
+    assert "'year': metadata, number" in out
+    assert "1 documents and reject 1" in out
+    assert "line 4: the id '1' is repeated" in err
+
+
+def test_rejects(tmp_path, capsys):
+    path = tmp_path / "rejects.jsonl"
+    with rejects(path, strict=False) as reject:
+        for line in range(25):
+            reject(Rejected("a\x1b", line, "bad."))
+    err = capsys.readouterr().err
+    assert (reject.count, len(path.read_text().splitlines()), err.count("a\\x1b")) == (25, 25, 20)
+    with pytest.raises(InvalidInputError, match="a, line 1: bad"), rejects(path, True) as reject:
+        reject(Rejected("a", 1, "bad."))
+    path.write_text(ROW)
+    with pytest.raises(InvalidInputError, match="overwrite"), rejects(path, strict=False):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("flag", "value"),
+    [("field_type", ["a"]), ("field_type", ["a=b"]), ("encoding", "zip"), ("delimiter", "ab")],
+)
+def test_a_bad_flag_is_named(flag, value):
+    with pytest.raises(InvalidInputError, match=f"--{flag.replace('_', '-')} "):
+        read_options(**{flag: value})

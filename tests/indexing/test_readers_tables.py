@@ -1,0 +1,161 @@
+"""CSV, TSV, xlsx and Parquet."""
+
+from datetime import date, datetime
+from decimal import Decimal
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from galvan import Document
+from galvan.errors import InvalidInputError
+from galvan.evaluation.similarity import ScoredPairs
+from galvan.indexing.readers import ReadOptions, Source, read_documents
+
+EXPECTED = [
+    Document(id="007", text="café", metadata={"year": 2020}),
+    Document(id="8", text="b", metadata={"year": 1999}),
+]
+
+
+def documents(path, content=None, **options):
+    if content is not None:
+        path.write_bytes(content.encode(options.get("encoding", "utf-8")))
+    return list(read_documents(path, ReadOptions(**options)))
+
+
+def column(tmp_path, cells, **options):
+    content = "text;x\n" + "".join(f"a;{cell}\n" for cell in cells)
+    return [one.metadata.get("x") for one in documents(tmp_path / "a.csv", content, **options)]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\ufeffid,text,year\r\n007,café,2020\r\n8,b,1999\r\n",
+        "id,text,year\r007,café,2020\r8,b,1999",
+        "id;text;year;;\n\n007;café;2020;;\n;;;;\n8;b;1999;;\n",
+        "sep=|\nid|text|year\n007|café|2020\n8|b|1999",
+        "id\ttext\tyear\n007\tcafé\t2020\n8\tb\t1999",
+        "Content\nExported by,Ann\n\nid,text,year\n007,café,2020\n8,b,1999",
+        'id, text, year\n007, "café", 2020\n8, b, 1999',
+        '"id","text","year"\n"007","café","2020"\n\ufeffid,text,year\n8,b,1999',
+        ",id,text,year\n,007,café,2020\n,8,b,1999",
+    ],
+)
+def test_csv_as_people_save_it(tmp_path, content):
+    assert documents(tmp_path / "a.csv", content) == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_another_encoding(tmp_path, encoding):
+    content = "id,text,year\n007,café,2020\n8,b,1999"
+    assert documents(tmp_path / "a.csv", content, encoding=encoding) == EXPECTED
+
+
+def test_quotes_and_long_cells(tmp_path):
+    found = documents(tmp_path / "a.csv", f'text\n"a,\r\n""b"""\n5" disk\n{"x" * 300_000}')
+    assert [one.text for one in found] == ['a,\r\n"b"', '5" disk', "x" * 300_000]
+    found = documents(tmp_path / "a.tsv", 'id\ttext\n1\t"So" I said\n2\t"open\n3\t"a\nb"')
+    assert [one.text for one in found] == ['"So" I said', '"open', "a\nb"]
+
+
+def test_a_broken_row_takes_no_other_with_it(tmp_path):
+    (path := tmp_path / "a.csv").write_text('id,text\n1,"open\n2,b\n3,c,d\n4,\n5,"e\nf"\n6,g')
+    found = [(item.line, getattr(item, "id", "read")) for item in Source(path).read()]
+    assert found == [(2, "1"), (3, "read"), (4, "3"), (5, "4"), (6, "read"), (8, "read")]
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["2020", "", "N/A", " -5 "], [2020, None, None, -5]),
+        (["007", "12"], ["007", "12"]),
+        (["12"] * 500 + ["12b"], ["12"] * 500 + ["12b"]),
+        (["+4930123456"], ["+4930123456"]),
+        (["12E3"], ["12E3"]),
+        (["1" * 20], ["1" * 20]),
+        (["NA", "EU"], ["NA", "EU"]),
+        (["1,234", "1,000.5", "1.5e-3"], [1234, 1000.5, 0.0015]),
+        (["1,234", "1.000,5", "2 000", "−0,5"], [1.234, 1000.5, 2000, -0.5]),
+        (["TRUE", "false"], [True, False]),
+        (["01/02/2024", "25/12/2024"], ["2024-02-01", "2024-12-25"]),
+        (["1/2/2024", "12/25/2024 1:30 PM"], ["2024-01-02", "2024-12-25T13:30:00"]),
+        (["2 Jan 2024", "March 4, 2022", "2024/1/2"], ["2024-01-02", "2022-03-04", "2024-01-02"]),
+    ],
+)
+def test_a_column_has_one_type(tmp_path, cells, values):
+    assert repr(column(tmp_path, cells)) == repr(values)
+
+
+@pytest.mark.parametrize(
+    ("cell", "kind", "value"),
+    [
+        ("1.234", "number", 1.234),
+        ("1.234", "number-comma", 1234),
+        ("1,234", "text", "1,234"),
+        ("01/02/2024", "date-dmy", "2024-02-01"),
+        ("01/02/2024", "date-mdy", "2024-01-02"),
+    ],
+)
+def test_an_ambiguous_column_needs_its_type(tmp_path, cell, kind, value):
+    with pytest.raises(InvalidInputError, match=rf"line 2: '{cell}'.*--field-type x={kind}"):
+        column(tmp_path, [cell])
+    assert column(tmp_path, [cell], field_types={"x": kind}) == [value]
+
+
+def test_a_column_that_is_nearly_numbers_is_noted(tmp_path, caplog):
+    assert column(tmp_path, ["1", "2", "soon"]) == ["1", "2", "soon"]
+    assert "line 4: 'x' is read as text because of 'soon'" in caplog.text
+    with pytest.raises(InvalidInputError, match="line 4: 'soon' in 'x' is not a number"):
+        column(tmp_path, ["1", "2", "soon"], field_types={"x": "number"})
+
+
+def test_no_column_hides_another(tmp_path):
+    (found,) = documents(tmp_path / "a.csv", "text,tag,tag,\na,b,c,d")
+    assert found.metadata == {"tag": "b", "tag (3)": "c", "column 4": "d"}
+
+
+def test_scored_pairs_come_from_any_table(tmp_path):
+    (tmp_path / "a.csv").write_text("sentence1;sentence2;score\n1,50;b;0,5\n2;d;4")
+    assert ScoredPairs.read(tmp_path / "a.csv") == ScoredPairs(["1,50", "2"], ["b", "d"], [0.5, 4])
+
+
+def test_a_workbook(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "a.xlsx"
+    book.active.append(["Notes on the data"])
+    sheet = book.create_sheet("Data")
+    for row in (
+        ["Report"],
+        [],
+        ["id", "text", "price", "day", "code"],
+        [7, "a_x000D_\nb", 1.234, date(2024, 1, 2), 5],
+        [8, 12, "2.5", None, "x"],
+        [9, "=1+1"],
+    ):
+        sheet.append(row)
+    sheet["A4"].number_format = "000"
+    book.save(path)
+    first, second, formula = Source(path).read()
+    metadata = {"price": 1.234, "day": "2024-01-02", "code": "5"}
+    assert first.document == Document(id="007", text="a\r\nb", metadata=metadata)
+    assert second.document == Document(id="8", text="12", metadata={"price": 2.5, "code": "x"})
+    assert (formula.line, formula.id, "B6 has no saved result" in formula.reason) == (6, "9", True)
+    more = book.create_sheet("More")
+    more["A1"], more["A2"] = "text", "c"
+    book.save(path)
+    with pytest.raises(InvalidInputError, match=r"'Data', 'More'.*--sheet"):
+        documents(path)
+    assert [one.text for one in documents(path, sheet="more")] == ["c"]
+
+
+def test_parquet(tmp_path):
+    row = {"id": 2**60 + 1, "text": b"a", "at": datetime(2024, 1, 2, 3), "price": Decimal("1.5")}
+    row |= {"gap": float("nan"), "tags": ["x"], "metadata": '{"n": 1}'}
+    row |= {"vector": [0.5, 1.0], "space_id": "s"}
+    pq.write_table(pa.Table.from_pylist([row]), tmp_path / "a.parquet")
+    (found,) = Source(tmp_path / "a.parquet").read()
+    metadata = {"at": "2024-01-02T03:00:00", "price": 1.5, "gap": None, "tags": ["x"], "n": 1}
+    expected = Document(id=str(2**60 + 1), text="a", metadata=metadata, vector=[0.5, 1.0])
+    assert (found.document, found.space_id) == (expected, "s")
