@@ -46,7 +46,11 @@ def test_a_read_only_key_searches_but_changes_nothing(keyed):
     assert keyed.put("/v1/collections/name", headers={"authorization": "full"}).is_success
     read = {"authorization": "read"}
     for method, path in routes(keyed):
-        writes = path.startswith("/v1/collections") and method != "get" and "search" not in path
+        writes = (
+            path.startswith(("/v1/collections", "/v1/jobs"))
+            and method != "get"
+            and "search" not in path
+        )
         assert (keyed.request(method, path, headers=read).status_code == 403) == writes, path
     assert keyed.post("/v1/collections/name/search", json={"query": "a"}, headers=read).is_success
 

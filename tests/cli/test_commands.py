@@ -93,7 +93,7 @@ def test_a_port_in_use_is_one_line():
     ("arguments", "cause"),
     [
         (["serve", "--port", "0", "--model", "org/mistyped"], "Check the name"),
-        (["index", "docs", "absent.jsonl"], "absent.jsonl does not exist"),
+        (["index", "docs", "absent.jsonl"], "absent.jsonl"),
         (["search", "absent", "a"], "No collection is named 'absent'"),
         (["search", "Docs!", "a"], "lower-case letters"),
         (["eval", "."], "has no corpus.jsonl"),

@@ -1,12 +1,12 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from galvan.engine.scheduler import Item, Scheduler, Ticket
+from galvan.engine.scheduler import Item, Priority, Scheduler, Ticket
 
 
-def queue(scheduler, *lengths, group="a"):
+def queue(scheduler, *lengths, group="a", background=False):
     items = [Item(group, length) for length in lengths]
-    ticket = Ticket(items)
+    ticket = Ticket(items, background=background)
     scheduler.add(ticket)
     return ticket, items
 
@@ -72,10 +72,20 @@ def test_free_workers_share_one_request():
 
 def test_a_full_bulk_queue_leaves_room_for_small_requests_and_recovers():
     scheduler = Scheduler(256, 1000)
-    assert scheduler.has_room(small=False)
+    assert scheduler.has_room(Priority.BULK)
     ticket, _ = queue(scheduler, *[200] * 50)
-    assert (scheduler.has_room(small=False), scheduler.has_room(small=True)) == (False, True)
+    assert (scheduler.has_room(Priority.BULK), scheduler.has_room(Priority.SMALL)) == (False, True)
     scheduler.take()
     scheduler.drop(ticket)
-    assert scheduler.has_room(small=False)
+    assert scheduler.has_room(Priority.BULK)
     assert drain(scheduler) == []
+
+
+def test_a_job_goes_behind_bulk_requests_and_takes_none_of_their_room():
+    scheduler = Scheduler(256, 1000)
+    _, job = queue(scheduler, *[256] * 100, background=True)
+    assert all(map(scheduler.has_room, Priority))
+    _, bulk = queue(scheduler, *[256] * 8)
+    for _ in range(10):
+        scheduler.take()
+    assert (sum(item.taken for item in bulk), sum(item.taken for item in job)) == (8, 2)

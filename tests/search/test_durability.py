@@ -1,4 +1,5 @@
 import resource
+import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -6,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from galvan import Database, Document
-from galvan.errors import ConflictError, StorageError
+from galvan.errors import ConflictError, StorageError, UnavailableError
 from galvan.search.store import back_up
 from tests.crashes import survive
 from tests.servers import galvan, serving_process
@@ -101,3 +102,16 @@ def test_a_newer_or_foreign_file_is_refused_untouched(engine, tmp_path):
         with pytest.raises(ConflictError, match="not a collection"):
             database.create("foreign")
         assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_restored_backup_ignores_the_log_that_a_crash_left(database, engine, tmp_path):
+    collection = database.create("c", dimensions=2)
+    collection.upsert(batch("a"))
+    (tmp_path / "restored").mkdir()
+    back_up(database.folder / "c.sqlite", tmp_path / "restored/c.sqlite")
+    collection.delete([document.id for document in batch("a", 15)])
+    shutil.copy(database.folder / "c.sqlite-wal", tmp_path / "restored")
+    with Database(tmp_path / "restored", engine) as restored:
+        assert restored.collection("c").describe().documents == 20
+    with pytest.raises(UnavailableError):
+        restored.collection("c")  # it no longer owns the folder

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import bm25s
 import numpy as np
 import pytest
@@ -8,7 +10,6 @@ from numpy.testing import assert_allclose
 from galvan import Database, Document, Engine
 from galvan.errors import ConflictError, InvalidInputError
 from galvan.search import Chunking, keywords
-from galvan.search.documents import with_title
 from galvan.search.passages import split
 from tests.models import WORDS, expected_logits, expected_vectors, sentences
 
@@ -142,16 +143,16 @@ pieces = st.sampled_from([*WORDS, ". ", "\n\n", " ", " ", "東京", "🙂", "x" 
 
 @given(
     text=st.lists(pieces, max_size=400).map("".join) | st.text(max_size=400),
-    title=st.sampled_from([None, "red fish", "cat " * 99]),
+    title=st.sampled_from([None, "red fish", "cat " * 99 + "zebra"]),
     tokens=st.integers(16, 46),
 )
 def test_passages_lose_no_text_and_fit_the_limit(engine, text, title, tokens):
     tokenizer = engine.embedder().tokenizer
-    title, spans = split(title, text, tokenizer, Chunking(tokens=tokens, overlap=tokens // 4))
-    covered = {place for start, end in spans for place in range(start, end)}
+    pieces = split(title, text, tokenizer, Chunking(tokens=tokens, overlap=tokens // 4))
+    covered = {place for (start, end), _ in pieces for place in range(start, end)}
     assert all(place in covered or character.isspace() for place, character in enumerate(text))
-    assert all(tokenizer.count(with_title(title, text[a:b])) <= tokens for a, b in spans)
-    assert spans == sorted(set(spans))
+    assert all(tokenizer.count(read) <= tokens and text[a:b] in read for (a, b), read in pieces)
+    assert not title or any(title[-5:] in read for _, read in pieces)
 
 
 def test_a_hit_is_a_document_with_its_best_passages(database, embedder_folder):
@@ -166,7 +167,7 @@ def test_a_hit_is_a_document_with_its_best_passages(database, embedder_folder):
     assert_allclose([p.score for p in passages], vectors @ query, atol=1e-5)
     assert hits["long"].score == max(p.score for p in passages) == passages[0].score
     ordered = sorted(passages, key=lambda passage: passage.start)
-    assert any(b.start < a.end for a, b in zip(ordered, ordered[1:], strict=False))  # noqa: RUF007
+    assert any(b.start < a.end for a, b in pairwise(ordered))
     for mode in ("keyword", "hybrid"):
         best = {hit.id: hit.passages for hit in collection.search("zebra", mode=mode)}["long"]
         assert [passage.text[-6:] for passage in best] == ["Zebra."]
@@ -214,3 +215,13 @@ def test_another_model_is_refused_but_the_documents_stay_readable(
         with pytest.raises(ConflictError, match="galvan reindex c"):
             collection.upsert([Document(text="dog")])
         assert collection.search("cat", mode="keyword")[0].id == collection.get("a").id == "a"
+
+
+@pytest.mark.parametrize(("k", "options"), [(100, {}), (10, {"rerank": True})])
+def test_pages_agree_beyond_the_depths_that_are_blended(database, k, options):
+    collection = database.create("c")
+    collection.upsert(Document(id=str(i), text=t) for i, t in enumerate(sentences(7 * k)))
+    pages = [collection.search("red cat", k=k, offset=n * k, **options) for n in range(7)]
+    hits = [hit for page in pages for hit in page]
+    assert len({hit.id for hit in hits}) == 7 * k
+    assert all(a.score >= b.score - 1e-3 for a, b in pairwise(hits))

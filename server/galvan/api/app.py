@@ -15,6 +15,7 @@ from galvan.api import (
     collections,
     contextual,
     huggingface,
+    jobs,
     ollama,
     openai,
     operations,
@@ -31,12 +32,14 @@ from galvan.api.settings import ServerSettings
 from galvan.api.token_ids import OpenAIVocabulary
 from galvan.engine import Engine
 from galvan.errors import GalvanError
+from galvan.indexing.jobs import Jobs
 from galvan.search import Database
 
 _PROTOCOLS = (
     openai,
     rerank,
     collections,
+    jobs,
     cohere,
     tei,
     tei_info,
@@ -83,4 +86,5 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     to_thread.current_default_thread_limiter().total_tokens = settings.max_requests
     if settings.token_ids:
         app.state.vocabulary.start_loading()
-    yield
+    with Jobs(app.state.database) as app.state.jobs:
+        yield

@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from galvan.api.access import may_change_collections, may_read_collections
 from galvan.api.served import Models
 from galvan.api.wire import Batch, StrictBody, Text, make_router, reply
-from galvan.errors import ConflictError, StorageError
+from galvan.errors import ConflictError, NotFoundError, StorageError, UnavailableError
 from galvan.search import Chunking, Database, Document, Hit, Upserted
 from galvan.search.collection import Description
 from galvan.search.query import Extra, Mode
@@ -53,10 +53,9 @@ class CollectionRequest(StrictBody):
     chunking: bool | ChunkingBody | None = None
     dimensions: int | None = None
 
-    @property
-    def wanted_chunking(self) -> Chunking | bool | None:
-        given = self.chunking
-        return Chunking(**dict(given)) if isinstance(given, ChunkingBody) else given
+
+def chunking_of(given: bool | ChunkingBody | None) -> Chunking | bool | None:
+    return Chunking(**dict(given)) if isinstance(given, ChunkingBody) else given
 
 
 class Unreadable(TypedDict):
@@ -77,7 +76,7 @@ def create(
     collection = database.create(
         name,
         model=models.name(body.model),
-        chunking=body.wanted_chunking,
+        chunking=chunking_of(body.chunking),
         dimensions=body.dimensions,
     )
     return reply(collection.describe())
@@ -90,6 +89,8 @@ def list_collections(database: Readable) -> Response:
     for name in database.names():
         try:
             found.append(database.collection(name).describe())
+        except (NotFoundError, UnavailableError):
+            continue  # deleted since it was listed
         except (ConflictError, StorageError) as error:
             found.append(Unreadable(name=name, error=str(error)))
     return reply(CollectionList(collections=found))

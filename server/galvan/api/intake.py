@@ -1,6 +1,9 @@
 """Takes a request in: checks who asks, bounds what is in progress, and notices a client leaving."""
 
 import asyncio
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -15,6 +18,7 @@ from galvan.errors import AbandonedError, GalvanError, OverloadedError, TooLarge
 _LARGEST_BODIES = 4  # as many bytes as this many of the largest bodies are held at once
 _SMALL_BODY = 65_536
 _UPLOAD_SECONDS = 120
+_UPLOAD = re.compile(r"/v1/collections/[^/]+/jobs")
 
 
 class Intake:
@@ -28,6 +32,8 @@ class Intake:
         request, body = Request(scope, receive), bytearray()
         try:
             check_access(request, self._settings)
+            if request.method == "POST" and _UPLOAD.fullmatch(scope["path"]):
+                return await self._app(scope, self._streamed(request), send)
             if request.method not in ("GET", "HEAD"):  # health needs no key, and must hold nothing
                 await self._read(request, body)
             if body and self._requests >= self._settings.max_requests:
@@ -39,18 +45,31 @@ class Intake:
         finally:
             self._bytes -= len(body)
 
+    def _streamed(self, request: Request) -> Receive:
+        """A job's file goes to disk as it arrives, under a limit of its own."""
+        limit, received = self._settings.max_upload_bytes, 0
+        refusal = TooLargeError(f"The file is over {limit:,} bytes. See --max-upload-mb.")
+        if int(request.headers.get("content-length", 0)) > limit:
+            raise refusal
+
+        async def receive() -> Message:
+            nonlocal received
+            async with _patience():
+                if (message := await request.receive())["type"] == "http.disconnect":
+                    raise ClientDisconnect
+            if (received := received + len(message.get("body", b""))) > limit:
+                raise refusal
+            return message
+
+        return receive
+
     async def _read(self, request: Request, body: bytearray) -> None:
         self._check_size(int(request.headers.get("content-length", 0)))
-        try:
-            async with asyncio.timeout(_UPLOAD_SECONDS):
-                async for chunk in request.stream():
-                    body += chunk
-                    self._bytes += len(chunk)
-                    self._check_size(len(body))
-        except ClientDisconnect:
-            raise AbandonedError("The client left.") from None
-        except TimeoutError:
-            raise HTTPException(408, f"The body took over {_UPLOAD_SECONDS} s to arrive.") from None
+        async with _patience():
+            async for chunk in request.stream():
+                body += chunk
+                self._bytes += len(chunk)
+                self._check_size(len(body))
 
     def _check_size(self, size: int) -> None:
         limit = self._settings.max_body_bytes
@@ -73,6 +92,17 @@ class Intake:
         finally:
             self._requests -= 1
             watcher.cancel()
+
+
+@asynccontextmanager
+async def _patience() -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(_UPLOAD_SECONDS):
+            yield
+    except ClientDisconnect:
+        raise AbandonedError("The client left.") from None
+    except TimeoutError:
+        raise HTTPException(408, f"The body took over {_UPLOAD_SECONDS} s to arrive.") from None
 
 
 async def _watch(receive: Receive, caller: Caller) -> None:

@@ -19,6 +19,7 @@ class ServerSettings:
     """With no key, the host names besides localhost under which collections answer."""
     cors_origins: tuple[str, ...] = ()
     max_body_bytes: int = 32 * 2**20
+    max_upload_bytes: int = 2048 * 2**20
     max_requests: int = 512
     """Requests in progress at once. Each has a thread, which sleeps while the workers compute."""
     token_ids: bool = True

@@ -7,14 +7,16 @@ from typing import Annotated
 
 import typer
 
-from galvan.cli import backup, doctor, evaluate, export, index, search, serve
+from galvan.cli import backup, doctor, embed, evaluate, export, index, reindex, search, serve
 from galvan.cli.terminal import printable, start_logging
 from galvan.errors import GalvanError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(serve.serve)
 app.command()(index.index)
+app.command()(reindex.reindex)
 app.command()(search.search)
+app.command()(embed.embed)
 app.command()(backup.backup)
 app.command("eval")(evaluate.evaluate)
 app.command()(export.export)

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from galvan import defaults
 from galvan.cli import options as flags
-from galvan.cli.index import index_files
+from galvan.cli import reading, running
 from galvan.cli.places import local
 from galvan.cli.terminal import print_json, print_table
 
@@ -57,8 +57,14 @@ def evaluate(
 
 def _retrieve(examples: "RetrievalSet", collection: "Collection", mode: str) -> dict[str, float]:
     from galvan.evaluation.retrieval import DEPTH
+    from galvan.indexing.feeds import Files
+    from galvan.indexing.indexer import Indexer
+    from galvan.indexing.readers import Source
 
-    index_files([examples.corpus], collection.upsert)
+    feed = Files({"corpus": Source(examples.corpus)})
+    with reading.rejects(None, strict=True) as reject, running.showing("Indexed") as show:
+        Indexer(collection, feed, on_reject=reject, on_progress=show).run()
+    collection.state.wait_for_index()
     queries = list(examples.queries.values())
     if mode == "dense":
         return examples.score(collection.rank_all(queries, k=DEPTH))

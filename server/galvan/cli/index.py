@@ -1,30 +1,56 @@
 """`galvan index`"""
 
+import logging
+import tempfile
 import time
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+import typer
 from typer import Argument, Option
 
 from galvan import defaults
 from galvan.cli import options as flags
+from galvan.cli import reading, running
 from galvan.cli.places import Remote, local
-from galvan.cli.terminal import out, print_json, progress_bar
+from galvan.cli.terminal import printable
+from galvan.errors import InvalidInputError
 
 if TYPE_CHECKING:
-    from galvan.search import Document
+    from galvan.indexing.feeds import Files, Item
+    from galvan.indexing.progress import Progress
+    from galvan.indexing.readers import ReadOptions, Rejected
+
+log = logging.getLogger("galvan")
 
 
 def index(
     name: flags.CollectionName,
-    paths: Annotated[list[Path], Argument(help="JSON Lines files, plain or gzipped, or folders.")],
+    paths: Annotated[list[Path], Argument(help="Files or folders, or - for standard input.")],
     model: Annotated[
         str | None,
         Option(help="The embedder for a new collection.", show_default=defaults.EMBEDDER),
     ] = None,
     chunking: flags.Chunking = None,
+    prune: Annotated[
+        bool, Option("--prune", help="Delete the documents that have left these paths.")
+    ] = False,
+    source: Annotated[
+        str | None, Option(help="The name that --prune knows one path by.", show_default="its path")
+    ] = None,
+    id_field: reading.IdField = None,
+    text_field: reading.TextField = None,
+    title_field: reading.TitleField = None,
+    vector_field: reading.VectorField = None,
+    field_type: reading.FieldType = None,
+    format: reading.Format = None,
+    encoding: reading.Encoding = None,
+    delimiter: reading.Delimiter = None,
+    sheet: reading.Sheet = None,
+    strict: reading.Strict = False,
+    rejects: reading.Rejects = None,
+    dry_run: reading.DryRun = False,
     data: flags.Data = defaults.DATA,
     url: flags.Url = None,
     api_key: flags.ApiKey = None,
@@ -32,40 +58,82 @@ def index(
     device: flags.Device = "auto",
     json: flags.Json = False,
 ) -> None:
-    """Add documents to a collection, making it if need be."""
-    from galvan.indexing.documents import json_lines_files
+    """Add documents to a collection, making it if need be. Run again, it does only what is left."""
+    from galvan.indexing.indexer import Indexer
 
-    files, start = json_lines_files(paths), time.perf_counter()
-    if url:
-        server = Remote(url, api_key)
-        server.collection("PUT", name, json={"model": model, "chunking": chunking})
+    start = time.perf_counter()
+    options = reading.read_options(
+        id_field,
+        text_field,
+        title_field,
+        vector_field,
+        field_type,
+        format,
+        encoding,
+        delimiter,
+        sheet,
+    )
+    feed = _feed(paths, options, source, prune=prune)
+    if dry_run:
+        return reading.dry_run(list(feed.sources.values()), json)
+    with reading.rejects(rejects, strict) as reject:
+        if url:
+            server = Remote(url, api_key)
+            server.collection("PUT", name, json={"model": model, "chunking": chunking})
+            progress = _on_server(server, name, feed, reject, prune=prune, strict=strict)
+            total = server.collection("GET", name)["documents"]
+        else:
+            with local(data, precision, device) as database, running.showing("Indexed") as show:
+                collection = database.create(name, model=model, chunking=chunking)
+                indexer = Indexer(collection, feed, on_reject=reject, on_progress=show)
+                progress, total = indexer.run(prune=prune), collection.describe().documents
+                collection.state.wait_for_index()
+    if skipped := [file for one in feed.sources.values() for file in one.skipped]:
+        log.warning(printable(f"Files of unknown type: {len(skipped):,}, such as {skipped[0]}."))
+    running.report(name, progress, total, start, json)
+    raise typer.Exit(1 if progress.rejected else 0)
 
-        def send(batch: list["Document"]) -> None:
-            server.collection(
-                "POST", name, "/documents", json={"documents": list(map(asdict, batch))}
-            )
 
-        read, total = index_files(files, send), server.collection("GET", name)["documents"]
-    else:
-        with local(data, precision, device) as database:
-            collection = database.create(name, model=model, chunking=chunking)
-            read, total = index_files(files, collection.upsert), collection.describe().documents
-    seconds = time.perf_counter() - start
-    if json:
-        print_json({"collection": name, "read": read, "documents": total, "seconds": seconds})
-    else:
-        out.print(f"Indexed {read:,} documents in {seconds:.1f} s. {name} now holds {total:,}.")
+def _feed(paths: list[Path], options: "ReadOptions", name: str | None, *, prune: bool) -> "Files":
+    from galvan.indexing.feeds import Files
+    from galvan.indexing.readers import Source
+
+    if name and len(paths) > 1:
+        raise InvalidInputError("--source names one path. Index the others in runs of their own.")
+    if prune and not name and Path("-") in paths:
+        raise InvalidInputError("To prune what comes on standard input, name it with --source.")
+    return Files(
+        {
+            name or ("-" if path == Path("-") else str(path.resolve())): Source(path, options)
+            for path in paths
+        }
+    )
 
 
-def index_files(files: list[Path], upsert: Callable[[list["Document"]], object]) -> int:
-    """Send the files' documents to `upsert` under a progress bar, and count them."""
-    from galvan.indexing.documents import batches, read_documents
+def _on_server(
+    server: Remote, name: str, feed: "Files", reject: Callable[["Rejected"], object], **query: bool
+) -> "Progress":
+    """Read the files here, so that folders and pipes work too, and upload the rows as one job."""
+    from galvan.indexing.feeds import Prepared
+    from galvan.indexing.readers import Rejected, SeenIds
 
-    count = 0
-    with progress_bar() as progress:
-        task = progress.add_task("Indexing", total=sum(file.stat().st_size for file in files))
-        for batch in batches(read_documents(files, lambda size: progress.advance(task, size))):
-            upsert(batch)
-            count += len(batch)
-            progress.update(task, description=f"Indexed {count:,}")
-    return count
+    with tempfile.TemporaryFile() as file, SeenIds() as seen, SeenIds() as reported:
+
+        def once(row: Rejected) -> None:
+            if reported.add(str(row)):
+                reject(row)
+
+        def items() -> Iterator["Item"]:
+            for source, row in feed.read(seen, lambda _: None):
+                if isinstance(row, Rejected):
+                    once(row)
+                yield source, row
+
+        Prepared.write(feed.names, items(), file)
+        file.seek(0)
+        parameters = {"filename": "rows", "prepared": True, **query}
+        started = server.collection("POST", name, "/jobs", params=parameters, content=file)
+        job = running.follow(server, started, "Indexed")
+        for row in job.rejects:
+            once(Rejected(**dict(row)))
+    return running.check(job)

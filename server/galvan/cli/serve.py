@@ -78,6 +78,9 @@ def serve(
     max_body_mb: Annotated[
         int, _flag("MAX_BODY_MB", _CAPACITY, "The largest request.", min=1)
     ] = ServerSettings.max_body_bytes // 2**20,
+    max_upload_mb: Annotated[
+        int, _flag("MAX_UPLOAD_MB", _CAPACITY, "The largest file for a job.", min=1)
+    ] = ServerSettings.max_upload_bytes // 2**20,
     max_requests: Annotated[
         int, _flag("MAX_REQUESTS", _CAPACITY, "Requests in progress at once.", min=1)
     ] = ServerSettings.max_requests,
@@ -105,6 +108,7 @@ def serve(
         allowed_hosts=tuple(allowed_host or ()),
         cors_origins=tuple(origin.rstrip("/") for origin in cors_origin or ()),
         max_body_bytes=max_body_mb * 2**20,
+        max_upload_bytes=max_upload_mb * 2**20,
         max_requests=max_requests,
         token_ids=token_ids,
     )

@@ -12,6 +12,8 @@ from galvan.errors import AbandonedError, TooLargeError
 
 @dataclass(eq=False)
 class Caller:
+    background: bool = False
+    """Whether this is a job, which waits behind requests and is never refused."""
     token_limit: int | None = None
     """The most tokens that one call may hold."""
     seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))

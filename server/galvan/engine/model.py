@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from galvan.engine.caller import current_caller, stop_if_abandoned
-from galvan.engine.scheduler import SMALL_TOKENS
+from galvan.engine.scheduler import Priority
 from galvan.engine.token_vectors import TokenVectors
 from galvan.engine.windows import Reading
 from galvan.engine.workers import Output, Workers
@@ -118,7 +118,7 @@ class Model:
         if isinstance(texts, str):
             raise InvalidInputError("Give a list of texts, not one string.")
         fewest = sum(min(2 + len(str(text)) // 8, self.manifest.max_length) for text in texts)
-        self._workers.check_room(small=fewest <= SMALL_TOKENS)
+        self._workers.check_room(Priority.of(fewest, background=current_caller().background))
         with current_caller().timing("tokenization"):
             yield
 

@@ -6,10 +6,11 @@ There is no timer. A free worker takes a batch from whatever is waiting, so batc
 from collections import deque
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Generic, TypeVar
 
-SMALL_TOKENS = 512  # a request up to this size goes before bulk work
-_SMALL_BATCHES_IN_A_ROW = 4  # then bulk work gets a batch, so that it never starves
+_SMALL_TOKENS = 512  # a request up to this size goes before bulk work
+_BATCHES_IN_A_ROW = 4  # then lower priorities get a batch, so that none starves
 _TURN_TOKENS = 16_384  # how much of one bulk request runs before the next one's turn
 _SMALLEST_SHARE = 32  # below this, reading the weights costs more than another core gains
 _PADDING = 1.5  # attention pads a batch to its longest input, up to this multiple of the budget
@@ -28,63 +29,82 @@ class Item:
 ItemT = TypeVar("ItemT", bound=Item)
 
 
+class Priority(IntEnum):
+    SMALL = 0
+    BULK = 1
+    BACKGROUND = 2
+
+    @classmethod
+    def of(cls, tokens: int, *, background: bool = False) -> "Priority":
+        return cls.BACKGROUND if background else cls.SMALL if tokens <= _SMALL_TOKENS else cls.BULK
+
+
 class Ticket(Generic[ItemT]):
     """A request's place in the queue."""
 
-    def __init__(self, items: Iterable[ItemT]) -> None:
+    def __init__(self, items: Iterable[ItemT], *, background: bool = False) -> None:
         # Longest first: neighbours need little padding, and the workers finish together.
         self.waiting = deque(sorted(items, key=lambda item: -item.length))
-        self.small = sum(item.length for item in self.waiting) <= SMALL_TOKENS
+        self.priority = Priority.of(self.tokens, background=background)
         self.turn = _TURN_TOKENS
+
+    @property
+    def tokens(self) -> int:
+        return sum(item.length for item in self.waiting)
 
 
 @dataclass
 class _Lane(Generic[ItemT]):
     tickets: deque[Ticket[ItemT]] = field(default_factory=deque)
     tokens: int = 0
+    streak: int = 0
 
 
 class Scheduler(Generic[ItemT]):
     def __init__(self, batch_tokens: int, queue_tokens: int) -> None:
         self._batch_tokens, self._queue_tokens = batch_tokens, queue_tokens
-        self._small: _Lane[ItemT] = _Lane()
-        self._bulk: _Lane[ItemT] = _Lane()
-        self._small_streak = 0
+        self._lanes = [_Lane[ItemT]() for _ in Priority]
 
     @property
     def queued_tokens(self) -> int:
-        return self._small.tokens + self._bulk.tokens
+        return sum(lane.tokens for lane in self._lanes)
 
-    def has_room(self, *, small: bool) -> bool:
-        """A request's own size does not count, so a large one is never refused for ever."""
-        return self._lane(small).tokens < self._queue_tokens
+    def has_room(self, priority: Priority) -> bool:
+        """A request's own size does not count, so a large one is never refused for ever.
+
+        Background work is never refused: a job queues one batch at a time.
+        """
+        return priority == Priority.BACKGROUND or self._lanes[priority].tokens < self._queue_tokens
 
     def add(self, ticket: Ticket[ItemT]) -> None:
         if ticket.waiting:
-            lane = self._lane(ticket.small)
+            lane = self._lanes[ticket.priority]
             lane.tickets.append(ticket)
-            lane.tokens += sum(item.length for item in ticket.waiting)
+            lane.tokens += ticket.tokens
 
     def drop(self, ticket: Ticket[ItemT]) -> None:
         if ticket.waiting:
-            lane = self._lane(ticket.small)
+            lane = self._lanes[ticket.priority]
             lane.tickets.remove(ticket)
-            lane.tokens -= sum(item.length for item in ticket.waiting)
+            lane.tokens -= ticket.tokens
             ticket.waiting.clear()
 
     def take(self, free_workers: int = 1) -> list[ItemT]:
         """The next batch, leaving a share for the other free workers. Empty if nothing waits."""
         while self.queued_tokens:
-            bulk_is_due = self._bulk.tokens and self._small_streak >= _SMALL_BATCHES_IN_A_ROW
-            lane = self._small if self._small.tokens and not bulk_is_due else self._bulk
-            self._small_streak = self._small_streak + 1 if lane is self._small else 0
+            lane = self._next_lane()
             share = max(-(-lane.tokens // free_workers), _SMALLEST_SHARE)
             if batch := self._fill(lane, min(self._batch_tokens, share)):
                 return batch
         return []
 
-    def _lane(self, small: bool) -> _Lane[ItemT]:
-        return self._small if small else self._bulk
+    def _next_lane(self) -> _Lane[ItemT]:
+        *ahead, last = (lane for lane in self._lanes if lane.tokens)
+        for lane in ahead:
+            lane.streak = (lane.streak + 1) % (_BATCHES_IN_A_ROW + 1)
+            if lane.streak:
+                return lane
+        return last
 
     def _fill(self, lane: _Lane[ItemT], budget: int) -> list[ItemT]:
         batch: list[ItemT] = []

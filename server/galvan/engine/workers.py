@@ -12,7 +12,7 @@ from cachetools import LRUCache
 
 from galvan.engine.caller import current_caller
 from galvan.engine.cores import usable_cores
-from galvan.engine.scheduler import Item, Scheduler, Ticket
+from galvan.engine.scheduler import Item, Priority, Scheduler, Ticket
 from galvan.engine.settings import EngineSettings
 from galvan.errors import AbandonedError, InferenceError, OverloadedError, UnavailableError
 from galvan_export.device import find_device
@@ -94,10 +94,10 @@ class Workers:
         for thread in self._threads:
             thread.join()
 
-    def check_room(self, *, small: bool) -> None:
+    def check_room(self, priority: Priority) -> None:
         if self._closed:
             raise UnavailableError("The engine is closed.")
-        if not self._scheduler.has_room(small=small):
+        if not self._scheduler.has_room(priority):
             raise OverloadedError("The queue is full. Try again shortly.")
 
     def run(self, output: Output, inputs: Sequence[Tokens]) -> list[Floats]:
@@ -129,8 +129,8 @@ class Workers:
                 item.result = entry[0]
             else:
                 missing.setdefault(item.key, self._in_flight.get(item.key, item))
-        ticket = Ticket(missing.values())
-        self.check_room(small=ticket.small)
+        ticket = Ticket(missing.values(), background=current_caller().background)
+        self.check_room(ticket.priority)
         for item in missing.values():
             item.requests.add(request)
         request.remaining = len(missing)

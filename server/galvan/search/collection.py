@@ -1,7 +1,7 @@
 """A collection: its documents, and the ways to change and search them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -17,7 +17,7 @@ from galvan.search.query import Query
 from galvan.search.searcher import Search
 from galvan.search.settings import Chunking
 from galvan.search.state import State
-from galvan.search.store import Reader
+from galvan.search.store import Reader, Writer
 from galvan.search.vectors import nearest
 from galvan_export.weights import Floats
 
@@ -29,6 +29,8 @@ class Upserted:
     added: int = 0
     updated: int = 0
     unchanged: int = 0
+    truncated: list[str]
+    """The ids of those that were cut to the model's limit, as happens with chunking off."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +74,23 @@ class Collection:
 
     def upsert(self, documents: Iterable[Document]) -> Upserted:
         """Store the documents, all or none, in place of any with the same ids."""
-        entries = [self._checked(document, place) for place, document in enumerate(documents)]
+        entries = []
+        for place, document in enumerate(documents):
+            try:
+                entries.append(self.entry(document))
+            except InvalidInputError as error:
+                raise InvalidInputError(f"Document {place}: {error}") from error
+        return self.write(entries)
+
+    def entry(self, document: Document) -> Entry:
+        if document.vector is None and not self.settings.model:
+            raise InvalidInputError("This collection has no model, so it needs a vector.")
+        return Entry.of(document, self.settings.dimensions)
+
+    def write(
+        self, entries: Sequence[Entry], also: Callable[[Writer, Upserted], None] | None = None
+    ) -> Upserted:
+        """Upsert checked documents. What `also` writes is committed with them."""
         latest = {entry.id: entry for entry in entries}
         ready: dict[str, Passages] = {}
         with self.state.reading() as (reader, _):
@@ -81,18 +99,14 @@ class Collection:
             ready |= self._passages(changed)  # slow, so no lock is held
             with self.state.writing() as (writer, _):
                 # Another writer may have changed a document that needed no embedding until now.
-                changed = [entry for entry in writer.changed(latest) if entry.id not in ready]
-                if not changed:
-                    counts = Counter[str](writer.put(e, ready.get(e.id)) for e in latest.values())
-                    return Upserted(ids=[entry.id for entry in entries], **counts)
-
-    def _checked(self, document: Document, place: int) -> Entry:
-        try:
-            if document.vector is None and not self.settings.model:
-                raise InvalidInputError("This collection has no model, so it needs a vector.")
-            return Entry.of(document, self.settings.dimensions)
-        except InvalidInputError as error:
-            raise InvalidInputError(f"Document {place}: {error}") from error
+                if changed := [entry for entry in writer.changed(latest) if entry.id not in ready]:
+                    continue
+                counts = Counter[str](writer.put(e, ready.get(e.id)) for e in latest.values())
+                cut = [id_ for id_, one in ready.items() if one.cut]
+                result = Upserted(ids=[entry.id for entry in entries], truncated=cut, **counts)
+                if also:
+                    also(writer, result)
+                return result
 
     def _passages(self, entries: list[Entry]) -> dict[str, Passages]:
         found = {

@@ -2,13 +2,21 @@
 
 import re
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Self
 
 from filelock import FileLock, Timeout
 
 from galvan.engine import Engine
-from galvan.errors import ConflictError, InvalidInputError, NotFoundError, StorageError
+from galvan.errors import (
+    ConflictError,
+    InvalidInputError,
+    NotFoundError,
+    StorageError,
+    UnavailableError,
+)
 from galvan.search.collection import Collection
 from galvan.search.index import IndexSettings
 from galvan.search.models import Models
@@ -34,7 +42,8 @@ class Database:
     ) -> None:
         self.folder, self._index = Path(folder).resolve(), index or IndexSettings()
         self.models = Models(engine, load=load_models, precision=precision)
-        self._lock = threading.RLock()
+        self._locks: dict[str, threading.RLock] = {}
+        self._closed = False
         self._open: dict[str, Collection] = {}
         self._owner = FileLock(self.folder / "galvan.lock", thread_local=False)
         try:
@@ -57,10 +66,20 @@ class Database:
         self.close()
 
     def close(self) -> None:
-        with self._lock:
-            while self._open:
-                self._open.popitem()[1].state.close()
-            self._owner.release()
+        self._closed = True
+        for name, lock in list(self._locks.items()):
+            with lock:
+                if found := self._open.pop(name, None):
+                    found.state.close()
+        self._owner.release()
+
+    @contextmanager
+    def _holding(self, name: str) -> Iterator[None]:
+        """Opening or closing one collection can take long, and must not hold up the others."""
+        with self._locks.setdefault(name, threading.RLock()):
+            if self._closed:
+                raise UnavailableError(f"The data folder {self.folder} has been closed.")
+            yield
 
     def names(self) -> list[str]:
         return collection_names(self.folder)
@@ -79,8 +98,8 @@ class Database:
         """
         if dimensions is not None and (model or chunking):
             raise InvalidInputError("A collection with dimensions has no model and no chunking.")
-        with self._lock:
-            path = collection_path(self.folder, name)
+        path = collection_path(self.folder, name)
+        with self._holding(name):
             if path.exists():
                 return self._agreeing(self.collection(name), model, chunking, dimensions)
             if dimensions is None:
@@ -115,9 +134,10 @@ class Database:
         return found
 
     def collection(self, name: str) -> Collection:
-        if found := self._open.get(name):  # without waiting while another is opened
+        if found := self._open.get(name):
             return found
-        with self._lock:
+        existing_path(self.folder, name)  # before a lock is kept for the name
+        with self._holding(name):
             if name not in self._open:
                 state = State(Store(existing_path(self.folder, name)), self._index)
                 self._open[name] = Collection(name, state, self.models)
@@ -125,11 +145,42 @@ class Database:
 
     def delete(self, name: str) -> None:
         """Remove a collection and its files, even one that cannot be opened."""
-        with self._lock:
-            path = existing_path(self.folder, name)
+        path = existing_path(self.folder, name)
+        with self._holding(name):
             if found := self._open.pop(name, None):
                 found.state.close(save=False)
             Store.remove(path)
+            if (draft := self._draft_path(name)).exists():
+                Store.remove(draft)
+
+    def draft(self, name: str, settings: Settings) -> Collection:
+        """A collection that is to take the place of `name`. One left by an earlier run is kept."""
+        path = self._draft_path(name)
+        path.parent.mkdir(exist_ok=True)
+        if path.exists():
+            with closing(Store(path)) as earlier:
+                fits = earlier.settings.same_vectors(settings)
+        if not (path.exists() and fits):
+            Store.create(path, settings)
+        return Collection(name, State(Store(path), self._index), self.models)
+
+    def swap(self, current: Collection, draft: Collection, finish: Callable[[], None]) -> None:
+        """Put a draft in a collection's place. `finish` runs once that has taken its last write."""
+
+        def seal() -> None:
+            finish()
+            draft.state.close(first=draft.state.store.fold)
+            current.state.store.fold()
+            del self._open[current.name]  # from here, whoever asks for it waits for the new one
+
+        with self._holding(current.name):
+            if self._open.get(current.name) is not current:
+                raise NotFoundError(f"{current.name} has been deleted.")
+            current.state.close(save=False, first=seal)
+            Store.move(draft.state.store.path, current.state.store.path)
+
+    def _draft_path(self, name: str) -> Path:
+        return collection_path(self.folder / "drafts", name)
 
 
 def collection_names(folder: Path) -> list[str]:

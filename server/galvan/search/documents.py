@@ -39,6 +39,8 @@ class Entry:
     vector: Floats | None
     digest: bytes
     """Covers all that decides the passages and their vectors."""
+    source: str | None = None
+    """The file or folder that it was indexed from."""
 
     @classmethod
     def of(cls, document: Document, dimensions: int) -> Self:
@@ -75,6 +77,8 @@ class Passages:
 
     spans: list[tuple[int, int]]
     vectors: Floats
+    cut: bool = False
+    """Whether the model read only the start of the text."""
 
 
 def to_json(value: Any, option: int | None = None) -> bytes:

@@ -1,5 +1,6 @@
 """MongoDB's filters, answered from the filter index as a mask over document rows."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from galvan.errors import InvalidInputError
-from galvan.search.fields import Key, Kind, keys
+from galvan.search.fields import Key, Kind, comparable, keys
 
 MAX_CONDITIONS = 256
 MAX_VALUES = 10_000
@@ -26,7 +27,7 @@ class Lookup:
     path: str
     keys: list[Key] | None = None
     bounds: list[tuple[str, Key]] | None = None
-    """Each is an order, such as ">=", and what to compare with."""
+    """Each is an order, such as ">=", and what to compare with. All are of one kind."""
 
 
 Find = Callable[[Lookup], Mask]
@@ -73,15 +74,17 @@ def _clause(key: str, value: Any) -> Filter:
 
 
 def _operators(path: str, operators: dict[str, Any]) -> Filter:
-    # Bounds go together, since a narrow range can be two broad halves.
-    bounds = {
-        name: (_ORDERS[name], keys(value)[-1])
-        for name, value in operators.items()
-        if name in _ORDERS and isinstance(value, str | int | float)
-    }
-    parts = [_operator(path, name, operators[name]) for name in operators if name not in bounds]
-    if bounds:
-        parts.append(_lookup(Lookup(path, bounds=list(bounds.values()))))
+    parts, ranges = [], defaultdict(list)
+    for name, value in operators.items():
+        if name in _ORDERS and isinstance(value, str | int | float):
+            # Bounds of a kind go together, since a narrow range can be two broad halves.
+            bounds = [(_ORDERS[name], key) for key in comparable(value)]
+            ranges[bounds[0][1][0]].append(bounds)
+        else:
+            parts.append(_operator(path, name, value))
+    for same_kind in ranges.values():
+        ways = [_lookup(Lookup(path, bounds=list(way))) for way in zip(*same_kind, strict=True)]
+        parts.append(_joined(np.logical_or, ways))
     return _joined(np.logical_and, parts)
 
 

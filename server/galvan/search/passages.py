@@ -12,6 +12,8 @@ from galvan.search.settings import Chunking
 from galvan_export.tokenizer import Tokenizer
 
 Span = tuple[int, int]
+Piece = tuple[Span, str]
+"""A passage's place in the text, and what the model reads for it."""
 
 _STRETCH = 4  # passages
 _SEAM = 3  # a passage can take a few more tokens after a title or prompt than it does alone
@@ -23,23 +25,24 @@ def embed(
     if chunking:
         splits = _split_all(entries, embedder.tokenizer, chunking)
     else:
-        splits = [(entry.title, [(0, len(entry.text))]) for entry in entries]
-    texts = [
-        with_title(title, entry.text[start:end])
-        for entry, (title, spans) in zip(entries, splits, strict=True)
-        for start, end in spans
-    ]
-    vectors, found, at = embedder.embed(texts, input_type="document").vectors, [], 0
-    for _, spans in splits:
-        found.append(Passages(spans, vectors[at : at + len(spans)]))
-        at += len(spans)
+        splits = list(map(_whole, entries))
+    texts = [text for pieces in splits for _, text in pieces]
+    result = embedder.embed(texts, input_type="document")
+    found, at, cut = [], 0, set(result.truncated)
+    for pieces in splits:
+        spans = [span for span, _ in pieces]
+        places = range(at, at := at + len(spans))
+        found.append(Passages(spans, result.vectors[places], cut=not cut.isdisjoint(places)))
     return found
+
+
+def _whole(entry: Entry) -> list[Piece]:
+    return [((0, len(entry.text)), with_title(entry.title, entry.text))]
 
 
 def _split_all(
     entries: Sequence[Entry], tokenizer: Tokenizer, chunking: Chunking
-) -> list[tuple[str | None, list[Span]]]:
-    """For each entry, the title that its passages carry, and their spans."""
+) -> list[list[Piece]]:
     assert chunking.tokens
     caller, sizes, total = current_caller(), [], 0
     with caller.timing("tokenization"):
@@ -47,26 +50,28 @@ def _split_all(
             sizes.append(len(encoding))
             caller.check_size(total := total + len(encoding))
         return [
-            (entry.title, [(0, len(entry.text))])
+            _whole(entry)
             if size + _SEAM <= chunking.tokens
             else split(entry.title, entry.text, tokenizer, chunking)
             for entry, size in zip(entries, sizes, strict=True)
         ]
 
 
-def split(
-    title: str | None, text: str, tokenizer: Tokenizer, chunking: Chunking
-) -> tuple[str | None, list[Span]]:
+def split(title: str | None, text: str, tokenizer: Tokenizer, chunking: Chunking) -> list[Piece]:
     """Split at paragraphs if they fit, else at sentences, else at words."""
     assert chunking.tokens
-    if title and tokenizer.count(title) > chunking.tokens // 2:  # leave room for the text
+    of_title: list[Piece] = []
+    if title and tokenizer.count(title) > chunking.tokens // 2:
+        # Passages carry only its start, to leave room for the text. All of it is embedded apart.
+        of_title = [((0, 0), piece) for _, piece in split(None, title, tokenizer, chunking)]
         (encoding,) = tokenizer.split([title], offsets=True)
         title = title[: encoding.offsets[chunking.tokens // 2][0]]
     room = max(chunking.tokens - tokenizer.count(title or "") - _SEAM, 2)
     splitter = TextSplitter.from_callback(
         tokenizer.count, room, min(chunking.overlap or 0, room // 2)
     )
-    return title, list(_spans(text, splitter, tokenizer, _STRETCH * room)) or [(0, len(text))]
+    spans = list(_spans(text, splitter, tokenizer, _STRETCH * room)) or [(0, len(text))]
+    return [((a, b), with_title(title, text[a:b])) for a, b in spans] + of_title
 
 
 def _spans(text: str, splitter: TextSplitter, tokenizer: Tokenizer, stretch: int) -> Iterator[Span]:

@@ -36,6 +36,7 @@ class Search:
     ) -> None:
         self._query, self._vector, self._words = query, vector, words
         self._keyword_tokenizer = keyword_tokenizer
+        self._block = max(_RERANK_DEPTH, query.k)
         self._scores: dict[int, float] = {}
         self._keyword: dict[int, float] = {}
         self._reranked: dict[int, float] = {}
@@ -44,13 +45,8 @@ class Search:
     def gather(self, reader: Reader, index: Index, allowed: Mask | None) -> None:
         """Everything that reads the collection, so that it all sees one state."""
         query = self._query
-        wanted = max(query.depth, _RERANK_DEPTH) if query.rerank else query.depth
-        hybrid = self._vector is not None and self._words is not None
-        depth = max(wanted, _FUSION_DEPTH) if hybrid else wanted
-        dense = {} if self._vector is None else index.search(self._vector, depth, allowed)
-        if self._words:
-            self._keyword = _match(reader, self._words, index.documents, depth, allowed)
-        self._scores = fused(dense, self._keyword) if hybrid else dense or self._keyword
+        wanted = -(-query.depth // self._block) * self._block if query.rerank else query.depth
+        self._scores = self._rank(reader, index, allowed, wanted)
         # A least cosine can rule out any candidate, so then all of them are needed.
         all_needed = query.min_score is not None and not query.rerank
         rows = list(self._scores)[: None if all_needed else wanted]
@@ -62,11 +58,35 @@ class Search:
             self._scores = best_first({row: self._cosine(row) or 0.0 for row in rows})
         self._scores = {row: self._scores[row] for row in list(self._scores)[: len(rows)]}
 
+    def _rank(
+        self, reader: Reader, index: Index, allowed: Mask | None, depth: int
+    ) -> dict[int, float]:
+        vector, words = self._vector, self._words
+        if words is not None:
+            most = depth if vector is None else _FUSION_DEPTH
+            self._keyword = _match(reader, words, index.documents, most, allowed)
+        if vector is None:
+            return self._keyword
+        if words is None:
+            return index.search(vector, depth, allowed)
+        # Fused to one depth whatever the page, so that pages agree. The rest follow, by cosine.
+        scores = fused(dense := index.search(vector, _FUSION_DEPTH, allowed), self._keyword)
+        if depth > len(scores) and len(dense) == _FUSION_DEPTH:
+            last = min(dense.values())
+            for row, cosine in index.search(vector, depth, allowed).items():
+                scores.setdefault(row, min(cosine - last, 0.0))
+        return scores
+
     def rerank(self, reranker: Reranker) -> None:
-        rows = list(self._scores)
+        """Reorder each block within itself, so that pages agree."""
+        rows, before = list(self._scores), self._scores
         ranking = reranker.rerank(self._query.text or "", list(map(self._reranker_text, rows)))
         self._reranked = dict(zip(rows, ranking.scores.tolist(), strict=True))
-        self._scores = fused(self._scores, dict(zip(rows, ranking.logits.tolist(), strict=True)))
+        logits, self._scores = dict(zip(rows, ranking.logits.tolist(), strict=True)), {}
+        for number, start in enumerate(range(0, len(rows), self._block)):
+            block = rows[start : start + self._block]
+            blend = fused(*({row: scores[row] for row in block} for scores in (before, logits)))
+            self._scores |= {row: score - number for row, score in blend.items()}
 
     def hits(self) -> list[Hit]:
         query, rows = self._query, list(self._scores)

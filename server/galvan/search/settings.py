@@ -46,6 +46,10 @@ class Settings(Frozen):
     keyword_tokenizer: str = keywords.TOKENIZER
     stop_words: tuple[str, ...] = keywords.STOP_WORDS
 
+    def same_vectors(self, other: "Settings") -> bool:
+        spaces = [one.model and one.model.space_id for one in (self, other)]
+        return spaces[0] == spaces[1] and self.chunking == other.chunking
+
     @classmethod
     def for_model(cls, embedder: Embedder, chunking: Chunking | bool) -> Self:
         manifest = embedder.manifest

@@ -10,7 +10,7 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from fasteners import ReaderWriterLock
@@ -34,6 +34,8 @@ class State:
         self.store, self._settings = store, settings
         self._snapshot = store.path.with_suffix(".faiss")
         self._turn, self._access = threading.Lock(), ReaderWriterLock()
+        self.changed_ids: set[str] | None = None
+        """While this is a set, the id of every document that changes is added to it."""
         self._closing = threading.Event()
         self._builder: threading.Thread | None = None
         self._retry_at = 0.0
@@ -47,7 +49,8 @@ class State:
             exact = ExactIndex(store.settings.dimensions, half=bool(receipt))
             self._index = Index(saved or exact, reader)
         self._half = bool(receipt) and not saved
-        self._build_if_due()
+        with self._turn:
+            self._build_if_due()
 
     @property
     def building(self) -> bool:
@@ -67,22 +70,46 @@ class State:
                 writer.commit()
                 vectors.use_threads(1)
                 self._index.apply(writer.change)
+            if self.changed_ids is not None:
+                self.changed_ids |= writer.change.ids
             self._build_if_due()
 
     def wait_for_index(self) -> None:
-        while builder := self._builder:
+        while True:
+            with self._turn:
+                builder = self._builder
+            if builder is None:
+                return
             builder.join()
 
-    def close(self, *, save: bool = True) -> None:
+    def take_changed_ids(self) -> set[str]:
+        """The ids that changed since the last call. The first call starts the record."""
+        with self._turn:
+            changed, self.changed_ids = self.changed_ids or set(), set()
+        return changed
+
+    def close(self, *, save: bool = True, first: Callable[[], None] | None = None) -> None:
+        """`first` runs after the last write, while searches go on. If it fails, nothing closes."""
         self._closing.set()
         self.wait_for_index()
-        with self._turn, self._access.write_lock():
+        with self._turn:
+            if self.store.closed:
+                return
+            try:
+                if first:
+                    first()
+            except BaseException:
+                self._closing.clear()
+                self._build_if_due()
+                raise
             index = self._index.vectors
             if save and len(index) - self._saved_rows > _UNSAVED_SHARE * len(index):
                 self._record(self._save(index, self._trained_on), len(index))
-            self.store.close()
+            with self._access.write_lock():
+                self.store.close()
 
     def _build_if_due(self) -> None:
+        """The caller holds the turn."""
         index = self._index
         large = index.passages > max(self._settings.exact_limit, _GROWTH * self._trained_on)
         due = large or self._half or index.dead > max(_DEAD_SHARE * len(index.vectors), 100)

@@ -24,11 +24,13 @@ CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE documents (
     row INTEGER PRIMARY KEY AUTOINCREMENT,
     id TEXT NOT NULL UNIQUE,
+    source TEXT,
     digest BLOB NOT NULL,
     title TEXT,
     metadata BLOB NOT NULL,
     text TEXT NOT NULL
 );
+CREATE INDEX documents_by_source ON documents (source) WHERE source IS NOT NULL;
 CREATE TABLE passages (
     row INTEGER PRIMARY KEY AUTOINCREMENT,
     document INTEGER NOT NULL,
@@ -51,8 +53,8 @@ class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._idle: list[sqlite3.Connection] = []
-        self._closed = False
-        _check_header(path)
+        self.closed = False
+        _inspect(path)
         with self.reading() as reader:
             _check_format(path, reader.format)  # the log may be ahead of the header
             self.settings = Settings.model_validate(reader.note("settings"))
@@ -71,20 +73,35 @@ class Store:
     @staticmethod
     def create(path: Path, settings: Settings) -> None:
         names = {"application": _APPLICATION_ID, "tokenizer": settings.keyword_tokenizer}
-        with _translated(path):
-            Store.remove(path)  # a log left by a file of this name would be applied to the new one
-            with replacing(path) as draft, closing(_connect(draft, "rwc")) as db:
-                db.execute("PRAGMA journal_mode = MEMORY")
-                db.executescript(_SCHEMA.format(format=FORMAT, **names))
-                writer = Writer(db)
-                writer.set_note("settings", settings.model_dump())
-                writer.commit()
+        with _translated(path), replacing(path) as draft, closing(_connect(draft, "rwc")) as db:
+            db.execute("PRAGMA journal_mode = MEMORY")
+            db.executescript(_SCHEMA.format(format=FORMAT, **names))
+            writer = Writer(db)
+            writer.set_note("settings", settings.model_dump())
+            writer.commit()
 
     @staticmethod
     def remove(path: Path) -> None:
         for file in _files(path):
             file.unlink(missing_ok=True)
         sync(path.parent)
+
+    @staticmethod
+    def move(path: Path, onto: Path) -> None:
+        """Put one closed store in the place of another. Both must have been folded."""
+        with _translated(onto):
+            for stale in _files(onto)[1:]:
+                stale.unlink(missing_ok=True)
+            path.replace(onto)
+            sync(onto.parent)
+            if (snapshot := path.with_suffix(".faiss")).exists():
+                snapshot.replace(onto.with_suffix(".faiss"))
+
+    def fold(self) -> None:
+        """Empty the log into the file, which closing does not do while a backup is reading."""
+        with _translated(self.path):
+            if self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise ConflictError(f"Another process is reading {self.path}. Try again after it.")
 
     @property
     def size(self) -> int:
@@ -118,13 +135,13 @@ class Store:
                 self._db.rollback()
 
     def close(self) -> None:
-        self._closed = True
+        self.closed = True
         while self._idle:
             self._idle.pop().close()
         self._db.close()  # last, so that it folds the log into the file
 
     def _check_open(self) -> None:
-        if self._closed:
+        if self.closed:
             raise UnavailableError(f"The collection {self.path.stem} has just been closed.")
 
 
@@ -154,13 +171,16 @@ def _connect(path: Path, mode: str) -> sqlite3.Connection:
     return sqlite3.connect(uri, uri=True, timeout=30, isolation_level=None, check_same_thread=False)
 
 
-def _check_header(path: Path) -> None:
+def _inspect(path: Path) -> None:
     """Before SQLite opens it, so that a file which is not ours to change stays as it is."""
     with _translated(path), path.open("rb") as file:
         header = file.read(72)
     if int.from_bytes(header[68:72]) != _APPLICATION_ID:
         raise ConflictError(f"{path} is damaged, or is not a collection. Restore it from a backup.")
     _check_format(path, int.from_bytes(header[60:64]))
+    if header[18] == 1:  # new, or a backup: a log beside it is another file's, and would be applied
+        for stale in _files(path)[1:]:
+            stale.unlink(missing_ok=True)
 
 
 def _check_format(path: Path, found: int) -> None:

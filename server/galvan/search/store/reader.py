@@ -18,12 +18,14 @@ from galvan.search.filters import Lookup, Mask
 from galvan_export.weights import Floats
 
 _PAGE = 8192
-_DOCUMENTS = "SELECT row, id, title, metadata, text FROM documents"
+_DOCUMENTS = "SELECT row, id, source, digest, title, metadata, text FROM documents"
 
 
 class Stored(NamedTuple):
     row: int
     id: str
+    source: str | None
+    digest: bytes
     title: str | None
     metadata: bytes
     text: str
@@ -54,6 +56,17 @@ class Reader:
     def note(self, key: str) -> Any:
         found = self._all("SELECT value FROM notes WHERE key = ?", key)
         return orjson.loads(found[0][0]) if found else None
+
+    def notes(self, prefix: str) -> dict[str, Any]:
+        found = self._all("SELECT key, value FROM notes WHERE key GLOB ?", f"{prefix}*")
+        return {key: orjson.loads(value) for key, value in found}
+
+    def from_source(self, source: str) -> Iterator[tuple[int, str]]:
+        """Rows and ids."""
+        query, after = "SELECT row, id FROM documents WHERE source = ? AND row > ?", 0
+        while page := self._all(f"{query} ORDER BY row LIMIT {_PAGE}", source, after):
+            yield from page
+            after = page[-1][0]
 
     def rows(self, ids: Iterable[str]) -> list[int]:
         return [

@@ -24,6 +24,8 @@ class Change:
     added_documents: int = 0
     removed_passages: list[int] = field(default_factory=list)
     removed_documents: list[int] = field(default_factory=list)
+    ids: set[str] = field(default_factory=set)
+    """Of every document that was written or deleted."""
 
 
 class Writer(Reader):
@@ -46,19 +48,18 @@ class Writer(Reader):
         self, entry: Entry, passages: Passages | None
     ) -> Literal["added", "updated", "unchanged"]:
         """`passages` may be None only if the stored ones still hold."""
-        found = self._all("SELECT row, digest, metadata FROM documents WHERE id = ?", entry.id)
-        if not found:
-            query = (
-                "INSERT INTO documents (id, digest, title, metadata, text) VALUES (?, ?, ?, ?, ?)"
-            )
-            row = self._insert(
-                query, entry.id, entry.digest, entry.title, entry.metadata, entry.text
-            )
+        self.change.ids.add(entry.id)
+        query = "SELECT row, source, digest, metadata FROM documents WHERE id = ?"
+        if not (found := self._all(query, entry.id)):
+            values = entry.id, entry.source, entry.digest, entry.title, entry.metadata, entry.text
+            row = self._insert("INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?, ?)", *values)
             self._add_fields(row, entry.fields)
             self._add_contents(row, entry, passages)
             self.change.added_documents += 1
             return "added"
-        ((row, digest, metadata),) = found
+        ((row, source, digest, metadata),) = found
+        if source != entry.source:
+            self._all("UPDATE documents SET source = ? WHERE row = ?", entry.source, row)
         if metadata != entry.metadata:
             self.set_metadata(row, entry.metadata, entry.fields)
         if digest != entry.digest:
@@ -69,15 +70,21 @@ class Writer(Reader):
         return "unchanged" if (digest, metadata) == (entry.digest, entry.metadata) else "updated"
 
     def set_metadata(self, row: int, metadata: bytes, fields: Iterable[Field]) -> None:
+        self._touch([row])
         self._all("UPDATE documents SET metadata = ? WHERE row = ?", metadata, row)
         self._all("DELETE FROM fields WHERE document = ?", row)
         self._add_fields(row, fields)
 
     def delete(self, rows: Sequence[int]) -> None:
+        self._touch(rows)
         self._remove_contents(rows)
         self._each("DELETE FROM fields WHERE document = ?", rows)
         self._each("DELETE FROM documents WHERE row = ?", rows)
         self.change.removed_documents += rows
+
+    def _touch(self, rows: Sequence[int]) -> None:
+        found = self._among("SELECT id FROM documents WHERE row IN ({})", rows)
+        self.change.ids.update(id_ for (id_,) in found)
 
     def _add_fields(self, row: int, fields: Iterable[Field]) -> None:
         values = [(*one, row) for one in fields]

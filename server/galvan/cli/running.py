@@ -1,0 +1,70 @@
+"""Shows an indexing run, here or on a server, and reports how it ended."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from galvan.cli.places import Remote
+from galvan.cli.terminal import out, print_json, progress_bar
+from galvan.errors import GalvanError
+
+if TYPE_CHECKING:
+    from galvan.indexing.job import Job
+    from galvan.indexing.progress import Progress
+
+log = logging.getLogger("galvan")
+
+
+@contextmanager
+def showing(title: str) -> Iterator[Callable[["Progress"], None]]:
+    """A bar with the count, the rate and the time left."""
+    first: list[tuple[float, int]] = []  # not from zero, since a resumed run starts far along
+
+    def show(progress: "Progress") -> None:
+        now, done = time.monotonic(), progress.documents
+        if not first:
+            first.append((now, done))
+        rate = (
+            f", {(done - first[0][1]) / (now - first[0][0]):,.0f}/s" if done > first[0][1] else ""
+        )
+        total = None if progress.fraction is None else 1
+        bar.update(
+            task, description=f"{title} {done:,}{rate}", total=total, completed=progress.fraction
+        )
+
+    with progress_bar() as bar:
+        task = bar.add_task(title, total=None)
+        yield show
+
+
+def follow(server: Remote, started: Any, title: str) -> "Job":
+    """Wait for a server's job to end."""
+    from galvan.indexing.job import Job
+
+    job = Job.model_validate(started)
+    log.info("The job %s is on the server, and goes on if you stop this command.", job.id)
+    with showing(title) as show:
+        while job.unfinished:
+            time.sleep(0.25)
+            job = Job.model_validate(server.call("GET", f"/v1/jobs/{job.id}"))
+            show(job.progress)
+    return job
+
+
+def check(job: "Job") -> "Progress":
+    if job.state != "done":
+        raise GalvanError(job.error or f"The job {job.id} was {job.state}.")
+    return job.progress
+
+
+def report(name: str, progress: "Progress", total: int, start: float, json: bool) -> None:
+    counts = {key: value for key, value in asdict(progress).items() if key != "fraction"}
+    seconds = time.perf_counter() - start
+    if json:
+        print_json({"collection": name, **counts, "documents": total, "seconds": round(seconds, 2)})
+        return
+    shown = [f"{n:,} {key}" for key, n in counts.items() if n or key not in ("pruned", "truncated")]
+    out.print(f"{', '.join(shown)} in {seconds:.1f} s. {name} holds {total:,} documents.")

@@ -1,0 +1,207 @@
+import json
+import random
+import subprocess
+import time
+
+import pytest
+from numpy.testing import assert_allclose
+
+from galvan import Database, Document
+from galvan.errors import ConflictError, InvalidInputError
+from galvan.indexing import progress
+from galvan.indexing.feeds import Files
+from galvan.indexing.indexer import Indexer
+from galvan.indexing.readers import Source
+from galvan.indexing.reindexer import reindex
+from galvan.search import Chunking
+from galvan.search.store import Store
+from tests.models import expected_vectors, sentences
+from tests.servers import GALVAN, galvan, wait_until
+
+TEXTS = list(dict.fromkeys(sentences(30)))
+
+
+class Crash(Exception):  # noqa: N818
+    pass
+
+
+def crash(_):
+    raise Crash
+
+
+@pytest.fixture
+def database(engine, tmp_path, monkeypatch):
+    monkeypatch.setattr(progress, "_BATCH_DOCUMENTS", 10)
+    with Database(tmp_path / "data", engine) as database:
+        database.create("c")
+        yield database
+
+
+def write(path, rows):
+    path.write_text(
+        "".join(f"{row if isinstance(row, str) else json.dumps(row)}\n" for row in rows)
+    )
+    return path
+
+
+def rows(texts=TEXTS):
+    return [{"id": str(i), "text": text} for i, text in enumerate(texts)]
+
+
+def index(database, *paths, prune=False, **hooks):
+    feed = Files({str(path): Source(path) for path in paths})
+    hooks = {"on_reject": lambda _: None} | hooks
+    return Indexer(database.collection("c"), feed, **hooks).run(prune=prune)
+
+
+def held(database):
+    return {d.id: d.text for d in database.collection("c").page(limit=10_000)[0]}
+
+
+def test_a_second_run_embeds_only_what_changed_and_doubles_nothing(database, engine, tmp_path):
+    file = write(tmp_path / "a.jsonl", [*rows(), {"text": "no id"}])
+    assert index(database, file).added == 31
+    write(file, [{"text": "no id"}, *rows(["changed", *TEXTS[1:], "new"])])
+    before = engine.workers.inputs["computed"]
+    result = index(database, file)
+    assert (result.added, result.updated, result.unchanged, len(held(database))) == (1, 1, 30, 32)
+    assert engine.workers.inputs["computed"] - before == 2
+
+
+def test_a_run_resumes_at_its_cursor_unless_the_file_changed(database, tmp_path):
+    file = write(tmp_path / "a.jsonl", ["not json", *rows()])
+    with pytest.raises(Crash):
+        index(database, file, on_progress=crash)
+    assert len(held(database)) == 10
+    rejected = []
+    result = index(database, file, on_reject=rejected.append)
+    assert (result.added, result.unchanged, result.rejected, rejected[0].line) == (30, 0, 1, 1)
+    with pytest.raises(Crash):
+        index(database, file, on_progress=crash)
+    write(file, rows(["changed", *TEXTS[1:]]))
+    assert index(database, file).updated == 1
+    assert held(database)["0"] == "changed"
+
+
+def test_prune_deletes_only_what_left_the_same_source(database, tmp_path):
+    first, second = (
+        write(tmp_path / "a.jsonl", rows()[:5]),
+        write(tmp_path / "b.jsonl", rows()[5:8]),
+    )
+    index(database, first, second)
+    database.collection("c").upsert([Document(id="direct", text="cat")])
+    index(database, write(second, [*rows()[5:8], rows()[4]]))  # 4 moves to the other source
+    write(first, [rows()[0], {"id": "1", "text": ["rejected"]}])
+    result = index(database, first, prune=True)
+    assert (result.pruned, result.rejected) == (2, 1)
+    assert set(held(database)) == {"0", "1", "4", "5", "6", "7", "direct"}
+
+
+@pytest.mark.parametrize(
+    ("left", "cause"), [([], "no documents|empty"), ([rows()[0], "{cut"], "no id to spare")]
+)
+def test_prune_refuses_what_it_cannot_be_sure_of(database, tmp_path, left, cause):
+    index(database, file := write(tmp_path / "a.jsonl", rows()))
+    with pytest.raises(InvalidInputError, match=cause):
+        index(database, write(file, left), prune=True)
+    assert len(held(database)) == 30
+
+
+def test_prune_waits_for_a_complete_read(database, tmp_path):
+    index(database, file := write(tmp_path / "a.jsonl", rows()))
+    with pytest.raises(Crash):
+        index(database, write(file, rows()[:25]), prune=True, on_progress=crash)
+    assert len(held(database)) == 30
+    assert index(database, file, prune=True).pruned == 5
+
+
+def test_embedded_rows_are_loaded_only_into_their_own_space(database, engine, tmp_path):
+    row = {"id": "a", "text": "cat", "vector": [1.0] + [0.0] * 31}
+    before = engine.workers.inputs["computed"]
+    index(
+        database,
+        write(tmp_path / "a.jsonl", [row | {"space_id": engine.embedder().manifest.space_id}]),
+    )
+    assert database.collection("c").search(vector=row["vector"])[0].score == 1
+    assert engine.workers.inputs["computed"] == before
+    with pytest.raises(ConflictError, match="space other"):
+        index(database, write(tmp_path / "b.jsonl", [row | {"space_id": "other"}]))
+
+
+def test_reindex_resumes_and_follows_writes_until_the_swap(
+    database, engine, tmp_path, prompted_folder
+):
+    index(database, file := write(tmp_path / "a.jsonl", rows()))
+    old = database.collection("c")
+    with pytest.raises(Crash):
+        reindex(database, "c", "org/prompted", on_progress=crash)
+    old.delete(["0"])  # the draft has it already
+
+    def meddle(now):
+        assert old.search("cat", mode="dense")
+        if now.documents == 20:
+            old.upsert([Document(id="1", text="changed"), Document(id="new", text="new")])
+            old.delete(["2"])
+            old.patch("3", {"n": 1})
+
+    assert reindex(database, "c", "org/prompted", on_progress=meddle).unchanged == 9
+    expected = {row["id"]: row["text"] for row in rows()[3:]} | {"1": "changed", "new": "new"}
+    new = database.collection("c")
+    assert (held(database), new.describe().model, new.get("3").metadata) == (
+        expected,
+        "org/prompted",
+        {"n": 1},
+    )
+    hits = new.search("cat", mode="dense", k=99, include=["vector"])
+    wanted = expected_vectors(
+        prompted_folder, [expected[h.id] for h in hits], prompt_name="document"
+    )
+    assert_allclose([hit.vector for hit in hits], wanted, atol=1e-5)
+    assert index(database, write(file, rows()[3:29]), prune=True).pruned == 1  # sources were kept
+
+
+def test_reindex_keeps_chosen_chunking_and_never_drops_a_callers_vector(database):
+    chunking = Chunking(tokens=20, overlap=2)
+    collection = database.create("d", chunking=chunking)
+    collection.upsert([Document(id="own", vector=[1.0] * 32)])
+    with pytest.raises(InvalidInputError, match="'own' has a vector of its own"):
+        reindex(database, "d", "org/prompted")
+    collection.delete(["own"])
+    reindex(database, "d", "org/prompted")
+    assert database.collection("d").describe().chunking == chunking
+
+
+def contents(path):
+    store = Store(path)
+    with store.reading() as reader:
+        stored = reader.page(0, 10**6)
+        passages = reader.passages([one.row for one in stored])
+    store.close()
+    vectors = [vector for one in stored for vector in passages[one.row].vectors]
+    return [(one.public(), one.source, passages[one.row].spans) for one in stored], vectors
+
+
+def test_a_command_killed_at_random_ends_as_one_left_alone(tmp_path, embedder_folder):
+    texts = sentences(6000, longest=55)
+    file = write(tmp_path / "a.jsonl", [{"text": text, "n": i} for i, text in enumerate(texts)])
+    arguments, chance = (
+        ["index", "c", file, "--model", embedder_folder, "--json", "--data"],
+        random.Random(0),
+    )
+    assert galvan(*arguments, tmp_path / "alone").returncode == 0
+    log = tmp_path / "killed/c.sqlite-wal"
+    for _ in range(3):
+        before = log.stat().st_mtime_ns if log.exists() else 0
+        with subprocess.Popen([*GALVAN, *map(str, [*arguments, tmp_path / "killed"])]) as process:
+            wait_until(
+                lambda t=before: log.exists() and log.stat().st_size and log.stat().st_mtime_ns > t
+            )
+            time.sleep(chance.uniform(0, 0.2))
+            process.kill()
+    summary = json.loads(galvan(*arguments, tmp_path / "killed").stdout)
+    assert (summary["added"], summary["unchanged"], summary["documents"]) == (6000, 0, 6000)
+    (alone, vectors), (killed, found) = (
+        contents(tmp_path / run / "c.sqlite") for run in ("alone", "killed")
+    )
+    assert killed == alone
+    assert_allclose(found, vectors, atol=1e-5)
