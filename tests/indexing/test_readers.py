@@ -31,6 +31,9 @@ CONTENTS = [
     ("jsonl", ROW),
     ("jsonl", '\ufeff\r\n{"_id": 7, "Body": "café", "TITLE": "T", "year": 2020}\r\n  \r\n'),
     ("jsonl", '{"id": "7", "content": "caf\\u00e9", "title": "T", "metadata": {"year": 2020}}\n'),
+    ("jsonl", f"{ROW},\n"),
+    ("jsonl", f"\n[\n{ROW}\n]"),
+    ("jsonl", json.dumps(json.loads(ROW), indent=2)),
     ("json", ROW),
     ("json", f"\ufeff[\r\n{ROW}\r\n]"),
     ("json", f'{{"count": 1, "tags": ["a"], "data": [{ROW}], "links": [{{"next": null}}]}}'),
@@ -114,6 +117,23 @@ def test_plain_readers_stop_at_a_bad_row(tmp_path, reader):
     (tmp_path / "a.jsonl").write_text('{"text": "a"}\n{"text": ')
     with pytest.raises(InvalidInputError, match="line 2: not valid JSON"):
         list(reader(tmp_path / "a.jsonl"))
+
+
+@pytest.mark.parametrize(
+    ("values", "note"),
+    [
+        (["2020"], "--field-type date=number."),
+        (["01/02/2024"], "--field-type date=date-dmy or date=date-mdy."),
+        ([1, "n/a"], "line 2: 'date' holds both numbers and text"),
+        ([45293], "count of days"),
+        ([], "holds no rows"),
+    ],
+)
+def test_json_keeps_its_types_and_doubts_are_noted(tmp_path, caplog, values, note):
+    content = "\n".join(json.dumps({"text": "a", "date": value}) for value in values)
+    found = read(tmp_path / "a.jsonl", content)
+    assert [one.document.metadata["date"] for one in found] == values
+    assert note in caplog.text
 
 
 def test_named_fields(tmp_path):

@@ -61,6 +61,17 @@ def test_quotes_and_long_cells(tmp_path):
     assert [one.text for one in found] == ['"So" I said', '"open', "a\nb"]
 
 
+def test_stray_quotes_do_not_join_rows_of_tsv(tmp_path):
+    found = documents(tmp_path / "a.tsv", 'id\ttext\n1\t"open\n2\tb\n3\ta disk of 5"')
+    assert [one.text for one in found] == ['"open', "b", 'a disk of 5"']
+
+
+def test_a_row_of_units_is_rejected_and_decides_no_type(tmp_path):
+    (tmp_path / "a.csv").write_text("text,price\n,USD\na,5")
+    units, found = Source(tmp_path / "a.csv").read()
+    assert (units.line, found.document.metadata) == (2, {"price": 5})
+
+
 def test_a_broken_row_takes_no_other_with_it(tmp_path):
     (path := tmp_path / "a.csv").write_text('id,text\n1,"open\n2,b\n3,c,d\n4,\n5,"e\nf"\n6,g')
     found = [(item.line, getattr(item, "id", "read")) for item in Source(path).read()]
@@ -79,6 +90,7 @@ def test_a_broken_row_takes_no_other_with_it(tmp_path):
         (["NA", "EU"], ["NA", "EU"]),
         (["1,234", "1,000.5", "1.5e-3"], [1234, 1000.5, 0.0015]),
         (["1,234", "1.000,5", "2 000", "−0,5"], [1.234, 1000.5, 2000, -0.5]),
+        (["１２．５"], [12.5]),
         (["TRUE", "false"], [True, False]),
         (["01/02/2024", "25/12/2024"], ["2024-02-01", "2024-12-25"]),
         (["1/2/2024", "12/25/2024 1:30 PM"], ["2024-01-02", "2024-12-25T13:30:00"]),

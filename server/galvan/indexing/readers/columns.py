@@ -19,6 +19,8 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 # Codes that only look like numbers: 007, a telephone number, 12E3, or too many digits to compare.
 _CODE = re.compile(r"-?0\d.*|\+[\d ]{7,}|\d+[eE]\d+|-?\d{19,}")
 _SHORT_DATE = re.compile(r"\d\d?[-/](\d\d?|[A-Za-z]{3})[-/]\d\d|\d\d\.\d\d\.\d\d")
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_SERIAL_DAYS = range(20_000, 60_000)  # 1954 to 2064
 _MEASURE = re.compile(r"\(?-?[$€£¥] ?-?[\d.,]+\)?|-?[\d.,]+\s?[%$€£¥]|\([\d.,]+\)|[\d.,]+-")
 
 Cell = tuple[int, Any]
@@ -112,6 +114,24 @@ def _readings(value: Any) -> dict[FieldType, Any]:
     return readings
 
 
+def _note_disguise(file: File, row: Row, key: str, value: Any) -> None:
+    """A value keeps the type that its file states, though filters may then not compare it."""
+    if not isinstance(value, str):
+        if "date" in key.lower() and _SERIAL_DAYS.start <= value < _SERIAL_DAYS.stop:
+            message = f"{key!r} is read as numbers. If {value} is a spreadsheet's count of days, "
+            file.warn(key, row.line, f"{message}format the column as dates and save it again.")
+    elif key not in file.types and not _ISO_DAY.match(value):
+        kinds = " or ".join(f"{key}={kind}" for kind in _distinct(_readings(value.strip())))
+        if kinds:
+            message = f"{key!r} is read as text, as {value!r} is written. To convert it, give "
+            file.warn(key, row.line, f"{message}--field-type {kinds}.")
+
+
+def _distinct(readings: dict[FieldType, Any]) -> list[FieldType]:
+    """The simplest type for each different reading."""
+    return [*{value: kind for kind, value in reversed(readings.items())}.values()][::-1]
+
+
 def typed(row: Row, types: dict[str, FieldType]) -> Row:
     """The row with its values converted. `types` has folded names."""
     fields = dict(row.fields)
@@ -129,7 +149,9 @@ def with_given_types(file: File, rows: Iterable[Row]) -> Iterator[Row]:
     given = {folded(name): kind for name, kind in file.options.field_types.items()}
     options, unmet = file.options, set(given)
     own = set(map(folded, (*options.id_names, *options.text_names, *options.title_names)))
+    own |= {"space_id"}
     first_is_text: dict[str, bool] = {}
+    is_empty = True
     for plain in rows:
         row = typed(plain, given) if given else plain
         nested = row.fields.get(holder := "metadata")
@@ -144,9 +166,14 @@ def with_given_types(file: File, rows: Iterable[Row]) -> Iterator[Row]:
             if type(value) not in (str, int, float) or value == "" or len(first_is_text) > 10_000:
                 continue
             is_text = isinstance(value, str)
+            if key not in first_is_text and folded(key) not in (*own, *given):
+                _note_disguise(file, row, key, value)
             if first_is_text.setdefault(key, is_text) != is_text and folded(key) not in own:
                 message = f"{key!r} holds both numbers and text, which filters keep apart. Give "
                 file.warn(key, row.line, f"{message}--field-type {key}=number or {key}=text.")
+        is_empty = False
         yield row
+    if is_empty:
+        file.warn("empty", None, "the file holds no rows.")
     for name in sorted(unmet):
         file.warn(name, None, f"--field-type names {name!r}, which no row has.")

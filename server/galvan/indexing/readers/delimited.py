@@ -59,6 +59,9 @@ def _records(text: Iterable[str], separator: str, padded: bool = False) -> Itera
             for cells in csv.reader(
                 feed(), delimiter=separator, skipinitialspace=padded, strict=True
             ):
+                tabs = {line.count("\t") for _, line in taken} if len(taken) > 1 else None
+                if separator == "\t" and len(cells) > 1 and tabs == {len(cells) - 1}:
+                    raise csv.Error  # whole rows, between two quotes that pair up by chance
                 yield Record(taken[0][0], cells)
                 taken.clear()
             return

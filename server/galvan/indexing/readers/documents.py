@@ -49,12 +49,13 @@ def with_fields_checked(file: File, rows: Iterator[Row]) -> Iterator[Row]:
 
 def roles(row: Row, options: ReadOptions) -> dict[str, str]:
     """The fields that are not metadata, each with what it is for."""
-    texts = [row.key(name) for name in options.text_fields] or [row.key(*options.text_names)]
     found = {row.key(*options.id_names): "id", row.key(*options.title_names): "title"}
+    found |= dict.fromkeys(
+        _text_keys(row, options), "text"
+    )  # a title named as text is not repeated
     if options.vector_field or (row.key("vector") and row.key("space_id")):
         found |= {row.key(options.vector_field or "vector"): "vector"}
         found |= {row.key("space_id"): "space_id"}
-    found |= dict.fromkeys(texts, "text")
     return {key: role for key, role in found.items() if key is not None}
 
 
@@ -92,11 +93,12 @@ def _short_integer(digits: str) -> int | str:
 def _found(row: Row, id_: str | None, options: ReadOptions) -> Found:
     used = roles(row, options)
     keys = {role: key for key, role in used.items()}
-    texts = [row.text(key) for key in map(row.key, options.text_fields) if key]
-    if not texts and ("text" in keys or not keys.keys() & {"title", "vector"}):
-        texts = [row.text(*options.text_names)]
-    elif not texts and "vector" not in keys and not _has(row, options.text_names):
-        row.text(*options.text_names)  # a title may stand alone only beside an empty text
+    texts = list(map(row.text, _text_keys(row, options)))
+    if not texts and "vector" not in keys:
+        if not _has(row, options.text_names):
+            raise row.lacks(*options.text_names)
+        if "title" not in keys:
+            raise row.error("the text is empty, and there is no title.")
     if options.vector_field and "vector" not in keys:
         raise row.error(f"no value for {options.vector_field!r}.")
     document = Document(
@@ -110,6 +112,11 @@ def _found(row: Row, id_: str | None, options: ReadOptions) -> Found:
     entry = Entry.of(document, 0 if document.vector is None else len(document.vector))
     space_id = row.text(keys["space_id"]) if "space_id" in keys else None
     return Found(replace(document, id=entry.id), row.file, row.line, space_id)
+
+
+def _text_keys(row: Row, options: ReadOptions) -> list[str]:
+    keys = [row.key(name) for name in options.text_fields] or [row.key(*options.text_names)]
+    return [key for key in keys if key is not None]
 
 
 def _has(row: Row, names: tuple[str, ...]) -> bool:

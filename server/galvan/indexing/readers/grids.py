@@ -60,7 +60,9 @@ def grid_rows(file: File, header: Record, records: Callable[[], Iterable[Record]
     for record in _body(file, header, records()):
         is_damaged |= record.fault is not None
         row = _row(file, record, names, verbatim)
-        for column in columns if not row.fault else ():
+        if row.fault or not row.key(*options.content_names, *options.title_names, "vector"):
+            continue  # a row of units or totals must not decide a type
+        for column in columns:
             column.add(record.line, row.fields.get(column.name, ""))
     types: dict[str, FieldType] = {column.name: column.type(file) for column in columns}
     file.types = dict(types)

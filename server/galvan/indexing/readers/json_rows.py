@@ -12,6 +12,7 @@ from galvan.indexing.readers.rows import Row
 _CHUNK = 1 << 16
 _LARGEST_ROW = 1 << 28
 _CONTENT = re.compile(r"[^ \t\r\n]")
+_LAID_OUT = re.compile(r"[\[{]$|\[\s*\{")  # the first line of a list, or of an indented object
 
 
 class _Repeating(dict[str, Any]):
@@ -42,12 +43,19 @@ _DECODER = json.JSONDecoder(
 
 def json_lines_rows(file: File) -> Iterator[Row]:
     with file.text() as text:
-        for number, line in enumerate(text, 1):
+        is_first = True
+        for number, whole in enumerate(text, 1):
             # Files joined end to end keep their byte-order marks.
-            if not (line := line.strip().removeprefix("\ufeff")):
+            if not (line := whole.removeprefix("\ufeff").strip()):
                 continue
+            if is_first and _LAID_OUT.match(line):
+                scanner = _Scanner(file, text, whole, number)
+                while scanner.peek():
+                    yield from scanner.rows()
+                return
+            is_first = False
             try:
-                value = _DECODER.decode(line)
+                value = _DECODER.decode(line.removesuffix(","))
             except (ValueError, RecursionError) as error:
                 reason = f"not valid JSON ({getattr(error, 'msg', error)}). Each line must hold "
                 reason += "one JSON object; for another layout, give --format."
@@ -96,16 +104,15 @@ def _row(file: File, line: int, value: Any) -> Row:
         return Row(file.name, line, dict(value), f"the field {value.name!r} has two values.")
     if isinstance(value, dict):
         return Row(file.name, line, value)
-    hint = " For a file that is one list, give --format json." if isinstance(value, list) else ""
-    return Row(file.name, line, {}, f"each row must be one JSON object.{hint}", value)
+    return Row(file.name, line, {}, "each row must be one JSON object.", value)
 
 
 class _Scanner:
     """Steps over a file's outer brackets, and hands each value inside them to the decoder."""
 
-    def __init__(self, file: File, text: TextIO) -> None:
+    def __init__(self, file: File, text: TextIO, start: str = "", line: int = 1) -> None:
         self._file, self._text = file, text
-        self._buffer, self._at, self._line = "", 0, 1
+        self._buffer, self._at, self._line = start, 0, line
 
     def peek(self) -> str:
         """The next character that is not white space, or nothing at the end."""

@@ -31,8 +31,8 @@ def markdown_page(file: File) -> Row:
 
 def html_page(file: File) -> Row:
     """What a browser would show, a block to a line."""
-    from bs4 import BeautifulSoup, NavigableString, UnusualUsageWarning
-    from bs4.element import CData
+    from bs4 import BeautifulSoup, UnusualUsageWarning
+    from bs4.element import CData, NavigableString
 
     warnings.filterwarnings("ignore", category=UnusualUsageWarning)
     with file.parsing("HTML"):

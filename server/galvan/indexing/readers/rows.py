@@ -44,6 +44,10 @@ class Row:
     def error(self, reason: str) -> ReadError:
         return ReadError(Rejected(self.file, self.line, reason))
 
+    def lacks(self, *names: str) -> ReadError:
+        found = ", ".join(map(repr, self.fields)) or "none"
+        return self.error(f"no value for {' or '.join(map(repr, names))} (fields: {found}).")
+
     def key(self, *names: str) -> str | None:
         """The field that has the first of these names, in any letter case, and a value."""
         for name in names:
@@ -79,6 +83,5 @@ class Row:
     def _value(self, names: tuple[str, ...]) -> Any:
         key = self.key(*names)
         if key is None:
-            found = ", ".join(map(repr, self.fields)) or "none"
-            raise self.error(f"no value for {' or '.join(map(repr, names))} (fields: {found}).")
+            raise self.lacks(*names)
         return self.fields[key]

@@ -24,6 +24,7 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 _POINT, _COMMA = _number_pattern(".", ","), _number_pattern(",", ".")
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF0B, 0xFF1B)}  # digits and their signs
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _MONTHS = {
     name.lower(): number
@@ -50,7 +51,7 @@ def convert(value: Any, kind: FieldType) -> Any:
         return str(value).lower() if isinstance(value, bool) else str(value)
     if type(value) in (int, float) and kind.startswith("number"):
         return value
-    text = str(value).strip()
+    text = str(value).strip().translate(_FULL_WIDTH)
     return None if text.lower() in MISSING else _PARSERS[kind](text)
 
 
