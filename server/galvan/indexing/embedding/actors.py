@@ -70,8 +70,6 @@ def embed_in_actors(
             compute=ray.data.ActorPoolStrategy(size=min(slots, len(parts))),
             batch_size=None,
             batch_format="pyarrow",
-            max_restarts=-1,
-            max_task_retries=5,  # a part that kills every actor must end the job
             **needs,
         )
         batches: Any = dataset.iter_batches(

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import site
 import socket
 import sys
@@ -15,7 +16,11 @@ from urllib.parse import urlsplit
 from galvan.engine.cores import usable_cores
 from galvan.errors import ConflictError, GalvanError, InvalidInputError
 
-_NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DATA_USAGE_DISABLED": "1"}
+_NO_REPORTS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "",  # some head nodes report even that reports are off
+    "RAY_DATA_USAGE_DISABLED": "1",
+}
 # Despite its name this holds on Linux too. At 0 Ray takes loopback as its own address, where it
 # would otherwise look for the route to a public name server and listen on that interface.
 _MANY_MACHINES = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
@@ -26,13 +31,15 @@ _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False
 def connected(address: str) -> Iterator[None]:
     """Ray, ready for use. A connection that the caller has made is used and left open."""
     os.environ.update(_NO_REPORTS)
-    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "warning")  # its notices would spoil --json
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield
         return
     try:
         if address == "local":
-            with _started():
+            with loopback_only() as node:
+                import ray
+
+                ray.init("local", num_cpus=usable_cores(), **node, **_QUIET)
                 yield
         else:
             _join(address)
@@ -43,28 +50,24 @@ def connected(address: str) -> Iterator[None]:
 
 
 @contextmanager
-def _started() -> Iterator[None]:
+def loopback_only() -> Iterator[dict[str, Any]]:
+    """Nodes started in this block, with the arguments that it yields, keep to this machine."""
     if "ray" in sys.modules and os.environ.get(_MANY_MACHINES) != "0":
         raise ConflictError(
             f"Ray is already imported, and would listen beyond loopback. Set {_MANY_MACHINES}=0 "
             "before importing it, or call ray.init() yourself."
         )
-    os.environ[_MANY_MACHINES] = "0"
-    import ray
-
+    os.environ.update(_NO_REPORTS | {_MANY_MACHINES: "0"})
     # Even with reports and the dashboard off, a head node asks three clouds' metadata services
     # where it is, unless it finds a cluster file in the home folder. So it gets a home with one.
     with TemporaryDirectory(prefix="galvan-", ignore_cleanup_errors=True) as home:
         (Path(home) / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+        # Ray would make a token itself, and print a notice about a file that is soon gone.
+        (Path(home) / ".ray").mkdir()
+        (Path(home) / ".ray" / "auth_token").write_text(secrets.token_hex(32))
         with _environment(HOME=home, PYTHONUSERBASE=site.getuserbase()):
-            ray.init(
-                "local",
-                num_cpus=usable_cores(),
-                resources={"TPU": 0},  # a TPU that Ray found would be looked up there too
-                include_dashboard=False,
-                **_QUIET,
-            )
-            yield
+            # A TPU that Ray found would be looked up in such a service too.
+            yield {"include_dashboard": False, "resources": {"TPU": 0}}
 
 
 def _join(address: str) -> None:
