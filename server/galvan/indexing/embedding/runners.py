@@ -1,6 +1,8 @@
 """Where parts are embedded."""
 
+import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Protocol
 
@@ -58,7 +60,8 @@ class OnRay:
             raise InvalidInputError("int8 runs on a CPU. Use float16, or --device cpu.")
 
     def run(self, parts: Sequence[Part], on_part: Callable[[Part], object]) -> None:
-        with connected(self._address):
+        # Ray prints some notices, such as an actor's death, where only results belong.
+        with redirect_stdout(sys.stderr), connected(self._address):
             # Not sooner: Ray reads its settings as it is imported.
             from galvan.indexing.embedding.actors import embed_in_actors
 
