@@ -24,7 +24,8 @@ with galvan.Engine(sys.argv[1]) as engine:
 """
 RIVAL = """
 import json, sys, faiss, sentence_transformers
-vectors = sentence_transformers.SentenceTransformer(sys.argv[1]).encode(json.load(open(sys.argv[2])))
+model = sentence_transformers.SentenceTransformer(sys.argv[1])
+vectors = model.encode(json.load(open(sys.argv[2])))
 index = faiss.IndexFlatIP(vectors.shape[1])
 index.add(vectors)
 faiss.write_index(index, sys.argv[2] + ".faiss")

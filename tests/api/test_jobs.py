@@ -53,6 +53,8 @@ def test_uploads_that_are_refused_or_fail(http, tmp_path):
     assert not list(tmp_path.glob("data/jobs/*"))
     assert "Abstract" in finished(http, upload(http, CSV, filename="a.csv"))["error"]
     assert "line 1" in finished(http, upload(http, '{cut\n{"text": "a"}', strict=True))["error"]
+    (row,) = finished(http, upload(http, r'{"id": "a\ud800", "text": "x"}'))["rejects"]
+    assert row["line"] == 1
     assert "not prepared" in finished(http, upload(http, "[]\n[1]", prepared=True))["error"]
 
 

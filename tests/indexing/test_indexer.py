@@ -205,3 +205,23 @@ def test_a_command_killed_at_random_ends_as_one_left_alone(tmp_path, embedder_fo
     )
     assert killed == alone
     assert_allclose(found, vectors, atol=1e-5)
+
+
+def test_a_row_with_shifted_cells_does_not_lose_its_document(database, tmp_path):
+    index(database, file := write(tmp_path / "a.csv", ["text,id", "apples,1", "pears,2"]))
+    with pytest.raises(InvalidInputError, match="no id to spare"):
+        index(database, write(file, ["text,id", "apples,1", "pears, ripe,2"]), prune=True)
+    assert set(held(database)) == {"1", "2"}
+
+
+def test_overwriting_another_sources_document_is_counted(database, tmp_path):
+    index(database, write(tmp_path / "a.jsonl", rows(["cat", "dog"])))
+    assert index(database, write(tmp_path / "b.jsonl", rows(["cat", "bird"]))).displaced == 1
+
+
+def test_one_format_of_a_folder_is_pruned_apart_from_the_rest(tmp_path, embedder_folder):
+    (folder := tmp_path / "notes").mkdir()
+    write(folder / "a.txt", ["cat"]), write(folder / "b.md", ["dog"])
+    arguments = "index", "c", folder, "--model", embedder_folder, "--data", tmp_path, "--json"
+    galvan(*arguments)
+    assert json.loads(galvan(*arguments, "--format", "md", "--prune").stdout)["documents"] == 2

@@ -75,7 +75,7 @@ def _problems(problems: Sequence[Mapping[str, Any]]) -> str:
     for problem in problems[:4]:
         steps = [str(step) for step in problem["loc"][1:]]
         place = ".".join(step for step in steps if not step.startswith(_VALUE_TYPES))
-        if problem["type"] == "json_invalid":
+        if problem["type"] == "json_invalid" and problem["loc"][0] == "body":
             return f"The body is not valid JSON at character {place}: {problem['ctx']['error']}."
         if not place and problem["type"] != "value_error":
             return "The body must be a JSON object. See /docs."

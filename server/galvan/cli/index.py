@@ -89,25 +89,26 @@ def index(
                 progress, total = indexer.run(prune=prune), collection.describe().documents
                 collection.state.wait_for_index()
     if skipped := [file for one in feed.sources.values() for file in one.skipped]:
-        log.warning(printable(f"Files of unknown type: {len(skipped):,}, such as {skipped[0]}."))
+        log.warning(
+            printable(f"Skipped files of other types: {len(skipped):,}, such as {skipped[0]}.")
+        )
     running.report(name, progress, total, start, json)
     raise typer.Exit(1 if progress.rejected else 0)
 
 
 def _feed(paths: list[Path], options: "ReadOptions", name: str | None, *, prune: bool) -> "Files":
-    from galvan.indexing.feeds import Files
+    from galvan.indexing.feeds import Files, source_name
     from galvan.indexing.readers import Source
 
     if name and len(paths) > 1:
         raise InvalidInputError("--source names one path. Index the others in runs of their own.")
     if prune and not name and Path("-") in paths:
         raise InvalidInputError("To prune what comes on standard input, name it with --source.")
-    return Files(
-        {
-            name or ("-" if path == Path("-") else str(path.resolve())): Source(path, options)
-            for path in paths
-        }
-    )
+    sources = {}
+    for path in paths:
+        known_as = name or ("-" if path == Path("-") else str(path.resolve()))
+        sources[source_name(known_as, options, is_folder=path.is_dir())] = Source(path, options)
+    return Files(sources)
 
 
 def _on_server(

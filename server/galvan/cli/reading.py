@@ -110,7 +110,7 @@ class RejectLog:
     def __call__(self, rejected: "Rejected") -> None:
         self.count += 1
         if self._file:
-            self._file.write(orjson.dumps(_plain(rejected), option=orjson.OPT_APPEND_NEWLINE))
+            self._file.write(orjson.dumps(vars(rejected), option=orjson.OPT_APPEND_NEWLINE))
             self._file.flush()
         if self._strict:
             raise InvalidInputError(str(rejected))
@@ -140,7 +140,7 @@ def dry_run(sources: Sequence["Source"], json: bool) -> None:
         for item in (item for source in sources for item in source.read(seen)):
             if isinstance(item, Rejected):
                 reject(item)
-                bad += [_plain(item)] if len(bad) < _PRINTED else []
+                bad += [vars(item)] if len(bad) < _PRINTED else []
             elif (count := count + 1) <= _PREVIEWED:
                 names = "id", "title", "text", "metadata"
                 first.append({name: getattr(item.document, name) for name in names})
@@ -161,14 +161,6 @@ def dry_run(sources: Sequence["Source"], json: bool) -> None:
         print(f"Would read {count:,} documents and reject {reject.count:,}.")
     if reject.count:
         raise Exit(1)
-
-
-def _plain(rejected: "Rejected") -> dict[str, Any]:
-    """A file's name, or a bad id, may not be valid Unicode."""
-    return {
-        name: value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
-        for name, value in vars(rejected).items()
-    }
 
 
 def _holds_rejects(path: Path) -> bool:

@@ -63,8 +63,18 @@ def check(job: "Job") -> "Progress":
 def report(name: str, progress: "Progress", total: int, start: float, json: bool) -> None:
     counts = {key: value for key, value in asdict(progress).items() if key != "fraction"}
     seconds = time.perf_counter() - start
+    if progress.displaced:
+        log.warning(
+            "Warning: %d documents from other files or folders had the same ids, and were "
+            "overwritten. Give them distinct ids, or index the folder that holds them all.",
+            progress.displaced,
+        )
     if json:
         print_json({"collection": name, **counts, "documents": total, "seconds": round(seconds, 2)})
         return
-    shown = [f"{n:,} {key}" for key, n in counts.items() if n or key not in ("pruned", "truncated")]
+    shown = [
+        f"{n:,} {key}"
+        for key, n in counts.items()
+        if n or key not in ("pruned", "truncated", "displaced")
+    ]
     out.print(f"{', '.join(shown)} in {seconds:.1f} s. {name} holds {total:,} documents.")

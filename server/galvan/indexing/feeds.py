@@ -8,7 +8,8 @@ from typing import IO, Any, Protocol, TypeVar
 import orjson
 
 from galvan.errors import InvalidInputError
-from galvan.indexing.readers import Found, Rejected, SeenIds, Source
+from galvan.indexing.readers import Found, ReadOptions, Rejected, SeenIds, Source
+from galvan.indexing.readers.rows import escaped
 from galvan.search import Document
 
 T = TypeVar("T")
@@ -29,6 +30,12 @@ class Feed(Protocol):
         """Changes with the contents. None if the feed cannot be read twice."""
 
     def read(self, seen: SeenIds, on_read: OnRead) -> Iterator[Item]: ...
+
+
+def source_name(name: str, options: ReadOptions, *, is_folder: bool = False) -> str:
+    """One sheet of a workbook, or one format in a folder, is a source apart from the others."""
+    parts = name, options.sheet, options.format if is_folder else None
+    return escaped("#".join(filter(None, parts)))
 
 
 @dataclass(frozen=True)
@@ -64,7 +71,9 @@ class Prepared:
         options = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
         file.write(orjson.dumps(names, option=options))
         for name, row in items:
-            fields = vars(row) | {"row": None} if isinstance(row, Rejected) else row
+            fields = vars(row) | (
+                {"row": None} if isinstance(row, Rejected) else {"file": escaped(row.file)}
+            )
             file.write(orjson.dumps([names.index(name), fields], option=options))
 
     @property

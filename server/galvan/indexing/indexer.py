@@ -42,7 +42,7 @@ class Indexer:
             entries = islice(self._entries(seen), self._position, None)
             for batch in batches(entries, lambda entry: len(entry.text)):
                 self._position += len(batch)
-                self.progress.count(self._collection.write(batch, also=self._save_cursor))
+                self._collection.write(batch, also=self._count_and_save_cursor)
                 self.progress.fraction = self._bytes_read / self._size if self._size else None
                 self._on_progress(self.progress)
             with self._collection.state.writing() as (writer, _):
@@ -59,11 +59,11 @@ class Indexer:
             self._position = cursor["position"]
             self.progress = Progress(**cursor["progress"] | {"rejected": 0})
 
-    def _save_cursor(self, writer: Writer, result: Upserted) -> None:
-        progress = replace(self.progress)  # counted only once this is committed
-        progress.count(result)
+    def _count_and_save_cursor(self, writer: Writer, result: Upserted) -> None:
+        self.progress.count(result)
+        self.progress.displaced += writer.change.displaced
         cursor = {"fingerprint": self._fingerprint, "position": self._position}
-        writer.set_note(self._cursor, cursor | {"progress": asdict(progress)})
+        writer.set_note(self._cursor, cursor | {"progress": asdict(self.progress)})
 
     def _entries(self, seen: SeenIds) -> Iterator[Entry]:
         for source, row in self._feed.read(seen, self._read):

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from galvan.errors import InvalidInputError
-from galvan.indexing.feeds import Feed, Files, Prepared
+from galvan.indexing.feeds import Feed, Files, Prepared, source_name
 from galvan.indexing.indexer import Indexer
 from galvan.indexing.progress import Progress
 from galvan.indexing.readers import ReadOptions, Rejected, Source
@@ -32,7 +32,9 @@ class Upload(BaseModel):
     def feed(self, path: Path) -> Feed:
         if self.prepared:
             return Prepared(path)
-        return Files({self.source: Source(path, self.options, name=self.filename)})
+        return Files(
+            {source_name(self.source, self.options): Source(path, self.options, name=self.filename)}
+        )
 
 
 class Move(BaseModel):

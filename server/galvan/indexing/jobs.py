@@ -139,7 +139,7 @@ class Jobs:
                 try:
                     if self._belongs(job):
                         self._save(ended)
-                except GalvanError as failure:  # it stays in memory, and on disk for a restart
+                except Exception as failure:  # the thread must live; a restart tries the job again
                     job.state, job.error = "failed", error or str(failure)
                     continue
                 (self._folder / job.id).unlink(missing_ok=True)

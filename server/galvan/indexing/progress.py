@@ -21,6 +21,8 @@ class Progress:
     pruned: int = 0
     truncated: int = 0
     """Documents that were cut to the model's limit, as happens with chunking off."""
+    displaced: int = 0
+    """Updated documents whose id another source had given to other text."""
     fraction: float | None = None
     """From 0 to 1, if the size of the input is known."""
 

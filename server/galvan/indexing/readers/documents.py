@@ -65,6 +65,11 @@ def to_document(row: Row, options: ReadOptions) -> Found | Rejected:
         if row.key(*options.id_names) and (given := row.id(*options.id_names)).strip():
             id_ = given
         if row.fault:
+            # After a stray separator, every cell but the first may be in the wrong column.
+            if isinstance(row.raw, list) and row.key(*options.id_names) != next(
+                iter(row.fields), 0
+            ):
+                id_ = None
             raise row.error(row.fault)
         if options.id_field and id_ is None:
             raise row.error(f"no value for {options.id_field!r}.")

@@ -41,6 +41,8 @@ def format_by_name(name: str) -> Format | None:
 
 def format_of(file: File) -> Format:
     found = file.options.format or format_by_name(file.name)
+    if found is None and file.name.lower().endswith(".npy"):
+        raise file.error("a .npy file has no text to index. Embed to .parquet or .jsonl instead.")
     if found is None and Path(file.name.lower().removesuffix(".gz")).suffix:
         raise file.error(f"unknown type of file. If it is one of {KNOWN}, give --format.")
     return found or "jsonl"  # a pipe, or a file with no ending

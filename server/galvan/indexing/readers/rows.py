@@ -7,6 +7,10 @@ from galvan.errors import InvalidInputError
 from galvan.indexing.readers.options import folded
 
 
+def escaped(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
 @dataclass(frozen=True)
 class Rejected:
     """A row, or with no line a whole file, that could not be read."""
@@ -17,6 +21,11 @@ class Rejected:
     id: str | None = None
     row: Any = None
     """What the row held, in a form that JSON can carry."""
+
+    def __post_init__(self) -> None:
+        for name in ("file", "reason", "id"):  # what made the row bad may be broken Unicode
+            if isinstance(value := getattr(self, name), str):
+                object.__setattr__(self, name, escaped(value))
 
     def __str__(self) -> str:
         place = self.file if self.line is None else f"{self.file}, line {self.line}"

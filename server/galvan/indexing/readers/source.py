@@ -83,7 +83,7 @@ class Source:
                 if is_new or isinstance(item, Rejected) or row is None:
                     yield item
                 elif row.key(*self.options.id_names) or row.line is None:
-                    reason = f"the id {id_!r} is repeated. The first row that has it stands."
+                    reason = f"the id {id_!r} is repeated. Only the first row that has it is read."
                     yield Rejected(item.file, item.line, reason, id_, contents(row))
                 else:
                     reason = "a repeated row with no id. The first of them stands."

@@ -24,6 +24,8 @@ class Change:
     added_documents: int = 0
     removed_passages: list[int] = field(default_factory=list)
     removed_documents: list[int] = field(default_factory=list)
+    displaced: int = 0
+    """Documents of one source that another source overwrote with other text."""
     ids: set[str] = field(default_factory=set)
     """Of every document that was written or deleted."""
 
@@ -60,6 +62,7 @@ class Writer(Reader):
         ((row, source, digest, metadata),) = found
         if source != entry.source:
             self._all("UPDATE documents SET source = ? WHERE row = ?", entry.source, row)
+            self.change.displaced += bool(source and entry.source and digest != entry.digest)
         if metadata != entry.metadata:
             self.set_metadata(row, entry.metadata, entry.fields)
         if digest != entry.digest:
