@@ -22,7 +22,8 @@ def test_the_examples_run(engine, embedder_folder, reranker_folder, tmp_path, mo
     if not shutil.which("curl"):
         pytest.skip("needs curl")
     monkeypatch.chdir(tmp_path)
-    Path("notes.csv").write_text("id,text\n1,cat\n")
+    for name in ("notes.csv", "articles.csv"):
+        Path(name).write_text("id,text\n1,cat\n")
     ran = 0
     with serving(engine, tmp_path / "served") as http:
         for page in PAGES:

@@ -10,8 +10,8 @@ import orjson
 
 from galvan.errors import InvalidInputError
 from galvan.files import sync
-from galvan.indexing.embedding.extras import require
 from galvan.indexing.embedding.parts import Part
+from galvan.indexing.extras import require
 from galvan_export.bundle import Manifest
 
 PARTS_A_FILE = 200

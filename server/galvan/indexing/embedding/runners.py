@@ -9,8 +9,8 @@ from typing import Protocol
 from galvan.engine import Embedder
 from galvan.errors import InvalidInputError
 from galvan.indexing.embedding.cluster import connected
-from galvan.indexing.embedding.extras import require
 from galvan.indexing.embedding.parts import Part
+from galvan.indexing.extras import require
 from galvan_export.bundle import Manifest
 from galvan_export.cache import find_bundle
 from galvan_export.device import find_device

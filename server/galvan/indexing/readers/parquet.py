@@ -7,6 +7,7 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from typing import Any
 
+from galvan.indexing.extras import require
 from galvan.indexing.readers.files import File
 from galvan.indexing.readers.rows import Row
 
@@ -14,10 +15,8 @@ _BATCH = 256
 
 
 def parquet_rows(file: File) -> Iterator[Row]:
-    try:
-        import pyarrow.parquet as pq
-    except ImportError:
-        raise file.error("reading Parquet needs: pip install 'galvan[parquet]'") from None
+    require("parquet", "Reading Parquet")
+    import pyarrow.parquet as pq
 
     file.keep()
     with (
