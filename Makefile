@@ -5,6 +5,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 USE_GPU := sh scripts/use-gpu.sh $(BIN)/python
 KEEP_GPU := if [ -e $(VENV)/gpu ]; then $(USE_GPU); fi
 
+# Compiling all of torch takes minutes, so the test tools are compiled as they are first imported.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install gpu serve test lint format pins
 
 install: $(VENV)/installed
@@ -47,6 +50,6 @@ $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
 
 $(VENV)/installed-test: pyproject.toml constraints.txt | $(BIN)/python
 	@echo "Installing Galvan, torch and the test tools in $(VENV)"
-	$(INSTALL) --editable '.[test,lint]'
+	$(INSTALL) --no-compile --editable '.[test,lint]'
 	@$(KEEP_GPU)
 	touch $@ $(VENV)/installed
