@@ -120,7 +120,11 @@ def test_finished_parts_are_not_embedded_again(tmp_path, file, engine, runner, m
     summary = embed_files([Source(file)], output, runner)
     assert asked == READ[8:]
     assert (summary.resumed, summary.cut) == (8, 2)
-    assert output.path.read_bytes() == alone.path.read_bytes()
+    resumed, whole = rows_of(output.path), rows_of(alone.path)
+    # A vector's last bit depends on its batch, and so on how the workers shared the rows.
+    vectors = ([row.pop("vector") for row in rows] for rows in (resumed, whole))
+    np.testing.assert_allclose(*vectors, atol=1e-6)
+    assert resumed == whole
 
 
 @pytest.mark.parametrize("change", ["input", "model", "option"])

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -5,6 +7,7 @@ from mongomock.filtering import filter_applies
 
 from galvan import Database, Document
 from galvan.errors import InvalidInputError
+from galvan.search import columns
 
 # No booleans, and no nulls inside lists: there mongomock departs from MongoDB.
 scalars = st.sampled_from([2, 3, 3.5, -7, "a", "b", "3", "", "x" * 300, "x" * 300 + "y"])
@@ -39,7 +42,7 @@ filters = st.recursive(
 
 @pytest.fixture(scope="module")
 def matching(engine, tmp_path_factory):
-    """The places of the metadata objects that a filter lets through."""
+    """The places of the metadata objects that a filter lets through, by SQL and from columns."""
     with Database(tmp_path_factory.mktemp("data"), engine) as database:
         collection = database.create("c", dimensions=1)
 
@@ -48,9 +51,14 @@ def matching(engine, tmp_path_factory):
             collection.upsert(
                 Document(id=str(i), vector=[1], metadata=m) for i, m in enumerate(objects)
             )
-            return sorted(
-                int(hit.id) for hit in collection.search(vector=[1], k=20, filter=filter_)
-            )
+            collection.state._index._columns = columns.Columns()
+            with mock.patch.object(columns, "_BROAD", 0):  # the first search earns the columns
+                first, second = (
+                    sorted(int(h.id) for h in collection.search(vector=[1], k=20, filter=filter_))
+                    for _ in range(2)
+                )
+            assert first == second
+            return first
 
         yield matching
 

@@ -11,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from galvan import Database, Document, Engine
 from galvan.errors import InvalidInputError, NotFoundError
-from galvan.search import IndexSettings
+from galvan.search import IndexSettings, columns
 
 COLOURS = ["red", "green", "blue"]
 ids = st.sampled_from([*map(str, range(25)), "", "a/b", "a\x00b", "é\n"])
@@ -24,6 +24,11 @@ documents = st.builds(
     metadata=st.fixed_dictionaries({}, optional={"group": groups}),
     vector=vectors,
 )
+
+
+@pytest.fixture(autouse=True)
+def _columns_early(monkeypatch):
+    monkeypatch.setattr(columns, "_BROAD", 2)
 
 
 class Collections(RuleBasedStateMachine):

@@ -11,7 +11,6 @@ from galvan.errors import InvalidInputError, NotFoundError
 from galvan.search import fields, filters, keywords, passages
 from galvan.search.documents import Document, Entry, Passages, merged, to_json, unit_vector
 from galvan.search.hits import Hit
-from galvan.search.index import Index
 from galvan.search.models import Models
 from galvan.search.query import Query
 from galvan.search.searcher import Search
@@ -151,7 +150,7 @@ class Collection:
             raise InvalidInputError("Give either a list of ids or a filter.")
         parsed = None if filter is None else filters.parse(filter)
         with self.state.writing() as (writer, index):
-            allowed = _allowed(parsed, writer, index)
+            allowed = index.allowed(parsed, writer)
             rows = writer.rows(ids or ()) if allowed is None else np.flatnonzero(allowed).tolist()
             writer.delete(rows)
         return len(rows)
@@ -169,7 +168,7 @@ class Collection:
         vector = None if mode == "keyword" else self._vector(query)
         search = Search(query, vector, words, settings.keyword_tokenizer)
         with self.state.reading() as (reader, index):
-            search.gather(reader, index, _allowed(parsed, reader, index))
+            search.gather(reader, index, index.allowed(parsed, reader))
         if reranker:
             search.rerank(reranker)
         return search.hits()
@@ -192,14 +191,3 @@ class Collection:
         most_passages = int(np.bincount(owners).max())
         places = nearest(asked, np.concatenate([page for _, page in pages]), k * most_passages)
         return [[ids[row] for row in dict.fromkeys(best)][:k] for best in owners[places].tolist()]
-
-
-def _allowed(parsed: filters.Filter | None, reader: Reader, index: Index) -> filters.Mask | None:
-    """The live document rows that a filter lets through."""
-
-    def find(lookup: filters.Lookup) -> filters.Mask:
-        mask = np.zeros_like(index.live)
-        mask[reader.lookup(lookup)] = True
-        return mask
-
-    return None if parsed is None else parsed(find) & index.live

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from galvan.search.filters import Mask
+from galvan.search.columns import Columns
+from galvan.search.filters import Filter, Mask
 from galvan.search.store import Change, Reader
 from galvan.search.vectors import ExactIndex, grown
 from galvan_export.weights import Floats
@@ -33,6 +34,7 @@ class Index:
         self.live[documents] = True
         self.documents, self.passages = int(np.count_nonzero(self.live)), len(rows)
         self._live_passages: Mask | None = None
+        self._columns = Columns()
         catch_up(vectors, reader)
 
     @property
@@ -49,9 +51,16 @@ class Index:
             self._owners[change.rows] = change.owners
             self.live = grown(self.live, max(change.owners) + 1)
             self.live[change.owners] = True
+        self._columns.changed(change.with_new_fields)
         self.documents += change.added_documents - len(change.removed_documents)
         self.passages += len(change.rows) - len(change.removed_passages)
         self._live_passages = None
+
+    def allowed(self, parsed: Filter | None, reader: Reader) -> Mask | None:
+        """The live document rows that a filter lets through."""
+        if parsed is None:
+            return None
+        return parsed(lambda lookup: self._columns.find(lookup, reader, len(self.live))) & self.live
 
     def search(self, vector: Floats, k: int, allowed: Mask | None) -> dict[int, float]:
         """The best k of the allowed documents, each by its best passage, best first."""

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import reduce
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -138,6 +138,19 @@ class Reader:
                 values = [value for its_kind, value in lookup.keys if its_kind == kind]
                 found += self._among(query, values, lookup.path, kind)
         return _numbers(",".join(rows for (rows,) in found if rows))
+
+    def field_values(
+        self, path: str, kind: Kind, documents: Iterable[int] | None
+    ) -> Iterator[list[Any]]:
+        """Pages of (document, value), for the given documents or for all."""
+        query = "SELECT document, value FROM fields {} WHERE path = ? AND kind = ?"
+        if documents is None:
+            rows: Any = self._db.execute(query.format(""), (path, kind))
+        else:
+            query = query.format("INDEXED BY fields_by_document") + " AND document IN ({})"
+            rows = self._among(query, documents, path, kind)
+        with closing(rows):  # left open, it would keep this connection on an old state
+            yield from iter(lambda: list(islice(rows, _PAGE)), [])
 
     def _has_lists(self, path: str) -> bool:
         parents = accumulate(path.split(".")[:64], "{}.{}".format)

@@ -24,6 +24,7 @@ class Change:
     added_documents: int = 0
     removed_passages: list[int] = field(default_factory=list)
     removed_documents: list[int] = field(default_factory=list)
+    with_new_fields: list[int] = field(default_factory=list)
     displaced: int = 0
     """Documents of one source that another source overwrote with other text."""
     ids: set[str] = field(default_factory=set)
@@ -90,6 +91,7 @@ class Writer(Reader):
         self.change.ids.update(id_ for (id_,) in found)
 
     def _add_fields(self, row: int, fields: Iterable[Field]) -> None:
+        self.change.with_new_fields.append(row)
         values = [(*one, row) for one in fields]
         self._db.executemany("INSERT OR IGNORE INTO fields VALUES (?, ?, ?, ?)", values)
 
