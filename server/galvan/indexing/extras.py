@@ -4,7 +4,11 @@ from importlib.util import find_spec
 
 from galvan.errors import GalvanError
 
-_MODULES = {"parquet": ("pyarrow",), "ray": ("ray", "pyarrow", "pandas")}
+_MODULES = {
+    "parquet": ("pyarrow",),
+    "ray": ("ray", "pyarrow", "pandas"),
+    "train": ("accelerate", "datasets", "matplotlib", "sentence_transformers", "tensorboard"),
+}
 
 
 def require(extra: str, purpose: str) -> None:

@@ -1,0 +1,1 @@
+"""Pretrains and fine-tunes the encoders that Galvan serves."""
