@@ -25,6 +25,7 @@ _ARCHITECTURE_HEADS: dict[str, Head] = {
     "ForQuestionAnsweringSimple": "span",
 }
 _GENERIC_TOKENIZERS = ("PreTrainedTokenizerFast", "TokenizersBackend")
+_TYPED = ("bert", "electra", "albert", "xlnet")
 # These count positions from just after the padding id, which uses up the first rows.
 _OFFSET_POSITIONS = ("roberta", "xlm-roberta", "camembert", "mpnet")
 # E5 was trained with these prompts, but its files declare none.
@@ -137,7 +138,7 @@ class Checkpoint:
 
     def _token_types(self, task: Task) -> bool:
         """Whether the second text of a pair is marked as such."""
-        usual = 2 if self.config.get("model_type") in ("bert", "electra", "albert") else 0
+        usual = 2 if self.config.get("model_type") in _TYPED else 0
         if (self.config.get("type_vocab_size", usual) or 0) < 2:
             return False
         if names := self.tokenizer_config.get("model_input_names"):
@@ -151,11 +152,18 @@ class Checkpoint:
             )
         return False
 
-    def _max_length(self, wanted: int | None) -> int:
-        positions: int = self.config.get("max_position_embeddings") or 0
+    @property
+    def ceiling(self) -> int | None:
+        """The most tokens that the model has positions for, if it has a table of them."""
+        positions: int = (
+            self.config.get("max_position_embeddings", self.config.get("n_positions")) or 0
+        )
         if self.config.get("model_type") in _OFFSET_POSITIONS:
-            positions -= (self.config.get("pad_token_id") or 1) + 1
-        ceiling = positions if positions > 0 else 1_000_000
+            positions -= (1 if (pad := self.config.get("pad_token_id")) is None else pad) + 1
+        return positions if positions > 0 else None
+
+    def _max_length(self, wanted: int | None) -> int:
+        ceiling = self.ceiling or 1_000_000
         if wanted is not None:
             if not 8 <= wanted <= ceiling:
                 raise ModelError(f"--max-length must be 8 to {ceiling} for {self.source.name}.")

@@ -1,5 +1,6 @@
 """Runs the model as its makers' libraries do. Needs the `train` extra."""
 
+from importlib.metadata import entry_points
 from importlib.util import find_spec
 from typing import Any
 
@@ -45,7 +46,7 @@ def load_model(checkpoint: Checkpoint) -> Any:
     import torch
     import transformers
 
-    _quieten()
+    _prepare(checkpoint)
     kind = _AUTO_CLASSES[checkpoint.head]
     if checkpoint.head == "pooled" and checkpoint.config.get("model_type") in ("t5", "mt5", "umt5"):
         kind = "AutoModelForTextEncoding"  # the encoder without its decoder
@@ -84,7 +85,7 @@ def _from_sentence_transformers(checkpoint: Checkpoint, texts: list[Any]) -> lis
     from sentence_transformers import SentenceTransformer
     from sentence_transformers.sentence_transformer.modules import Normalize, Pooling, Transformer
 
-    _quieten()
+    _prepare(checkpoint)
     folder, pooling = str(checkpoint.source.folder), checkpoint.usage.pooling
     if pooling is None:
         raise ModelError(f"{folder} pools by itself, so its graph cannot be checked.")
@@ -134,7 +135,14 @@ def output_of(output: Any, head: Head) -> Any:
     return output.logits[..., None] if head == "replaced" else output.logits
 
 
-def _quieten() -> None:
+def _prepare(checkpoint: Checkpoint) -> None:
+    """An installed package may teach transformers a model type, through an entry point."""
+    for family in entry_points(group="galvan.families", name=checkpoint.config.get("model_type")):
+        family.load()
+    quieten()
+
+
+def quieten() -> None:
     from transformers.utils import logging
 
     logging.set_verbosity_error()  # type: ignore[no-untyped-call]

@@ -1,1 +1,8 @@
-"""Pretrains and fine-tunes the encoders that Galvan serves."""
+"""Pretrains and fine-tunes the encoders that Galvan serves.
+
+Importing it lets transformers' Auto classes load the cloze family.
+"""
+
+from galvan_training import cloze
+
+__all__ = ["cloze"]

@@ -7,7 +7,18 @@ from typing import Annotated
 
 import typer
 
-from galvan.cli import backup, doctor, embed, evaluate, export, index, reindex, search, serve
+from galvan.cli import (
+    backup,
+    doctor,
+    embed,
+    evaluate,
+    export,
+    index,
+    pretrain,
+    reindex,
+    search,
+    serve,
+)
 from galvan.cli.terminal import printable, start_logging
 from galvan.errors import GalvanError
 
@@ -18,6 +29,7 @@ app.command()(reindex.reindex)
 app.command()(search.search)
 app.command()(embed.embed)
 app.command()(backup.backup)
+app.command()(pretrain.pretrain)
 app.command("eval")(evaluate.evaluate)
 app.command()(export.export)
 app.command()(doctor.doctor)

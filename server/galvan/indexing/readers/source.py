@@ -91,6 +91,10 @@ class Source:
             if on_read and listed.size > reported:
                 on_read(listed.size - reported)
 
+    def files(self) -> Iterator[File]:
+        """For readers of their own, in the same order."""
+        return map(self._file, self._listing)
+
     def explain(self) -> list[str]:
         """How each file would be read, as lines to print."""
         lines, pages = [], Counter[str]()
