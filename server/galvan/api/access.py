@@ -8,16 +8,18 @@ from collections.abc import Iterable
 
 from starlette.requests import Request
 
+from galvan.api.console import CONSOLE_PATHS
 from galvan.api.settings import ServerSettings
 from galvan.errors import ForbiddenError, UnauthorizedError
 
 HEALTH_PATHS = ("/health", "/ping", "/")
+_OPEN_PATHS = CONSOLE_PATHS.union(HEALTH_PATHS)  # the console must load to ask for a key
 
 
 def check_access(request: Request, settings: ServerSettings) -> None:
     """For every request, before its body is read."""
-    asks_health = request.method in ("GET", "HEAD") and request.scope["path"] in HEALTH_PATHS
-    if asks_health and "model" not in request.scope:  # a model's own health would tell its name
+    is_open = request.method in ("GET", "HEAD") and request.scope["path"] in _OPEN_PATHS
+    if is_open and "model" not in request.scope:  # a model's own health would tell its name
         return
     if not settings.has_keys:
         if "*" not in settings.cors_origins:

@@ -13,6 +13,7 @@ from starlette.middleware.cors import CORSMiddleware
 from galvan.api import (
     cohere,
     collections,
+    console,
     contextual,
     huggingface,
     jobs,
@@ -47,6 +48,7 @@ _PROTOCOLS = (
     ollama,
     contextual,
     operations,
+    console,
 )
 
 

@@ -1,0 +1,10 @@
+// Numbers as people read them.
+
+export const whole = (number) => Math.round(number).toLocaleString("en");
+
+export const percent = (share) => `${Math.round(100 * share)}%`;
+
+export const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
+
+export const size = (bytes) =>
+  bytes < 1e6 ? `${whole(bytes / 1e3)}\u00a0kB` : `${whole(bytes / 1e6)}\u00a0MB`;

@@ -1,0 +1,58 @@
+// A hit's card, and its whole document with the best passage marked.
+
+import { collectionPath, get, send } from "./api.js";
+import { curlButton } from "./curl.js";
+import { $, button, h } from "./dom.js";
+import { withSpans } from "./spans.js";
+import { fill } from "./states.js";
+
+const CARD_FIELDS = 3;
+const CARD_CHARACTERS = 600; // more than a card has room for
+
+function fields(metadata, most) {
+  const shown = Object.entries(metadata).slice(0, most);
+  const written = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+  return h("p.fields", shown.map(([name, value]) => h("span", `${name}: ${written(value)}`)));
+}
+
+async function read(collection, hit) {
+  const request = get(`${collectionPath(collection)}/documents/${encodeURIComponent(hit.id)}`);
+  $("#reader-title").textContent = hit.title || hit.id;
+  $("#reader").showModal();
+  await fill($("#reader-body"), async (signal) => {
+    const { id, text, metadata } = await send(request, signal);
+    const marked = withSpans(text, hit.passages, (passage) => h("mark", passage));
+    return [
+      h("div.heading", h("span.muted", `Id: ${id}`), curlButton("read the document", request)),
+      fields(metadata),
+      h("div.document", { tabIndex: 0, dir: "auto" }, marked),
+    ];
+  });
+  $("#reader mark")?.scrollIntoView({ block: "nearest" });
+}
+
+/** Outlines one document in every column, to show where each ranking puts it. */
+function trace(id) {
+  for (const card of document.querySelectorAll(".hit")) {
+    card.classList.toggle("traced", card.dataset.id === id);
+  }
+}
+
+export function hitCard(collection, hit) {
+  const [passage] = hit.passages;
+  const excerpt = Array.from(passage?.text ?? "").slice(0, CARD_CHARACTERS).join("");
+  const card = h(
+    "li.hit",
+    h(
+      "div.heading",
+      h("h3", button(hit.title || hit.id, () => read(collection, hit), "button.link")),
+      h("span.score", hit.score.toFixed(2)),
+    ),
+    excerpt && h("p.passage", { dir: "auto" }, h("mark", passage.start > 0 && "… ", excerpt)),
+    fields(hit.metadata, CARD_FIELDS),
+  );
+  card.dataset.id = hit.id;
+  for (const event of ["mouseenter", "focusin"]) card.addEventListener(event, () => trace(hit.id));
+  for (const event of ["mouseleave", "focusout"]) card.addEventListener(event, () => trace(null));
+  return card;
+}

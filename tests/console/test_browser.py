@@ -1,0 +1,306 @@
+"""The console in Chromium, against real servers. One file, so that the browser starts once."""
+
+import json
+import os
+import subprocess
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from playwright.sync_api import expect
+
+from galvan import Engine, defaults
+from tests import models
+from tests.servers import held, serving
+
+RANKINGS = {
+    "Keyword": {"mode": "keyword"},
+    "Dense": {"mode": "dense"},
+    "Hybrid": {"mode": "hybrid"},
+    "Reranked": {"rerank": True},
+}
+MARKUP = "<img src=x onerror=\"document.title='ran'\"><script>document.title='ran'</script>"
+
+
+@pytest.fixture
+def http(engine, tmp_path):
+    with serving(engine, tmp_path / "data", token_ids=False) as client:
+        yield client
+
+
+def visit(page, http, view):
+    page.goto(f"{http.base_url}/ui#{view}")
+
+
+def go(page, view):
+    page.get_by_role("link", name=view, exact=True).click()
+
+
+def press(within, name):
+    within.get_by_role("button", name=name, exact=True).click()
+
+
+def choose(page, name, text):
+    with page.expect_file_chooser() as chooser:
+        press(page, "Choose files")
+    chooser.value.set_files({"name": name, "mimeType": "text/plain", "buffer": text.encode()})
+    return page.get_by_role("article", name=name).first
+
+
+def store(http, documents):
+    http.put("/v1/collections/notes").raise_for_status()
+    http.post("/v1/collections/notes/documents", json={"documents": documents}).raise_for_status()
+
+
+def search(page, query):
+    page.get_by_label("Query").fill(query)
+    page.keyboard.press("Enter")
+
+
+def region(page, name):
+    return page.get_by_role("region", name=name)
+
+
+def copied(page, action):
+    press(page, f"Copy as curl: {action}")
+    expect(page.locator("#curl-status")).to_contain_text("Copied.")
+    command = page.evaluate("navigator.clipboard.readText()")
+    page.keyboard.press("Escape")
+    return command
+
+
+def shell(command, folder, **variables):
+    variables |= {"PATH": os.environ["PATH"]}
+    run = subprocess.run(
+        ["bash", "-ec", command], cwd=folder, env=variables, capture_output=True, check=True
+    )
+    return run.stdout
+
+
+def test_from_a_dropped_file_to_a_filtered_search(page, http, engine):
+    visit(page, http, "search")
+    go(page, "Add a file")
+    expect(page.get_by_text("No jobs yet")).to_be_visible()
+    rows = [f"{i},{text},{2020 + i % 4}" for i, text in enumerate(models.sentences(12))]
+    dragged = page.evaluate_handle(
+        """text => {
+            const dragged = new DataTransfer();
+            dragged.items.add(new File([text], "notes.csv"));
+            return dragged;
+        }""",
+        "\n".join(["id,text,year", *rows, "12,,2020"]),
+    )
+    job = page.get_by_role("article", name="notes.csv")
+    with held(engine.embedder()):
+        page.dispatch_event("#drop", "drop", {"dataTransfer": dragged})
+        expect(job.get_by_role("status")).to_have_text("running")
+        expect(job.get_by_role("progressbar")).to_be_visible()
+    expect(job).to_contain_text("12 added · 1 rejected")
+    job.get_by_text("Why 1 row").click()
+    expect(job.get_by_role("listitem")).to_contain_text("Line 14")
+
+    press(job, "Search notes")
+    page.get_by_text("Filters").click()
+    press(page, "Add a condition")
+    expect(page.locator("#fields option")).to_have_text(["year"])
+    page.keyboard.type("year")
+    page.get_by_label("Test").select_option("is at least")
+    page.get_by_label("Value").fill("2021")
+    page.get_by_label("as JSON").fill('{"year": {"$ne": 2022}}')
+    query = " ".join(models.WORDS[10:25])
+    search(page, query)
+    for name, fields in RANKINGS.items():
+        asked = {"query": query, "k": 5, "filter": {"year": {"$in": [2021, 2023]}}} | fields
+        hits = http.post("/v1/collections/notes/search", json=asked).json()["hits"]
+        assert hits
+        expect(region(page, name).locator("h3")).to_have_text([hit["id"] for hit in hits])
+        passages = [hit["passages"][0]["text"] for hit in hits]
+        expect(region(page, name).locator("mark")).to_have_text(passages)
+
+    page.set_viewport_size({"width": 340, "height": 700})
+    for view in ("Search", "Files", "Words", "ELECTRA", "Server"):
+        go(page, view)
+        expect(page.locator(f"#{view.lower()}-view .body")).to_be_visible()
+        expect(page.locator(".loading:visible")).to_have_count(0)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 340, view
+
+
+def test_markup_is_text_and_the_best_passage_is_marked_after_emoji(page, http):
+    text = "\n\n".join(["🙂 " * 30, *models.sentences(12), f"zebra {MARKUP}", "🙂 the end"])
+    row = {"id": f"a/b?{MARKUP}", "title": "<b>x</b>", "text": text, MARKUP: MARKUP}
+    visit(page, http, "files")
+    job = choose(page, "<img src=x>.jsonl", json.dumps(row))
+    press(job, "Search notes")
+    search(page, "zebra")
+    card = region(page, "Keyword").get_by_role("listitem")
+    expect(card).to_contain_text(f"{MARKUP}: {MARKUP}")
+    card.get_by_role("button", name="<b>x</b>").focus()
+    page.keyboard.press("Enter")
+
+    asked = {"query": "zebra", "mode": "keyword"}
+    [hit] = http.post("/v1/collections/notes/search", json=asked).json()["hits"]
+    assert hit["passages"][0]["start"] > 60
+    assert page.locator("#reader mark").text_content() == hit["passages"][0]["text"]
+    assert page.locator(".document").text_content() == text
+    assert page.locator(":is(main, dialog) :is(img, script, b)").count() == 0
+    assert page.title() == "Search · Galvan"
+    page.keyboard.press("Escape")
+    expect(card.get_by_role("button")).to_be_focused()
+
+
+def test_a_failed_job_is_mended_with_an_option_and_one_is_cancelled(page, http, engine):
+    visit(page, http, "files")
+    expect(choose(page, "a.csv", "abstract\ncat\n").get_by_role("alert")).to_contain_text(
+        "--text-field"
+    )
+    page.get_by_text("Reading options").click()
+    page.get_by_label("--text-field").fill("abstract")
+    expect(choose(page, "a.csv", "abstract\ncat\n")).to_contain_text("1 added")
+    with held(engine.embedder()):
+        job = choose(page, "b.csv", "abstract\ndog\n")
+        press(job, "Cancel")
+        expect(job.get_by_role("status")).to_have_text("cancelled")
+    page.once("dialog", lambda question: question.accept())
+    press(page, "Delete notes")
+    expect(page.locator("#collections")).to_have_text("None yet")
+    press(page, "Add sample notes")
+    expect(page.get_by_role("article", name="sample.jsonl")).to_contain_text("16 added")
+
+
+def test_words_are_compared_by_mouse_and_keyboard(page, http, embedder_folder):
+    first, second = "🙂 river bank", "🙂🙂 money, cats bank"
+    encoder = embedder_folder.with_name("encoder")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
+    model = transformers.AutoModel.from_pretrained(encoder)
+
+    def vector(text, word):
+        tokens, start = tokenizer(text, return_tensors="pt"), text.index(word)
+        places = {tokens.char_to_token(at) for at in range(start, start + len(word))}
+        return model(**tokens).last_hidden_state[0, list(places)].mean(0).detach()
+
+    def check(word, text, side, other, words):
+        expect(page.get_by_role("button", pressed=True)).to_have_text(word)
+        line = page.locator(".sentence").nth(side)
+        assert line.locator(".token span").all_text_contents() == words
+        cosines = [torch.cosine_similarity(vector(text, word), vector(other, w), 0) for w in words]
+        shown = list(map(float, line.locator("small").all_text_contents()))
+        np.testing.assert_allclose(shown, cosines, atol=0.0051)
+        colours = "all => all.map(one => getComputedStyle(one).backgroundColor)"
+        assert len(set(line.locator(".token").evaluate_all(colours))) > 1
+
+    visit(page, http, "words")
+    page.get_by_label("First sentence").fill(first)
+    page.get_by_label("Second sentence").fill(second)
+    page.keyboard.press("Enter")
+    press(page, "river")
+    check("river", first, 1, second, ["money", "cats", "bank"])
+    page.keyboard.press("Tab")
+    page.keyboard.press("ArrowRight")
+    check("cats", second, 0, first, ["river", "bank"])
+
+
+def test_electras_suspicion_of_each_token(page, http, heads):
+    text = "🙂 the cats <b> sat"
+    tokens = transformers.AutoTokenizer.from_pretrained(heads["electra"])(text, return_tensors="pt")
+    model = transformers.ElectraForPreTraining.from_pretrained(heads["electra"])
+    expected = 100 * model(**tokens).logits[0, 1:-1].sigmoid().detach()
+    visit(page, http, "electra")
+    expect(page.locator("#electra-form option")).to_have_text(["electra"])
+    page.get_by_role("textbox", name="Text").fill(text)
+    page.keyboard.press("Enter")
+    expect(page.locator(".token span")).to_have_text(
+        ["🙂", "the", "cat", "s", "<", "b", ">", "sat"]
+    )
+    shown = [int(one.strip("%")) for one in page.locator(".token small").all_text_contents()]
+    np.testing.assert_allclose(shown, expected, atol=0.51)
+
+
+def test_the_server_view_follows_the_queue(page, http, engine):
+    visit(page, http, "server")
+    expect(page.locator("#models strong")).to_have_text(list(engine.models))
+    queue = region(page, "Queue").locator("b")
+    expect(queue).to_have_text("0")
+    http.put("/v1/collections/notes")
+    texts = set(models.sentences(200))
+    rows, tokens = "\n".join(["text", *texts]), sum(len(text.split()) + 2 for text in texts)
+    with held(engine.embedder()):
+        http.post("/v1/collections/notes/jobs?filename=a.csv", content=rows)
+        expect(queue).not_to_have_text("0")
+    expect(queue).to_have_text("0")
+    throughput = region(page, "Tokens a second")
+    expect(throughput.locator('i[style="height: 100%;"]')).to_be_visible()
+    expect(throughput.locator("p")).to_have_text(f"{tokens:,} computed in all")
+
+
+def test_the_key_is_asked_for_and_kept_out_of_curl(page, engine, tmp_path):
+    secret, query = "clé-secrète", "cat'; touch ran; '$(touch ran)` \\ \" \u202e\x9b 🙂"
+    keys = {"api_keys": (secret,), "read_keys": ("read",), "token_ids": False}
+    name, folder = "it's $(touch ran)\x1b.txt", tmp_path / "files"
+    folder.mkdir()
+    (folder / name).write_text("dog")
+
+    def enter(key):
+        expect(page.get_by_role("textbox", name="API key")).to_be_focused()
+        page.keyboard.insert_text(key)
+        page.keyboard.press("Enter")
+
+    with serving(engine, tmp_path / "data", **keys) as http:
+        visit(page, http, "files")
+        enter("wrong")
+        expect(page.get_by_text("refused that key")).to_be_visible()
+        page.keyboard.press("Escape")
+        expect(page.get_by_role("alert")).to_contain_text("needs an API key")
+        press(page, "API key")
+        enter("read")
+        choose(page, "a.txt", "cat")
+        expect(page.get_by_role("alert")).to_contain_text("a.txt: This API key is read-only.")
+        press(page, "API key")
+        enter(secret)
+        job = choose(page, name, "cat")
+        expect(job).to_contain_text("1 added")
+        upload = copied(page, f"index {name}")
+
+        press(job, "Search notes")
+        with page.expect_response(
+            lambda reply: '"dense"' in (reply.request.post_data or "")
+        ) as got:
+            search(page, query)
+        dense = copied(page, "Dense search")
+        assert json.loads(shell(dense, folder, GALVAN_API_KEY=secret)) == got.value.json()
+        assert b'"state":' in shell(upload, folder, GALVAN_API_KEY=secret)
+        assert [file.name for file in folder.iterdir()] == [name]
+        assert (upload + dense).replace("\n", "").isprintable()
+        assert secret not in upload + dense + page.url + page.content()
+
+        press(page, "API key")
+        with page.expect_navigation():
+            press(page, "Forget the key")
+        expect(page.get_by_role("textbox", name="API key")).to_be_focused()
+        assert page.evaluate("sessionStorage.length + localStorage.length") == 0
+
+
+def test_loading_errors_and_missing_models(page, embedder_folder, heads, tmp_path):
+    with Engine(embedder_folder, heads["tagger"]) as engine:
+        with serving(engine, tmp_path, token_ids=False) as http:
+            store(http, [{"text": "cat"}])
+            page.emulate_media(color_scheme="dark")
+            visit(page, http, "electra")
+            expect(page.locator("body")).to_have_css("background-color", "rgb(16, 22, 21)")
+            for cure in ("galvan pretrain", "google/electra-small-discriminator", *defaults.MODELS):
+                expect(page.locator("#electra-view .empty")).to_contain_text(cure)
+
+            go(page, "Search")
+            with held(engine.embedder()):
+                search(page, "dog")
+                expect(region(page, "Keyword")).to_contain_text("No document has these words")
+                expect(region(page, "Dense").get_by_role("status")).to_have_text("Loading…")
+            expect(region(page, "Dense").locator("mark")).to_have_text("cat")
+            expect(region(page, "Reranked")).to_contain_text("No reranker is served")
+            page.get_by_text("Filters").click()
+            for written, fault in [("{", "not valid JSON"), ('{"a": {"$near": 1}}', "$near")]:
+                page.get_by_label("as JSON").fill(written)
+                page.keyboard.press("Enter")
+                expect(page.get_by_role("alert").first).to_contain_text(fault)
+        press(region(page, "Dense"), "Try again")
+        expect(region(page, "Dense")).to_contain_text("The server did not answer")
