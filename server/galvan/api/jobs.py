@@ -1,11 +1,13 @@
 """The job routes."""
 
+import hashlib
 import shutil
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import Depends, Query, Request
+from fastapi import Depends, Header, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Json
 from starlette.datastructures import UploadFile
@@ -15,7 +17,7 @@ from galvan.api.collections import ChunkingBody, Readable, Writable, chunking_of
 from galvan.api.served import Models
 from galvan.api.wire import StrictBody, make_router
 from galvan.engine import Embedder
-from galvan.errors import GalvanError, InvalidInputError
+from galvan.errors import ConflictError, GalvanError, InvalidInputError, NotFoundError
 from galvan.indexing.job import Job, Move, Upload
 from galvan.indexing.jobs import Jobs
 from galvan.indexing.readers import ReadOptions
@@ -37,6 +39,28 @@ async def _jobs(request: Request) -> Jobs:
 
 
 TheJobs = Annotated[Jobs, Depends(_jobs)]
+Key = Annotated[
+    str | None,
+    Header(alias="idempotency-key", description="Sent again, it returns the job that it started."),
+]
+_submitting = threading.Lock()  # two attempts with one key may arrive together
+
+
+def _submit(jobs: Jobs, name: str, path: Path, task: Upload | Move, key: str | None) -> Job:
+    """A key decides the job's id, so it is remembered as long as the job is, across restarts."""
+    if not key:
+        return jobs.submit(path, task)
+    keyed = path.with_name(f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}")
+    with _submitting:
+        try:
+            earlier = jobs.get(keyed.name)
+        except NotFoundError:
+            with jobs.discarding_on_failure(keyed):
+                return jobs.submit(path.replace(keyed), task)
+    if earlier.task != task:
+        raise ConflictError("This Idempotency-Key was used for another job. Send a new one.")
+    path.unlink()
+    return earlier
 
 
 class UploadQuery(StrictBody):
@@ -61,7 +85,12 @@ class JobList(TypedDict):
     "/collections/{name}/jobs", status_code=202, openapi_extra={"requestBody": {"content": _BODIES}}
 )
 async def upload(
-    name: str, query: Annotated[UploadQuery, Query()], request: Request, _: Writable, jobs: TheJobs
+    name: str,
+    query: Annotated[UploadQuery, Query()],
+    request: Request,
+    _: Writable,
+    jobs: TheJobs,
+    key: Key = None,
 ) -> Job:
     """Index a file, sent as the body or as the form field `file`. Its name tells its format."""
     is_form = request.headers.get("content-type", "").startswith("multipart/form-data")
@@ -79,7 +108,7 @@ async def upload(
             prune=query.prune,
             strict=query.strict,
         )
-        return await run_in_threadpool(jobs.submit, path, task)
+        return await run_in_threadpool(_submit, jobs, name, path, task, key)
 
 
 async def _save_body(request: Request, path: Path) -> str:
@@ -100,7 +129,12 @@ async def _save_form(request: Request, path: Path) -> str:
 
 @router.post("/collections/{name}/reindex", status_code=202)
 def reindex(
-    name: str, body: ReindexRequest, database: Writable, models: Models, jobs: TheJobs
+    name: str,
+    body: ReindexRequest,
+    database: Writable,
+    models: Models,
+    jobs: TheJobs,
+    key: Key = None,
 ) -> Job:
     """Move a collection to another served model, or to other chunking."""
     model = body.model and models.find(Embedder, body.model).name
@@ -108,7 +142,7 @@ def reindex(
     new_settings(database, database.collection(name), task.model, task.chunking)  # refuse it now
     path = jobs.reserve(name)
     with jobs.discarding_on_failure(path):
-        return jobs.submit(path, task)
+        return _submit(jobs, name, path, task, key)
 
 
 @router.get("/collections/{name}/jobs")
