@@ -4,10 +4,11 @@ import uuid
 from typing import Any, Literal
 
 from fastapi import Response
+from typing_extensions import TypedDict
 
 from galvan.api.openai import as_base64
 from galvan.api.served import Models
-from galvan.api.wire import Batch, Body, Positive, Text, bounded, make_router, ranges, reply
+from galvan.api.wire import Batch, Body, Positive, Text, Vector, bounded, make_router, ranges, reply
 from galvan.engine import Embedder, Embeddings
 from galvan.engine.embedder import IntegerType
 from galvan.engine.model import Result, Truncate
@@ -40,13 +41,23 @@ class CohereEmbedRequest(Body):
     truncate: Literal["NONE", "START", "END"] = "END"
 
 
-@router.post("/v1/embed")
+class CohereEmbedReply(TypedDict):
+    id: str
+    model: str
+    response_type: Literal["embeddings_by_type", "embeddings_floats"]
+    embeddings: list[Vector] | dict[str, list[Vector | str]]
+    texts: list[str]
+    meta: dict[str, Any]
+    truncated: list[int]
+
+
+@router.post("/v1/embed", response_model=CohereEmbedReply)
 def embed_v1(body: CohereEmbedRequest, models: Models) -> Response:
     """Vectors as a plain list, or by type if `embedding_types` is given."""
     return _embed(body, models, body.embedding_types)
 
 
-@router.post("/v2/embed")
+@router.post("/v2/embed", response_model=CohereEmbedReply)
 def embed_v2(body: CohereEmbedRequest, models: Models) -> Response:
     """Vectors by type."""
     return _embed(body, models, body.embedding_types or ["float"])

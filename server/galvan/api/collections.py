@@ -102,8 +102,12 @@ def describe(name: str, database: Readable) -> Response:
     return reply(database.collection(name).describe())
 
 
+class Dropped(TypedDict):
+    deleted: str
+
+
 @router.delete("/{name}")
-def delete_collection(name: str, database: Writable) -> dict[str, str]:
+def delete_collection(name: str, database: Writable) -> Dropped:
     """Remove a collection and its files."""
     database.delete(name)
     return {"deleted": name}
@@ -184,8 +188,12 @@ def patch_document(name: str, id: str, body: PatchRequest, database: Writable) -
     return reply(_shown(database.collection(name).patch(id, body.metadata)))
 
 
+class Deleted(TypedDict):
+    deleted: int
+
+
 @router.post("/{name}/delete")
-def delete_documents(name: str, body: DeleteRequest, database: Writable) -> dict[str, int]:
+def delete_documents(name: str, body: DeleteRequest, database: Writable) -> Deleted:
     """Delete by ids or by a filter, which may not be empty."""
     return {"deleted": database.collection(name).delete(body.ids, filter=body.filter)}
 

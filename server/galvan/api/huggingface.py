@@ -42,8 +42,11 @@ class QuestionTask(Task):
     inputs: Question
 
 
-@router.post("/")
-@router.post("/invocations")
+_Reply = list[Any] | dict[str, Any]  # the task decides the rest
+
+
+@router.post("/", response_model=_Reply)
+@router.post("/invocations", response_model=_Reply)
 def infer(body: dict[str, Any], models: Models) -> Response:
     """Feature extraction, similarity, reranking, classification, tagging or answering."""
     inputs, task = body.get("inputs"), _parse(Task, body)

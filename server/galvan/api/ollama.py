@@ -3,9 +3,10 @@
 import time
 
 from fastapi import Response
+from typing_extensions import TypedDict
 
 from galvan.api.served import Models
-from galvan.api.wire import Body, Positive, Texts, make_router, reply
+from galvan.api.wire import Body, Positive, Texts, Vector, make_router, reply
 from galvan.engine import Embedder
 
 router = make_router("Ollama")
@@ -19,7 +20,16 @@ class OllamaEmbedRequest(Body):
     truncate: bool = True
 
 
-@router.post("/api/embed")
+class OllamaEmbedReply(TypedDict):
+    model: str
+    embeddings: list[Vector]
+    total_duration: int
+    load_duration: int
+    prompt_eval_count: int
+    truncated: list[int]
+
+
+@router.post("/api/embed", response_model=OllamaEmbedReply)
 def embed(body: OllamaEmbedRequest, models: Models) -> Response:
     """A unit vector for each text."""
     start, embedder = time.perf_counter_ns(), models.find(Embedder, body.model)

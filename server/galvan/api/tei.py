@@ -1,9 +1,10 @@
 """The inference routes of Text Embeddings Inference (TEI)."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired
 
 from fastapi import Response
 from pydantic import AliasChoices, Field
+from typing_extensions import TypedDict
 
 from galvan.api import rerank as cohere_rerank
 from galvan.api.served import Models
@@ -15,11 +16,12 @@ from galvan.api.wire import (
     Positive,
     Text,
     TextsOrIds,
+    Vector,
     bounded,
     make_router,
     reply,
 )
-from galvan.engine import Classes, Classifier, Embedder, Model, Reranker
+from galvan.engine import Classes, Classifier, Embedder, Label, Model, Reranker
 from galvan.engine.activations import Activation
 from galvan.engine.caller import current_caller
 from galvan.engine.classifier import SequenceModel
@@ -63,7 +65,13 @@ class PredictRequest(Cutting):
     raw_scores: bool = False
 
 
-@router.post("/embed")
+class Rank(TypedDict):
+    index: int
+    score: float
+    text: NotRequired[str]
+
+
+@router.post("/embed", response_model=list[Vector])
 def embed(body: EmbedRequest, models: Models) -> Response:
     """A vector for each input. Token ids here are the served model's own."""
     embedder = models.find(Embedder, body.model)
@@ -77,7 +85,7 @@ def embed(body: EmbedRequest, models: Models) -> Response:
     return reply(result.vectors, result)
 
 
-@router.post("/embed_all")
+@router.post("/embed_all", response_model=list[list[Vector]])
 def embed_all(body: EmbedRequest, models: Models) -> Response:
     """Every token's vector before pooling, special tokens included."""
     embedder = models.find(Embedder, body.model)
@@ -92,7 +100,7 @@ def _texts(body: EmbedRequest, model: Model) -> list[str]:
     return bounded(x if isinstance(x, str) else model.tokenizer.decode(x) for x in body.inputs)
 
 
-@router.post("/similarity")
+@router.post("/similarity", response_model=list[float])
 def similarity(body: SimilarityRequest, models: Models) -> Response:
     """Each sentence's cosine to the source. Only the source takes `prompt_name`, as the query."""
     embedder = models.find(Embedder, body.model)
@@ -105,7 +113,7 @@ def similarity(body: SimilarityRequest, models: Models) -> Response:
     return reply(others.vectors @ source.vectors[0], both)
 
 
-@router.post("/rerank")
+@router.post("/rerank", response_model=list[Rank] | cohere_rerank.RerankReply)
 def rerank(body: TeiRerankRequest, models: Models) -> Response:
     """With `texts`, TEI's bare list; with `documents`, the reply of /v1/rerank."""
     if bool(body.texts) == bool(body.documents):
@@ -123,7 +131,7 @@ def rerank(body: TeiRerankRequest, models: Models) -> Response:
     return reply(ranks, ranking)
 
 
-@router.post("/predict")
+@router.post("/predict", response_model=list[Label] | list[list[Label]])
 def predict(body: PredictRequest, models: Models) -> Response:
     """Label scores, best first. `[a, b]` is one pair, and `[[a], [b, c]]` is a batch."""
     given: Any = [body.inputs] if isinstance(body.inputs, str) else body.inputs

@@ -5,6 +5,7 @@ from itertools import accumulate
 from typing import Any
 
 from fastapi import Request, Response
+from typing_extensions import TypedDict
 
 from galvan.api.served import Models
 from galvan.api.settings import MAX_INPUTS
@@ -27,7 +28,15 @@ class DecodeRequest(Body):
     skip_special_tokens: bool = True
 
 
-@router.post("/tokenize")
+class Token(TypedDict):
+    id: int
+    text: str
+    special: bool
+    start: int | None
+    stop: int | None
+
+
+@router.post("/tokenize", response_model=list[list[Token]])
 def tokenize(body: TokenizeRequest, models: Models) -> Response:
     """Whole texts as tokens. As in TEI, offsets count UTF-8 bytes, a named prompt's included."""
     model = models.find(Model, body.model)
@@ -50,7 +59,7 @@ def tokenize(body: TokenizeRequest, models: Models) -> Response:
     return reply(rows)
 
 
-@router.post("/decode")
+@router.post("/decode", response_model=list[str])
 def decode(body: DecodeRequest, models: Models) -> Response:
     """The model's own token ids as text."""
     tokenizer = models.find(Model, body.model).tokenizer

@@ -10,6 +10,7 @@ import orjson
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, BeforeValidator, Field, WithJsonSchema, model_validator
+from typing_extensions import TypedDict
 
 from galvan.api.settings import MAX_CHARACTERS, MAX_INPUTS, MAX_NESTING, MAX_TOKEN_IDS
 from galvan.engine.model import Result, Truncate
@@ -151,5 +152,33 @@ class _JsonRoute(APIRoute):
         return handler
 
 
+class ErrorDetail(TypedDict):
+    message: str
+    type: str
+    param: None
+    code: str
+
+
+class ErrorReply(TypedDict):
+    error: ErrorDetail
+
+
+class CohereErrorReply(TypedDict):
+    message: str
+    detail: str
+
+
+class TeiErrorReply(TypedDict):
+    error: str
+    error_type: str
+
+
 def make_router(tag: str, prefix: str = "") -> APIRouter:
-    return APIRouter(tags=[tag], prefix=prefix, route_class=_JsonRoute)
+    # Without a default, FastAPI would describe a 422 that Galvan never sends.
+    failure = {
+        "model": ErrorReply | CohereErrorReply | TeiErrorReply,
+        "description": "An error, in the shape of the route's protocol.",
+    }
+    return APIRouter(
+        tags=[tag], prefix=prefix, route_class=_JsonRoute, responses={"default": failure}
+    )
