@@ -1,0 +1,162 @@
+"""What the server returns. Every `start` and `end` counts code points, as Python's slices do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+Floats = NDArray[np.float32]
+Vector = Sequence[float] | NDArray[np.floating[Any]]
+
+
+class Result(BaseModel, frozen=True):
+    """Fields that a newer server adds are ignored."""
+
+
+class Model(Result, frozen=True):
+    id: str
+    task: str
+    dimensions: int | None
+    max_length: int
+    precision: str
+    prompts: dict[str, str]
+    space_id: str
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TokenEmbeddings:
+    tokens: list[str]
+    offsets: list[tuple[int, int]]
+    vectors: Floats
+    """A row for each token."""
+    spans: Floats
+    """A row for each span that was asked for."""
+
+
+class Ranked(Result, frozen=True):
+    index: int
+    """The document's place in the input."""
+    score: float
+    text: str
+
+
+class Label(Result, frozen=True):
+    label: str
+    score: float
+
+
+class Span(Result, frozen=True):
+    """A passage, or an answer."""
+
+    text: str
+    start: int
+    end: int
+    score: float
+
+
+class Tag(Span, frozen=True):
+    label: str
+
+
+class Chunking(Result, frozen=True):
+    tokens: int | None = None
+    overlap: int | None = None
+
+
+class Description(Result, frozen=True):
+    name: str
+    model: str | None
+    space_id: str | None
+    dimensions: int
+    chunking: Chunking | Literal[False]
+    documents: int
+    passages: int
+    index: str
+    building: bool
+    bytes: int
+
+
+class Unreadable(Result, frozen=True):
+    """A collection that the server cannot open."""
+
+    name: str
+    error: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Document:
+    text: str = ""
+    id: str | None = None
+    """Left out, it is derived from the contents, so a document sent twice is stored once."""
+    title: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    vector: Any = None
+    """A list or an array, made elsewhere. It is sent, and never read back."""
+
+
+class Page(Result, frozen=True):
+    documents: list[Document]
+    next: int | None
+
+
+class Upserted(Result, frozen=True):
+    ids: list[str]
+    added: int
+    updated: int
+    unchanged: int
+    truncated: list[str]
+
+
+class Scores(Result, frozen=True):
+    dense: float | None
+    keyword: float | None
+    rerank: float | None
+
+
+class Hit(Result, frozen=True):
+    id: str
+    score: float
+    scores: Scores
+    title: str | None
+    metadata: dict[str, Any]
+    passages: list[Span]
+    text: str | None = None
+    vector: list[float] | None = None
+
+
+class Progress(Result, frozen=True):
+    added: int
+    updated: int
+    unchanged: int
+    rejected: int
+    pruned: int
+    truncated: int
+    displaced: int
+    fraction: float | None
+
+
+class RejectedRow(Result, frozen=True):
+    file: str
+    line: int | None
+    reason: str
+    id: str | None
+
+
+class Job(Result, frozen=True):
+    id: str
+    collection: str
+    task: dict[str, Any]
+    created: datetime
+    state: Literal["queued", "running", "done", "failed", "cancelled"]
+    progress: Progress
+    rate: float | None
+    rejects: list[RejectedRow]
+    error: str | None
+
+    @property
+    def unfinished(self) -> bool:
+        return self.state in ("queued", "running")

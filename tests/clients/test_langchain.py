@@ -1,0 +1,106 @@
+"""LangChain's standard suites, and what they leave out."""
+
+import asyncio
+import inspect
+
+import numpy as np
+import pytest
+from langchain_core.documents import Document
+from langchain_core.vectorstores import InMemoryVectorStore
+from langchain_tests import integration_tests, unit_tests
+
+from galvan_client import InvalidInputError, NotFoundError
+from galvan_client.langchain import GalvanEmbeddings, GalvanReranker, GalvanVectorStore
+from tests import models
+from tests.clients.both import connected
+
+
+def with_async_tests(suite):
+    """The suites leave their coroutines unmarked, and pytest-asyncio runs only marked ones."""
+    for name, test in inspect.getmembers(suite, inspect.iscoroutinefunction):
+        if name.startswith("test_") and not hasattr(test, "pytestmark"):
+            pytest.mark.asyncio(test)
+    return suite
+
+
+@pytest.fixture(scope="module")
+def client(http):
+    with connected("sync", http.base_url) as client:
+        yield client
+
+
+@pytest.fixture(autouse=True)
+def _server(http, monkeypatch):
+    monkeypatch.setenv("GALVAN_URL", str(http.base_url))
+    yield
+    http.delete("/v1/collections/chain")
+
+
+class TestEmbeddingsAlone(unit_tests.EmbeddingsUnitTests):
+    embeddings_class = GalvanEmbeddings
+    init_from_env_params = {"GALVAN_URL": "127.0.0.1:9/v1"}, {}, {"url": "http://127.0.0.1:9"}
+
+
+@with_async_tests
+class TestEmbeddings(integration_tests.EmbeddingsIntegrationTests):
+    embeddings_class = GalvanEmbeddings
+
+
+@with_async_tests
+class TestVectorStore(integration_tests.VectorStoreIntegrationTests):
+    @pytest.fixture(params=["the server's vectors", "the caller's vectors"])
+    def vectorstore(self, request, client):
+        embedding = self.get_embeddings() if "caller" in request.param else None
+        return GalvanVectorStore("chain", embedding, client=client)
+
+
+def test_queries_and_documents_get_their_own_prompts(client, prompted_folder):
+    embeddings = GalvanEmbeddings(client=client, model="org/prompted")
+    found = [embeddings.embed_query("cat"), *embeddings.embed_documents(["cat"])]
+    expected = models.expected_vectors(prompted_folder, ["query: cat", "passage: cat"])
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_searches_agree_with_langchains_own_store(client):
+    texts, ids = models.sentences(12), list("abcdefghijkl")
+    rows = {"metadatas": [{"n": n} for n in range(12)], "ids": ids}
+    ours = GalvanVectorStore.from_texts(texts, collection="chain", client=client, **rows)
+    theirs = InMemoryVectorStore.from_texts(texts, GalvanEmbeddings(client=client), **rows)
+    documents, cosines = zip(*theirs.similarity_search_with_score("red cat", 5), strict=True)
+    for found in (
+        ours.similarity_search_with_relevance_scores("red cat", 5),
+        asyncio.run(ours.asimilarity_search_with_relevance_scores("red cat", 5)),
+    ):
+        assert found == list(zip(documents, map(pytest.approx, cosines), strict=True))
+    diverse = ours.as_retriever(search_type="mmr").invoke("red cat")
+    assert diverse == theirs.max_marginal_relevance_search("red cat")
+    narrow = ours.as_retriever(search_kwargs={"filter": {"n": {"$lt": 2}}, "rerank": True})
+    assert {document.id for document in narrow.invoke("red cat")} == {"a", "b"}
+    ours.delete(filter={"n": {"$gte": 1}})
+    assert [document.id for document in ours.get_by_ids(ids)] == ["a"]
+    with pytest.raises(InvalidInputError):
+        ours.delete()
+    with pytest.raises(NotFoundError):
+        ours.similarity_search("cat", rerank="absent")
+
+
+def test_a_long_document_can_come_back_as_its_best_passage(client):
+    store, text = GalvanVectorStore("chain", client=client, best_passage=True), models.TEXTS[-1]
+    store.add_texts([text])
+    (found,) = store.similarity_search("cat")
+    assert found.page_content in text
+    assert 0 < len(found.page_content) < len(text)
+
+
+def test_the_compressor_ranks_as_a_cross_encoder_does(client, reranker_folder):
+    texts = models.sentences(6)
+    documents = [Document(text, id=str(n), metadata={"n": n}) for n, text in enumerate(texts)]
+    scores = models.expected_scores(reranker_folder, "the cat", texts)
+    reranker = GalvanReranker(client=client, top_n=2)
+    kept = asyncio.run(reranker.acompress_documents(documents, "the cat"))
+    assert [(one.id, one.metadata) for one in kept] == [
+        (str(n), {"n": n, "relevance_score": pytest.approx(scores[n], abs=1e-5)})
+        for n in (-scores).argsort()[:2]
+    ]
+    assert all(list(document.metadata) == ["n"] for document in documents)
+    assert reranker.compress_documents([], "the cat") == []
