@@ -13,7 +13,7 @@ from typer import Argument, Option
 from galvan import defaults
 from galvan.cli import options as flags
 from galvan.cli import reading, running
-from galvan.cli.places import Remote, local
+from galvan.cli.places import local, remote
 from galvan.cli.terminal import printable
 from galvan.errors import InvalidInputError
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from galvan.indexing.feeds import Files, Item
     from galvan.indexing.progress import Progress
     from galvan.indexing.readers import ReadOptions, Rejected
+    from galvan_client import Client
 
 log = logging.getLogger("galvan")
 
@@ -78,10 +79,10 @@ def index(
         return reading.dry_run(list(feed.sources.values()), json)
     with reading.rejects(rejects, strict) as reject:
         if url:
-            server = Remote(url, api_key)
-            server.collection("PUT", name, json={"model": model, "chunking": chunking})
-            progress = _on_server(server, name, feed, reject, prune=prune, strict=strict)
-            total = server.collection("GET", name)["documents"]
+            with remote(url, api_key) as client:
+                client.collection(name).create(model=model, chunking=chunking)
+                progress = _on_server(client, name, feed, reject, prune=prune, strict=strict)
+                total = client.collection(name).describe().documents
         else:
             with local(data, precision, device) as database, running.showing("Indexed") as show:
                 collection = database.create(name, model=model, chunking=chunking)
@@ -112,7 +113,13 @@ def _feed(paths: list[Path], options: "ReadOptions", name: str | None, *, prune:
 
 
 def _on_server(
-    server: Remote, name: str, feed: "Files", reject: Callable[["Rejected"], object], **query: bool
+    client: "Client",
+    name: str,
+    feed: "Files",
+    reject: Callable[["Rejected"], object],
+    *,
+    prune: bool,
+    strict: bool,
 ) -> "Progress":
     """Read the files here, so that folders and pipes work too, and upload the rows as one job."""
     from galvan.indexing.feeds import Prepared
@@ -132,9 +139,7 @@ def _on_server(
 
         Prepared.write(feed.names, items(), file)
         file.seek(0)
-        parameters = {"filename": "rows", "prepared": True, **query}
-        started = server.collection("POST", name, "/jobs", params=parameters, content=file)
-        job = running.follow(server, started, "Indexed")
-        for row in job.rejects:
-            once(Rejected(**dict(row)))
-    return running.check(job)
+        started = client.collection(name).upload(
+            file, filename="rows", prepared=True, prune=prune, strict=strict
+        )
+        return running.follow(client, started, "Indexed", lambda row: once(Rejected(**dict(row))))

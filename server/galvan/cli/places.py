@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
+from typing import TYPE_CHECKING
 
 from galvan.errors import GalvanError
 from galvan_export.options import Precision
 
 if TYPE_CHECKING:
     from galvan.search import Database
+    from galvan_client import Client
 
 
 @contextmanager
@@ -25,29 +25,13 @@ def local(data: Path, precision: Precision | None, device: str) -> Iterator["Dat
         yield database
 
 
-class Remote:
-    def __init__(self, url: str, api_key: str | None) -> None:
-        self._url = (url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/v1")
-        self._headers = {"authorization": f"Bearer {api_key}"} if api_key else {}
+@contextmanager
+def remote(url: str, api_key: str | None) -> Iterator["Client"]:
+    import galvan_client
 
-    def collection(self, method: str, name: str, route: str = "", **request: Any) -> Any:
-        return self.call(method, f"/v1/collections/{quote(name, safe='')}{route}", **request)
-
-    def call(self, method: str, path: str, **request: Any) -> Any:
-        import httpx
-
-        try:
-            timeout = httpx.Timeout(None, connect=10)
-            reply = httpx.request(
-                method, self._url + path, headers=self._headers, timeout=timeout, **request
-            )
-            content = reply.json()
-            if reply.is_error:
-                raise GalvanError(content["error"]["message"])
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise GalvanError(f"Cannot reach {self._url} ({error}). Is it serving?") from error
-        except (ValueError, KeyError, TypeError) as error:
-            raise GalvanError(
-                f"{self._url} does not answer as Galvan does. Check --url."
-            ) from error
-        return content
+    try:
+        # Few retries, so that a mistyped --url is told at once.
+        with galvan_client.Client(url, api_key=api_key, timeout=None, retries=3) as client:
+            yield client
+    except galvan_client.GalvanError as error:
+        raise GalvanError(str(error)) from error

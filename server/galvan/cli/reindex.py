@@ -8,7 +8,7 @@ from typer import Option
 from galvan import defaults
 from galvan.cli import options as flags
 from galvan.cli import running
-from galvan.cli.places import Remote, local
+from galvan.cli.places import local, remote
 
 
 def reindex(
@@ -29,10 +29,10 @@ def reindex(
 
     start = time.perf_counter()
     if url:
-        server, body = Remote(url, api_key), {"model": model, "chunking": chunking}
-        started = server.collection("POST", name, "/reindex", json=body)
-        progress = running.check(running.follow(server, started, "Embedded"))
-        total = server.collection("GET", name)["documents"]
+        with remote(url, api_key) as client:
+            started = client.collection(name).reindex(model, chunking=chunking)
+            progress = running.follow(client, started, "Embedded")
+            total = client.collection(name).describe().documents
     else:
         with local(data, precision, device) as database, running.showing("Embedded") as show:
             progress = reindexer.reindex(database, name, model, chunking=chunking, on_progress=show)

@@ -5,15 +5,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from galvan.cli.places import Remote
 from galvan.cli.terminal import out, print_json, progress_bar
-from galvan.errors import GalvanError
 
 if TYPE_CHECKING:
-    from galvan.indexing.job import Job
     from galvan.indexing.progress import Progress
+    from galvan_client import Client, Job, RejectedRow
 
 log = logging.getLogger("galvan")
 
@@ -40,24 +38,23 @@ def showing(title: str) -> Iterator[Callable[["Progress"], None]]:
         yield show
 
 
-def follow(server: Remote, started: Any, title: str) -> "Job":
-    """Wait for a server's job to end."""
-    from galvan.indexing.job import Job
+def follow(
+    client: "Client",
+    started: "Job",
+    title: str,
+    on_reject: Callable[["RejectedRow"], object] = lambda _: None,
+) -> "Progress":
+    """Wait for a server's job to end. Its rejected rows are told even if it fails."""
+    from galvan.indexing.progress import Progress
 
-    job = Job.model_validate(started)
-    log.info("The job %s is on the server, and goes on if you stop this command.", job.id)
+    def update(job: "Job") -> None:
+        show(Progress(**dict(job.progress)))
+        for row in () if job.unfinished else job.rejects:
+            on_reject(row)
+
+    log.info("The job %s is on the server, and goes on if you stop this command.", started.id)
     with showing(title) as show:
-        while job.unfinished:
-            time.sleep(0.25)
-            job = Job.model_validate(server.call("GET", f"/v1/jobs/{job.id}"))
-            show(job.progress)
-    return job
-
-
-def check(job: "Job") -> "Progress":
-    if job.state != "done":
-        raise GalvanError(job.error or f"The job {job.id} was {job.state}.")
-    return job.progress
+        return Progress(**dict(client.wait(started, on_progress=update, progress=False).progress))
 
 
 def report(name: str, progress: "Progress", total: int, start: float, json: bool) -> None:

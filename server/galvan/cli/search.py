@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from galvan import defaults
 from galvan.cli import options as flags
-from galvan.cli.places import Remote, local
+from galvan.cli.places import local, remote
 from galvan.cli.terminal import out, print_json, printable
 
 _EXCERPT = 300
@@ -31,15 +31,16 @@ def search(
     json: flags.Json = False,
 ) -> None:
     """Find the documents that best answer a query."""
-    options = {
+    options: dict[str, Any] = {
         "k": k,
         "mode": mode,
         "filter": flags.json_object(filter, "--filter"),
         "rerank": rerank,
     }
     if url:
-        body = {"query": query} | options
-        hits = Remote(url, api_key).collection("POST", name, "/search", json=body)["hits"]
+        with remote(url, api_key) as client:
+            found = client.collection(name).search(query, **options)
+        hits = [hit.model_dump(exclude_unset=True) for hit in found]
     else:
         with local(data, precision, device) as database:
             hits = [hit.as_json() for hit in database.collection(name).search(query, **options)]
