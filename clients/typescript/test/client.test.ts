@@ -1,0 +1,153 @@
+/** Run by tests/clients/test_typescript.py, which starts the server and a relay that loses things. */
+
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { after, beforeEach, mock, test } from "node:test";
+
+import * as galvan from "../src/index.js";
+
+interface Given {
+  url: string;
+  deafUrl: string;
+  apiKey: string;
+  texts: string[];
+  /** sentence-transformers' answers. */
+  vectors: number[][];
+  scores: number[];
+}
+
+const given: Given = JSON.parse(readFileSync(process.argv[2]!, "utf8"));
+const client = new galvan.Client({ ...given, retries: 2 });
+const notes = client.collection("notes");
+const file = new File(["id,note\n1,the cat\n2,a dog\n"], "a.csv");
+const options = { text_fields: ["note"] };
+
+/** Sets what the next requests meet, and returns the server's statuses since the last call. */
+async function faults(...next: unknown[]): Promise<unknown> {
+  return (await fetch(`${given.url}/faults`, { method: "POST", body: JSON.stringify(next) })).json();
+}
+
+function assertClose(found: Iterable<number>, expected: number[]): void {
+  const gaps = [...found].map((value, place) => Math.abs(value - expected[place]!));
+  assert.equal(gaps.length, expected.length);
+  assert.ok(Math.max(...gaps) < 1e-5);
+}
+
+// The client's pauses are noted and not taken. fetch's own timers, unlike them, are whole numbers.
+const pauses: number[] = [];
+const realTimeout = setTimeout;
+mock.method(globalThis, "setTimeout", (run: () => void, delay = 0, ...rest: []) => {
+  if (Number.isInteger(delay)) return realTimeout(run, delay, ...rest);
+  pauses.push(delay);
+  return realTimeout(run);
+});
+after(() => mock.restoreAll());
+
+beforeEach(async () => {
+  await faults();
+  for (const { name } of await client.collections()) await client.collection(name).drop();
+  await notes.create();
+  await faults();
+  pauses.length = 0;
+});
+
+test("vectors and scores match sentence-transformers, across batches", async () => {
+  async function* arriving() {
+    yield* given.texts;
+  }
+  const done: number[] = [];
+  const cut: number[] = [];
+  const vectors = await client.embed(arriving(), {
+    batchSize: 4,
+    onProgress: (count) => done.push(count),
+    onTruncated: (places) => cut.push(...places),
+  });
+  assert.deepEqual([done, cut], [[4, 6], [5]]);
+  assertClose(vectors.flatMap((vector) => [...vector]), given.vectors.flat());
+  assert.equal((await client.embed("one text")).length, 1);
+  const best = await client.rerank("cat", given.texts, { batchSize: 2, top_n: 3 });
+  const expected = [...given.scores].sort((a, b) => b - a).slice(0, 3);
+  assertClose(best.map((one) => one.relevance_score), expected);
+  assertClose(best.map((one) => given.scores[one.index]!), expected);
+});
+
+test("a batch that is too large is split", async () => {
+  await faults([413, {}]);
+  const vectors = await client.embed(given.texts);
+  assertClose(vectors.flatMap((vector) => [...vector]), given.vectors.flat());
+});
+
+test("spans count code points", async () => {
+  const text = "🙂 the river bank";
+  const spans: [number, number][][] = [[], [[12, 16]]];
+  const [, found] = await client.tokenEmbeddings(["a", text], { spans, batchSize: 1 });
+  assert.equal(galvan.slice(text, found!.spans[0]!), "bank");
+  const [tags] = await client.tag([text], { model: "electra" });
+  for (const span of [...found!.tokens, ...tags!, ...(await client.answer("a", text))]) {
+    assert.equal(galvan.slice(text, span), span.text);
+  }
+  const labels = await client.classify(["cat", ["a", "dog"]], { top_k: 2 });
+  assert.deepEqual(labels.map((row) => row.length), [2, 2]);
+});
+
+test("documents are stored, found, changed and deleted", async () => {
+  const [vector] = await client.embed(["night"]);
+  const id = "a/../b?c#東京";
+  const fish = Array.from({ length: 100 }, (_, n) => `fish ${n}`);
+  const stored = await notes.upsert([{ id, text: "cat", vector }, ...fish], { batchSize: 60 });
+  assert.deepEqual([stored.added, stored.ids[0]], [101, id]);
+  await notes.patch(id, { year: 2024 });
+  assert.deepEqual((await notes.get(id)).metadata, { year: 2024 });
+  assert.equal((await notes.search(null, { vector }))[0]?.id, id);
+  assert.equal((await notes.search("fish", { filter: { year: 2024 }, rerank: true })).length, 1);
+  const listed = [];
+  for await (const document of notes.documents()) listed.push(document.id);
+  assert.deepEqual(listed, stored.ids);
+  assert.equal(await notes.delete({ ids: [id, "absent"] }), 1);
+});
+
+test("errors are typed, and what JSON would change is refused", async () => {
+  const missing = { name: "NotFoundError", status: 404, code: "model_not_found" };
+  await assert.rejects(client.embed(["a"], { model: "absent" }), missing);
+  await assert.rejects(client.rerank("a", ["b"], { model: "absent" }), /absent/);
+  await assert.rejects(new galvan.Client({ url: given.url }).models(), galvan.UnauthorizedError);
+  await assert.rejects(notes.delete({ filter: { a: 1, b: { $eq: undefined } } }), /undefined/);
+  await assert.rejects(notes.delete({ filter: { a: NaN } }), galvan.InvalidInputError);
+  await assert.rejects(notes.get(".."), galvan.InvalidInputError);
+  await assert.rejects(client.models({ signal: AbortSignal.abort() }), { name: "AbortError" });
+  assert.deepEqual(await faults(), [404, 404, 401]);
+  await assert.rejects(client.wait(await notes.upload(file)), galvan.JobError);
+});
+
+test("overload is waited out for as long as the server asks", async () => {
+  await faults("overload", [429, { "retry-after": "30" }]);
+  await client.embed(["cat"]);
+  assert.deepEqual(pauses.map((pause) => Math.floor(pause / 1000)), [1, 30]);
+  assert.deepEqual(await faults("overload", "overload", "overload"), [429, 200, 200]);
+  await assert.rejects(client.embed(["cat"]), galvan.OverloadedError);
+});
+
+test("a lost connection doubles no document and no job", async () => {
+  await faults("lose request", "lose reply");
+  await notes.upsert(["fish"]);
+  assert.deepEqual(await faults("lose reply", [502, {}]), [null, 200, 200]);
+  const job = await client.wait(await notes.upload(file, { options }));
+  assert.deepEqual([job.progress.added, (await notes.describe()).documents], [2, 3]);
+  await faults("lose reply");
+  const moved = await client.wait(await notes.reindex({ model: "org/prompted" }));
+  assert.deepEqual((await client.jobs()).map(({ id }) => id), [moved.id, job.id]);
+});
+
+test("a filter delete or a drop that may have arrived is not sent again", async () => {
+  await faults("overload", "lose reply");
+  await assert.rejects(notes.delete({ filter: { stale: true } }), galvan.UncertainError);
+  assert.deepEqual(await faults([503, {}]), [429, 200]);
+  await assert.rejects(notes.drop(), galvan.UncertainError);
+  assert.deepEqual(await faults(), [200]);
+});
+
+test("a write that never connected is retried, and known not to be made", async () => {
+  const deaf = new galvan.Client({ url: given.deafUrl, retries: 2 });
+  await assert.rejects(deaf.collection("notes").drop(), galvan.UnreachableError);
+  assert.equal(pauses.length, 2);
+});

@@ -1,0 +1,63 @@
+"""The TypeScript client: its types are current, it compiles, and its own tests pass."""
+
+import json
+import re
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests import models
+
+FOLDER = Path(__file__).parents[2] / "clients" / "typescript"
+
+needs_node = pytest.mark.skipif(not shutil.which("npm"), reason="needs Node.js")
+
+
+def run(*command):
+    assert (FOLDER / "node_modules").exists(), f"Run `npm ci` in {FOLDER}."
+    result = subprocess.run(command, cwd=FOLDER, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@needs_node
+def test_the_generated_types_are_current(http, tmp_path):
+    """If not, run `npm run generate -- http://127.0.0.1:8000/openapi.json` beside a server."""
+    (document := tmp_path / "openapi.json").write_bytes(http.get("/openapi.json").content)
+    run("npm", "run", "--no-update-notifier", "generate", "--", document, "--check")
+
+
+@needs_node
+def test_it_compiles_and_works_against_a_server(relay, embedder_folder, reranker_folder, tmp_path):
+    run("node", "node_modules/typescript/bin/tsc", "--outDir", tmp_path)
+    (tmp_path / "package.json").write_text('{"type": "module"}')
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        given = {
+            "url": relay.url,
+            "deafUrl": f"127.0.0.1:{deaf.getsockname()[1]}",
+            "apiKey": relay.key,
+            "texts": models.TEXTS,
+            "vectors": models.expected_vectors(embedder_folder, models.TEXTS).tolist(),
+            "scores": models.expected_scores(reranker_folder, "cat", models.TEXTS).tolist(),
+        }
+        (tmp_path / "given.json").write_text(json.dumps(given))
+        tests = tmp_path / "test" / "client.test.js"
+        report = run("node", "--test-reporter=tap", tests, tmp_path / "given.json")
+    assert re.search(r"# pass [1-9]\d*\n# fail 0\n# cancelled 0\n# skipped 0\n", report), report
+
+
+def test_every_json_route_describes_its_reply(http):
+    for path, methods in http.get("/openapi.json").json()["paths"].items():
+        for operation in methods.values() if path != "/metrics" else ():
+            replies = operation["responses"]
+            assert "422" not in replies
+            assert all(one["content"]["application/json"]["schema"] for one in replies.values())
+
+
+def test_the_lock_file_names_no_registry():
+    packages = json.loads((FOLDER / "package-lock.json").read_text())["packages"]
+    assert not [name for name, package in packages.items() if "resolved" in package]
