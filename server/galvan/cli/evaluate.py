@@ -1,72 +1,133 @@
 """`galvan eval`"""
 
-import tempfile
+from enum import StrEnum
+from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from typer import Argument, Option
 
 from galvan import defaults
+from galvan.cli import columns, reading
 from galvan.cli import options as flags
-from galvan.cli import reading, running
-from galvan.cli.places import local
 from galvan.cli.terminal import print_json, print_table
+from galvan.errors import InvalidInputError
+from galvan_export import options as choices
 
 if TYPE_CHECKING:
-    from galvan.evaluation.retrieval import RetrievalSet
-    from galvan.search import Collection
+    from galvan.evaluation.results import Result
+
+    Mode = Precision = StrEnum
+else:  # typer takes a list of choices only as an enumeration
+    Mode = StrEnum("Mode", get_args(flags.Mode))
+    Precision = StrEnum("Precision", get_args(choices.Precision))
 
 
 def evaluate(
-    data: Annotated[Path, Argument(help="A BEIR folder, or a JSON Lines file of scored pairs.")],
+    data: Annotated[
+        Path, Argument(help="A BEIR folder, a table of examples, a CoNLL file or a SQuAD file.")
+    ],
     model: Annotated[
         list[str] | None,
-        Option(help="An embedder. Repeat it to compare several.", show_default=defaults.EMBEDDER),
+        Option(help="A model of any task. Repeat it to compare.", show_default=defaults.EMBEDDER),
+    ] = None,
+    precision: Annotated[
+        list[Precision] | None,
+        Option(envvar="GALVAN_PRECISION", help="Repeat it to compare.", show_default="as served"),
+    ] = None,
+    mode: Annotated[
+        list[Mode] | None,
+        Option(help="Repeat it to compare.", show_default="dense; with a reranker, hybrid"),
     ] = None,
     split: Annotated[str, Option(help="Which of a BEIR folder's judgements to use.")] = "test",
-    mode: Annotated[flags.Mode, Option(help="Published figures are dense, unchunked.")] = "dense",
     chunking: flags.Chunking = False,
-    precision: flags.Precision = None,
+    baseline: Annotated[int, Option(min=1, help="The row that differences are from.")] = 1,
+    chart: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the comparison: .png, .svg or .pdf.")
+    ] = None,
+    runs: Annotated[
+        Path | None, Option(metavar="DIR", help="Write a TREC run file for each row.")
+    ] = None,
+    keep: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep the embedded corpus here, for later runs.")
+    ] = None,
+    first_field: columns.FirstField = None,
+    second_field: columns.SecondField = None,
+    negative_field: columns.NegativeField = None,
+    label_field: columns.LabelField = None,
+    text_field: reading.TextField = None,
+    format: reading.Format = None,
+    encoding: reading.Encoding = None,
+    delimiter: reading.Delimiter = None,
+    sheet: reading.Sheet = None,
+    task: Annotated[
+        choices.Task | None, Option(help="What the models do.", show_default="as their files say")
+    ] = None,
     device: flags.Device = "auto",
     json: flags.Json = False,
 ) -> None:
-    """Measure embedders on retrieval or on similarity."""
-    from galvan.evaluation.retrieval import RetrievalSet
-    from galvan.evaluation.similarity import ScoredPairs
+    """Measure and compare models, precisions and search modes."""
+    from galvan.evaluation.comparison import Comparison
+    from galvan.evaluation.results import draw, set_against, write_runs
 
-    examples = RetrievalSet.read(data, split) if data.is_dir() else ScoredPairs.read(data)
-    results = {}
-    # Through scratch collections, so that what is measured is what is served.
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        local(Path(folder), precision, device) as database,
-    ):
-        embedders = {name: database.models.named(name) for name in model or [defaults.EMBEDDER]}
-        for place, (name, embedder) in enumerate(embedders.items()):
-            if isinstance(examples, ScoredPairs):
-                results[name] = examples.score(embedder)
-            else:
-                collection = database.create(str(place), model=name, chunking=chunking)
-                results[name] = _retrieve(examples, collection, mode)
-    if json:
-        print_json({"results": [{"model": name} | dict(row) for name, row in results.items()]})
-    else:
-        rows = [[name, *(f"{value:.4f}" for value in r.values())] for name, r in results.items()]
-        print_table(["model", *next(iter(results.values()))], rows)
+    if chart:
+        _check_chart(chart)
+    options = reading.read_options(
+        text_field=text_field, format=format, encoding=encoding, delimiter=delimiter, sheet=sheet
+    )
+    results = Comparison(
+        models=model or [defaults.EMBEDDER],
+        precisions=_values(precision) or [None],
+        modes=_values(mode),
+        task=task,
+        split=split,
+        chunking=bool(chunking),
+        columns=columns.columns(options, first_field, second_field, negative_field, label_field),
+        keep=keep,
+        device=device,
+    ).run(data)
+    try:
+        set_against(results, baseline)
+    finally:  # the measures were dear, so they are shown even so
+        if json:
+            print_json({"results": [result.as_json() for result in results]})
+        else:
+            _print(results, baseline)
+    if chart:
+        draw(results, chart)
+    if runs:
+        if not results[0].rankings:
+            raise InvalidInputError("--runs is for searches, and these examples hold none.")
+        write_runs(results, runs)
 
 
-def _retrieve(examples: "RetrievalSet", collection: "Collection", mode: str) -> dict[str, float]:
-    from galvan.evaluation.retrieval import DEPTH
-    from galvan.indexing.feeds import Files
-    from galvan.indexing.indexer import Indexer
-    from galvan.indexing.readers import Source
+def _values(chosen: list[Any] | None) -> list[Any]:
+    return [str(one) for one in chosen or ()]
 
-    feed = Files({"corpus": Source(examples.corpus)})
-    with reading.rejects(None, strict=True) as reject, running.showing("Indexed") as show:
-        Indexer(collection, feed, on_reject=reject, on_progress=show).run()
-    collection.state.wait_for_index()
-    queries = list(examples.queries.values())
-    if mode == "dense":
-        return examples.score(collection.rank_all(queries, k=DEPTH))
-    searches = (collection.search(query, k=DEPTH, mode=mode) for query in queries)
-    return examples.score([[hit.id for hit in hits] for hits in searches])
+
+def _check_chart(chart: Path) -> None:
+    from galvan.indexing.extras import require
+
+    require("train", "--chart")
+    if chart.suffix.lower() not in (".png", ".svg", ".pdf") or not chart.parent.is_dir():
+        raise InvalidInputError("--chart takes a .png, .svg or .pdf file, in a folder that exists.")
+
+
+def _print(results: list["Result"], baseline: int) -> None:
+    """A line for each measure, so that the table fits a narrow terminal."""
+    several, lines = len({result.retriever for result in results} - {None}) > 1, []
+    for number, result in enumerate(results, 1):
+        about = [
+            f"{number}. {result.model}",
+            ", ".join(filter(None, (result.precision, result.mode))),
+            *[f"after {result.retriever}"] * bool(several and result.retriever),
+            *(f"{speed:,.1f} {name}/s" for name, speed in result.speeds.items() if speed),
+        ]
+        figures = result.marks.figures()
+        values = [f"{value:.4f}" for value in figures.values()]
+        gaps = [
+            f"{g.value:+.4f} [{g.low:+.3f}, {g.high:+.3f}]" for g in result.differences.values()
+        ]
+        lines += [*zip_longest(about, figures, values, gaps, fillvalue=""), ()]
+    compared = f"against {baseline} [95% interval]" * (len(results) > 1)
+    print_table([f"{len(results[0].marks.rows):,} examples", "measure", "", compared], lines[:-1])

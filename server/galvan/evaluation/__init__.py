@@ -1,1 +1,1 @@
-"""Measures how well a model retrieves, and how well it judges similarity."""
+"""Reads labelled examples of every task, and measures and compares models on them."""

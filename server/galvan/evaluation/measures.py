@@ -1,4 +1,4 @@
-"""Ranking measures, as trec_eval defines them, and rank correlation."""
+"""Ranking measures, as trec_eval defines them; correlations; and measures of classes."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -29,10 +29,37 @@ def reciprocal_rank(ranking: Sequence[str], judgements: Judgements, k: int) -> f
 
 
 def spearman(first: ArrayLike, second: ArrayLike) -> float:
-    return float(np.corrcoef(_ranks(first), _ranks(second))[0, 1])
+    return pearson(_ranks(first), _ranks(second))
+
+
+def pearson(first: ArrayLike, second: ArrayLike) -> float:
+    """0 where either side never varies, as an untrained model's output may not."""
+    both = np.array([first, second], np.float64)
+    return float(np.corrcoef(both)[0, 1]) if np.ptp(both, axis=1).all() else 0.0
 
 
 def _ranks(values: ArrayLike) -> NDArray[np.float64]:
     """Equal values share the mean of their ranks."""
     _, places, counts = np.unique(np.asarray(values), return_inverse=True, return_counts=True)
     return np.asarray((np.cumsum(counts) - (counts - 1) / 2)[places], np.float64)
+
+
+def macro_f1(expected: ArrayLike, found: ArrayLike) -> float:
+    """The mean of each class's F1, over the classes that either side has."""
+    right, wanted, given = _class_counts(expected, found)
+    return float(np.mean(2 * right / (wanted + given)))
+
+
+def matthews(expected: ArrayLike, found: ArrayLike) -> float:
+    right, wanted, given = _class_counts(expected, found)
+    total = wanted.sum()
+    spread = math.sqrt((total**2 - given @ given) * (total**2 - wanted @ wanted))
+    return float((right.sum() * total - wanted @ given) / spread) if spread else 0.0
+
+
+def _class_counts(expected: ArrayLike, found: ArrayLike) -> NDArray[np.float64]:
+    """For each class: how often it was rightly found, was expected, and was found."""
+    classes, places = np.unique(np.array([expected, found]), return_inverse=True)
+    wanted, given = places.reshape(2, -1)
+    parts = wanted[wanted == given], wanted, given
+    return np.array([np.bincount(part, minlength=len(classes)) for part in parts], np.float64)

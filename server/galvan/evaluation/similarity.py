@@ -1,16 +1,13 @@
-"""Scores a model on pairs of texts that people rated for similarity."""
+"""Pairs of texts that people rated for similarity."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from galvan.engine import Embedder
 from galvan.errors import InvalidInputError
-from galvan.evaluation.measures import spearman
-from galvan.indexing.readers import ReadOptions, read_rows
-
-_TEXTS = ReadOptions(text_fields=("sentence1", "text1", "sentence2", "text2"))
+from galvan.evaluation.marks import Marks
+from galvan.evaluation.tables import Columns
 
 
 @dataclass(frozen=True)
@@ -20,22 +17,24 @@ class ScoredPairs:
     scores: list[float]
 
     @classmethod
-    def read(cls, path: Path) -> Self:
-        pairs = cls([], [], [])
-        for row in read_rows(path, _TEXTS):
-            pairs.firsts.append(row.text("sentence1", "text1"))
-            pairs.seconds.append(row.text("sentence2", "text2"))
-            pairs.scores.append(row.number("score", "label"))
-            if not math.isfinite(pairs.scores[-1]):
-                raise row.error("the score must be a finite number.")
+    def read(cls, path: Path, columns: Columns | None = None) -> Self:
+        pairs, columns = cls([], [], []), columns or Columns()
+        for row in columns.rows(path):
+            first, second = columns.pair(row)
+            pairs.firsts.append(first)
+            pairs.seconds.append(second)
+            pairs.scores.append(columns.score(row))
         if len(set(pairs.scores)) < 2:
             raise InvalidInputError(f"{path} needs pairs with at least two different scores.")
         return pairs
 
-    def score(self, embedder: Embedder) -> dict[str, float]:
+    def mark(self, embedder: Embedder) -> Marks:
         # Neither text answers the other, and models with prompts treat such texts as queries.
         first, second = (
             embedder.embed(texts, input_type="query").vectors
             for texts in (self.firsts, self.seconds)
         )
-        return {"spearman": spearman((first * second).sum(axis=1), self.scores)}
+        return Marks.of_scores(self.scores, (first * second).sum(axis=1))
+
+    def score(self, embedder: Embedder) -> dict[str, float]:
+        return self.mark(embedder).figures()
