@@ -4,8 +4,10 @@ import re
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from galvan import Database, Engine
 from tests import models
 from tests.servers import serving
 
@@ -37,8 +39,29 @@ def test_searching_the_manual(run, server):
     assert run("search_docs.py")[0].startswith(f"0 sections added, {added} unchanged.")
 
 
+@pytest.mark.filterwarnings("ignore::galvan_client.TruncationWarning")  # tiny models read little
 def test_reranking_through_langchain(run, server, reranker_folder):
     printed, names = run("langchain_rerank.py", "red cat")
     answers = list(names["ANSWERS"].values())
     best = (-models.expected_scores(reranker_folder, "red cat", answers)).argsort()[:2]
     assert [line.split("  ")[1] for line in printed.splitlines()] == [answers[i] for i in best]
+
+
+def test_tuning_a_model_and_moving_a_collection_to_it(run, embedder_folder, tmp_path):
+    flags = (
+        "--model",
+        embedder_folder,
+        "--steps",
+        30,
+        "--learning-rate",
+        0.005,
+    )  # from random weights
+    printed, _ = run("tune_and_move.py", tmp_path, *flags)
+    assert "Moved 36 documents" in printed
+    with Engine() as engine, Database(tmp_path / "data", engine, load_models=True) as database:
+        (hit,) = database.collection("runbook").search("cat", k=1, include=["vector"])
+    tuned, start = (
+        models.expected_vectors(model, [hit.passages[0].text])[0]
+        for model in (tmp_path / "model", embedder_folder)
+    )
+    assert np.abs(hit.vector - tuned).max() < 1e-5 < np.abs(hit.vector - start).max()
