@@ -13,6 +13,11 @@ from tests.servers import held, serving, wait_until
 KEY = "sesame"
 
 
+def pytest_configure(config):
+    # Importing langchain-tests uses this mark, even with the plugin that owns it switched off.
+    config.addinivalue_line("markers", "benchmark: in langchain-tests' suites for chat models")
+
+
 class Relay(ThreadingHTTPServer):
     """Each request meets the next of `faults`, which `POST /faults` also sets.
 
