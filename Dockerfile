@@ -4,6 +4,8 @@ WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./
 COPY server server
 COPY export export
+COPY training training
+COPY clients/python clients/python
 RUN python -m venv /opt/galvan && /opt/galvan/bin/pip install --no-cache-dir --constraint constraints.txt .
 
 # CUDA's libraries come as Python packages, so the host needs only the driver.

@@ -44,7 +44,8 @@ def test_the_examples_run(engine, embedder_folder, reranker_folder, tmp_path, mo
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        text = (page.parent / file if file else page).read_text("utf-8")
-        headings = re.findall(r"(?m)^#+ (.*)", text)
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8")) if anchor else []
         anchors = [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
         assert not anchor or anchor in anchors, (file, anchor)

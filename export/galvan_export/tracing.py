@@ -75,6 +75,8 @@ def _with_torch(checkpoint: Checkpoint, path: Path) -> None:
             self.model = model
 
         def forward(self, inputs: dict[str, Any]) -> Any:
+            if model.config.model_type == "xlnet":  # torch cannot trace its 1.0 - integers
+                inputs = inputs | {"attention_mask": inputs["attention_mask"].float()}
             return original.output_of(self.model(**inputs), head)
 
     example = {name: torch.ones((2, 7), dtype=torch.int64) for name in names}

@@ -140,7 +140,7 @@ def serve(
         if warning := exposure_warning(host, settings):
             log.warning("Warning: %s", warning)
         server = Server(create_app(engine, database, settings))
-        log.info("Serving on %s (routes at /docs)", address(listener))
+        log.info("Serving on %s (console at /ui, routes at /docs)", address(listener))
         server.run([listener])
 
 

@@ -24,6 +24,7 @@ Measure = Callable[[], dict[str, float]]
 ENDLESS = 10**9
 """The steps of a run that only the clock ends."""
 _LOG_STEPS = 10
+_DRAW_SECONDS = 60  # a picture takes about a second
 
 
 class DivergedError(GalvanError):
@@ -119,7 +120,7 @@ class _Driver(TrainerCallback):
         self.model: Any = trainer.model
         self._settings, self._budget, self._checkpoints = settings, budget, checkpoints
         self._reports, self._measure, self._best = reports, measure, best
-        self._history = checkpoints.history
+        self._history, self._drawn = checkpoints.history, budget.seconds
 
     def on_train_begin(self, *_: Any, **__: Any) -> None:
         if not self._checkpoints.last:
@@ -165,7 +166,8 @@ class _Driver(TrainerCallback):
     def on_save(self, *_: Any, **__: Any) -> None:
         self._history.step, self._history.seconds = self._budget.step, self._budget.seconds
         self._checkpoints.commit()
-        if self._reports:
+        if self._reports and self._budget.seconds - self._drawn >= _DRAW_SECONDS:
+            self._drawn = self._budget.seconds
             self._reports.draw()
 
     def _measures_due(self) -> int:

@@ -56,7 +56,6 @@ class Recipe:
         positions = min(limit, 32_768) if limit else 512
         defaults = {
             "tokenizer": model,
-            "vocabulary": config.vocab_size,
             "positions": positions,
             "layers": config.num_hidden_layers,
             "width": config.hidden_size,

@@ -76,8 +76,14 @@ class T5(Objective[T5Settings]):
         for head in range(self.settings.heads):
             bucket = attention._relative_position_bucket(torch.tensor(offset(head)))
             attention.relative_attention_bias.weight[bucket, head] = 5
-        # T5 draws its embeddings at a scale of 1, which AdamW's steps would barely move.
-        self.model.shared.weight.mul_(0.3)
+        # T5's weights are scaled for Adafactor. AdamW's steps would barely move embeddings of size
+        # 1, so the whole residual stream is made smaller, and the logits larger.
+        for name, weight in self.model.named_parameters():
+            if name.endswith(("shared.weight", ".o.weight", ".wo.weight")):
+                weight.mul_(self.settings.init_scale)
+        self.model.decoder.final_layer_norm.weight.mul_(self.settings.width**0.5)
+        # It has no output bias, so one channel of the embeddings holds the frequencies.
+        self.model.shared.weight[:, 0] = 0.1 * (log_frequencies - log_frequencies.mean())
 
     def example(self, sequence: Sequence, random: Random) -> Example:
         corrupt = {"spans": self._spans, "prefix": self._prefix, "infilling": self._infilling}

@@ -100,7 +100,7 @@ class Xlnet(Objective[XlnetSettings]):
         # [batch, i, j]: i may not see j. transformers lets the content stream see itself anyway.
         blocked = chosen[:, None, :] & (ranks[:, None, :] >= ranks[:, :, None])
         # [batch, targets, length]: the query stream runs only where something is predicted.
-        slots = torch.arange(1, max(1, int(ranks.max())) + 1, device=ranks.device)
+        slots = torch.arange(1, max(1, int(chosen.sum(1).max())) + 1, device=ranks.device)
         mapping = chosen[:, None, :] & (chosen.cumsum(1)[:, None, :] == slots[:, None])
         queries = self.model.transformer(
             **inputs(batch),
