@@ -103,6 +103,16 @@ def test_cached_gradients_equal_plain_ones(tmp_path):
     assert steps[0] == pytest.approx(steps[1], rel=1e-3)
 
 
+def test_accumulated_batches_equal_one_large_one(tmp_path):
+    start = models.checkpoint(tmp_path / "start", hidden_dropout_prob=0)
+    data, steps = write_lines(tmp_path / "topics.jsonl", labelled.topics(16)), []
+    for parts in (1, 2):
+        settings = {"batch_size": 16 // parts, "accumulate": parts, "dev": data, **ONE_STEP}
+        finetune(start, data, task="classify", out=tmp_path / str(parts), **settings)
+        steps.append(first_step(tmp_path / str(parts)))
+    assert steps[0] == pytest.approx(steps[1], rel=1e-3)
+
+
 def test_distillation_learns_the_teachers_margins(reranker_folder, tmp_path):
     start, rows = models.checkpoint(tmp_path / "start", hidden_dropout_prob=0), labelled.pairs(12)
     rows = [row | {"negative": text} for row, text in zip(rows, models.sentences(12), strict=True)]

@@ -9,6 +9,7 @@ import transformers
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
 from galvan import Engine, ExportOptions
+from galvan.cli.finetune import finetune as command
 from galvan.evaluation.comparison import Comparison
 from galvan_export.exporter import export
 from galvan_training.finetuning import finetune
@@ -25,8 +26,8 @@ def start(tmp_path_factory):
     """What pretraining leaves: a discriminator, with no head for any task."""
     folder = tmp_path_factory.mktemp("start")
     models.checkpoint(folder, "electra", "PreTraining", num_hidden_layers=2)
-    # The usual small weights learn in far fewer steps than the large ones that test exports.
-    config = transformers.AutoConfig.from_pretrained(folder)
+    # Weights as pretraining draws them learn in far fewer steps than those that test exports.
+    config = transformers.AutoConfig.from_pretrained(folder, initializer_range=0.08)
     transformers.ElectraForPreTraining(config).save_pretrained(folder)
     return folder
 
@@ -75,8 +76,8 @@ def test_embed_from_scored_pairs_with_prompts(prompted_folder, tmp_path):
     assert SentenceTransformer(str(out)).prompts["query"] == "query: "
 
 
-@pytest.mark.parametrize("loss", ["listwise", "binary"])
-def test_rerank(start, embedder_folder, tmp_path, loss):
+@pytest.mark.parametrize(("loss", "batch"), [("listwise", 16), ("binary", 16 * 3)])
+def test_rerank(start, tmp_path, loss, batch):
     rows = labelled.topics(120)
     pets, cities = ([r["text"] for r in rows if r["label"] == name] for name in ("pet", "city"))
     data = write_lines(
@@ -87,8 +88,9 @@ def test_rerank(start, embedder_folder, tmp_path, loss):
         ],
     )
     out = tmp_path / "tuned"
-    tuned = finetune(start, data, task="rerank", out=out, steps=30, loss=loss, **QUICK)
-    assert tuned.before["ndcg@10"] < tuned.after["ndcg@10"]
+    settings = QUICK | {"steps": 100, "loss": loss, "batch_size": batch}
+    tuned = finetune(start, data, task="rerank", out=out, **settings)
+    assert tuned.before["ndcg@10"] < 0.9 < tuned.after["ndcg@10"]
     reply = ask(out, "/v1/rerank", {"query": "pet", "documents": TEXTS})["results"]
     expected = CrossEncoder(str(out)).predict([("pet", text) for text in TEXTS])
     assert reply[0]["index"] == 0
@@ -140,8 +142,6 @@ def test_answer(start, tmp_path):
 
 
 def test_a_start_that_is_not_beaten_is_kept_and_said_to_be(embedder_folder, tmp_path, capsys):
-    from galvan.cli.finetune import finetune as command
-
     rows = [{"Frage": text, "Antwort": text} for text in models.sentences(30)]
     lines = ["Frage;Antwort", *(";".join(row.values()) for row in rows)]
     (data := tmp_path / "same.csv").write_text("\n".join(lines))

@@ -68,8 +68,9 @@ class Embed(SearchTask[EmbedSettings]):
             if settings.batch_size == 1 and not self._count:
                 raise InvalidInputError("A batch of 1 holds no negatives. Raise --batch-size.")
             loss = "in-batch negatives" + ", with cached gradients" * self._cached
-            loss = f"the margins of {settings.teacher} (MarginMSE)" if settings.teacher else loss
-            hard = f", with {self._count} hard negatives a pair" * bool(self._count)
+            if settings.teacher:
+                loss = f"the margins of {Path(settings.teacher).name} (MarginMSE)"
+            hard = f", with hard negatives ({self._count} a pair)" * bool(self._count)
             self.method = f"{searches.shape}: {loss}{hard}"
         if settings.dimensions:
             self.method += f", also at {', '.join(map(str, settings.dimensions))} dimensions"
@@ -110,7 +111,7 @@ class Embed(SearchTask[EmbedSettings]):
                 model_kwargs={"dtype": torch.float32},
             )
         model, usage = self.model, start.checkpoint.usage
-        self.start, self._width = start, model.get_embedding_dimension()
+        self.start, self._width = start, model.get_embedding_dimension() or 0
         if max(self.settings.dimensions, default=0) > self._width:
             raise InvalidInputError(f"--dimensions must be {self._width} or less for {start.name}.")
         start.adapt(model[0].model, model.tokenizer)

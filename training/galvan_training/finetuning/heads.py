@@ -47,13 +47,16 @@ class HeadTask(Task[S]):
                 return sampler
 
         dataset: Any = self.features
-        return HeadTrainer(
+        trainer = HeadTrainer(
             self.model,
             TrainingArguments(**arguments, remove_unused_columns=False),
             data_collator=self.collator(),
             train_dataset=dataset,
             optimizers=optimizers(self.model, self.model, self.start.new, self.settings),
         )
+        # These heads average over their own batch, so Trainer must average over accumulated ones.
+        trainer.model_accepts_loss_kwargs = False
+        return trainer
 
     def predict(self, inputs: Sequence[Features], *outputs: str) -> list[list[Any]]:
         """These outputs for each input, as arrays. One with a row a token has no padding."""

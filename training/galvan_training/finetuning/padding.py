@@ -11,7 +11,10 @@ _WORTH_A_PART = 128  # tokens of padding that cost about what one more pass does
 
 
 class ByLength(LengthGroupedSampler):
-    """Its order depends only on the seed and the epoch, so a resumed run meets the same one."""
+    """Batches of like lengths.
+
+    Their order depends only on the seed and the epoch, so a resumed run meets the same one.
+    """
 
     def __init__(self, lengths: list[int], batch_size: int, seed: int) -> None:
         super().__init__(batch_size, lengths=lengths, generator=torch.Generator())
@@ -23,7 +26,12 @@ class ByLength(LengthGroupedSampler):
     def __iter__(self) -> Iterator[int]:
         sampler: Any = super()
         self.generator.manual_seed(self._seed + self._epoch)
-        yield from sampler.__iter__()
+        order = torch.tensor(list(sampler.__iter__()))
+        *whole, last = torch.split(order, self.batch_size)
+        # They come longest first, which would mislead the estimate of the time left.
+        for place in torch.randperm(len(whole), generator=self.generator):
+            yield from whole[place].tolist()
+        yield from last.tolist()
 
 
 def run_by_length(model: Any, output: str) -> None:

@@ -58,7 +58,7 @@ class Rerank(SearchTask[RerankSettings]):
         if not self._count:
             raise InvalidInputError("A reranker needs --negatives 1 or more.")
         loss = "a softmax over each list" if self._listwise else "binary cross-entropy"
-        self.method = f"{self.searches.shape}: {loss}, with {self._count} negatives an answer"
+        self.method = f"{self.searches.shape}: {loss}, with negatives ({self._count} an answer)"
 
     def prepare(self, start: Start, run: Run) -> None:
         self._load(start)

@@ -81,7 +81,7 @@ def finetune(
     }
 
     def report(outcome: Outcome) -> Tuned:
-        sizes = {"examples": len(job.training), "held_out": len(job.held)}
+        sizes: dict[str, Any] = {"examples": len(job.training), "held_out": len(job.held)}
         return Tuned(
             **vars(outcome), **sizes, method=job.method, measure=job.best, caution=job.caution
         )
