@@ -17,7 +17,8 @@ from galvan_export import options as choices
 if TYPE_CHECKING:
     from galvan.evaluation.results import Result
 
-    Mode = Precision = StrEnum
+    Mode = StrEnum
+    Precision = StrEnum
 else:  # typer takes a list of choices only as an enumeration
     Mode = StrEnum("Mode", get_args(flags.Mode))
     Precision = StrEnum("Precision", get_args(choices.Precision))

@@ -35,7 +35,7 @@ def spearman(first: ArrayLike, second: ArrayLike) -> float:
 def pearson(first: ArrayLike, second: ArrayLike) -> float:
     """0 where either side never varies, as an untrained model's output may not."""
     both = np.array([first, second], np.float64)
-    return float(np.corrcoef(both)[0, 1]) if np.ptp(both, axis=1).all() else 0.0
+    return float(np.corrcoef(both[0], both[1])[0, 1]) if np.ptp(both, axis=1).all() else 0.0
 
 
 def _ranks(values: ArrayLike) -> NDArray[np.float64]:

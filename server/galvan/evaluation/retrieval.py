@@ -73,7 +73,7 @@ class RetrievalSet:
     def documents(self) -> Iterator[Document]:
         return iter(self.corpus) if isinstance(self.corpus, list) else read_corpus(self.corpus)
 
-    def absent(self, ids: Container[str]) -> Rejected | None:
+    def absent(self, ids: Container[object]) -> Rejected | None:
         """The first judgement of a document that is not among these."""
         missing = [(id_, row) for id_, row in self.rows.items() if id_ not in ids]
         for id_, row in missing:
