@@ -21,8 +21,9 @@ gpu: install
 serve: install
 	$(BIN)/galvan serve $(ARGS)
 
-test: $(VENV)/installed-test
-	$(BIN)/pytest $(ARGS)
+# One thread a worker: idle threads of torch spin, and would slow the other worker.
+test: $(VENV)/installed-test $(if $(shell command -v npm),clients/typescript/node_modules)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/installed-test
 	$(BIN)/ruff check .
@@ -53,3 +54,7 @@ $(VENV)/installed-test: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --no-compile --editable '.[test,lint]'
 	@$(KEEP_GPU)
 	touch $@ $(VENV)/installed
+
+clients/typescript/node_modules: clients/typescript/package-lock.json
+	cd clients/typescript && npm ci --silent --no-audit --no-fund
+	touch $@

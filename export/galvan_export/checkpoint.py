@@ -109,6 +109,8 @@ class Checkpoint:
         head = next((h for end, h in _ARCHITECTURE_HEADS.items() if architecture.endswith(end)), "")
         if wanted == "embed" or (not wanted and (self.modules.pooling or not head)):
             return "embed", "pooled"
+        if head == "sequence":  # with one output, it could be a reranker or a classifier of scores
+            wanted = wanted or self.config.get("galvan_task")
         one_label = len(self._label_names()) == 1
         for task, heads in _TASK_HEADS.items():
             if head in heads and wanted in (None, task) and (one_label or task != "rerank"):

@@ -137,7 +137,9 @@ def output_of(output: Any, head: Head) -> Any:
 
 def _prepare(checkpoint: Checkpoint) -> None:
     """An installed package may teach transformers a model type, through an entry point."""
-    for family in entry_points(group="galvan.families", name=checkpoint.config.get("model_type")):
+    for family in entry_points(
+        group="galvan.families", name=str(checkpoint.config.get("model_type"))
+    ):
         family.load()
     quieten()
 

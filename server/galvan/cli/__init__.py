@@ -13,6 +13,7 @@ from galvan.cli import (
     embed,
     evaluate,
     export,
+    finetune,
     index,
     pretrain,
     reindex,
@@ -30,6 +31,7 @@ app.command()(search.search)
 app.command()(embed.embed)
 app.command()(backup.backup)
 app.command()(pretrain.pretrain)
+app.command()(finetune.finetune)
 app.command("eval")(evaluate.evaluate)
 app.command()(export.export)
 app.command()(doctor.doctor)

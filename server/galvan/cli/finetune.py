@@ -97,21 +97,19 @@ def finetune(
     if json:
         print_json({"out": str(out), "task": task, **asdict(tuned), "improved": tuned.improved})
     else:
-        _print(tuned, task, out)
+        _print(tuned, out)
 
 
-def _print(tuned: "Tuned", task: str, out: Path) -> None:
+def _print(tuned: "Tuned", out: Path) -> None:
     rows = [
         [name, f"{before:.4f}", f"{tuned.after[name]:.4f}", f"{tuned.after[name] - before:+.4f}"]
         for name, before in tuned.before.items()
     ]
     print_table([f"{tuned.held_out:,} held out", "before", "after", "change"], rows)
     if tuned.improved:
-        # A model with one output is taken for a reranker unless it is said to be otherwise.
-        told = " --task classify" * (task == "classify" and tuned.measure == "spearman")
         verdict = (
             f"Kept step {tuned.best_step:,} of {tuned.steps:,}, the best by {tuned.measure}. To "
-            f"serve it: galvan serve --model {shlex.quote(str(out))}{told}"
+            f"serve it: galvan serve --model {shlex.quote(str(out))}"
         )
     else:
         verdict = (

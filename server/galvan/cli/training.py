@@ -29,7 +29,7 @@ Set = Annotated[list[str] | None, flag("Any setting; repeat it.", "--set", metav
 
 def changes(config: Path | None, set_: list[str] | None, **flags: Any) -> dict[str, Any]:
     """The settings that the user gave. A flag overrules --set, which overrules the file."""
-    given = {}
+    given: dict[str, Any] = {}
     if config:
         try:
             given |= tomllib.loads(config.read_text("utf-8-sig"))

@@ -15,7 +15,7 @@ from transformers.modeling_outputs import (
 from galvan_training.cloze.towers import Combination, Storey, sinusoids
 
 
-class ClozeConfig(PreTrainedConfig):  # type: ignore[no-untyped-call]
+class ClozeConfig(PreTrainedConfig):
     model_type = "galvan-cloze"
 
     vocab_size: int = 30_000
@@ -34,12 +34,12 @@ class ClozeConfig(PreTrainedConfig):  # type: ignore[no-untyped-call]
     tie_word_embeddings: bool = True
 
 
-class _Cloze(PreTrainedModel):  # type: ignore[no-untyped-call]
+class _Cloze(PreTrainedModel):
     config_class = ClozeConfig
     base_model_prefix = "cloze"
 
     def _init_weights(self, module: Any) -> None:
-        super()._init_weights(module)  # type: ignore[no-untyped-call]
+        super()._init_weights(module)
         if isinstance(module, _Head):
             initialization.zeros_(module.weight)
 
@@ -113,7 +113,7 @@ class _WithHead(_Cloze):
 
 class ClozeForSequenceClassification(_WithHead):
     def __init__(self, config: ClozeConfig) -> None:
-        super().__init__(config, 3, config.num_labels)
+        super().__init__(config, 3, len(config.id2label or ()))
 
     def forward(
         self,
@@ -135,7 +135,7 @@ class ClozeForSequenceClassification(_WithHead):
 
 class ClozeForTokenClassification(_WithHead):
     def __init__(self, config: ClozeConfig) -> None:
-        super().__init__(config, 1, config.num_labels)
+        super().__init__(config, 1, len(config.id2label or ()))
 
     def forward(
         self,

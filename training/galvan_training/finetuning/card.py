@@ -46,7 +46,7 @@ def write_card(
         f"{len(job.held):,} held out. {kept}",
         "\n".join(["| Held out | Before | After |", "|---|---|---|", *scores]),
         job.caution or "These examples chose the checkpoint, so a test split may score lower.",
-        f"Serve it with `galvan serve --model FOLDER --task {task}`, or load it in {job.library}. "
+        f"Serve it with `galvan serve --model FOLDER`, or load it in {job.library}. "
         "`run.json` has every setting. The start's licence, and the data's, still apply.",
     ]
     (folder / "README.md").write_text("\n\n".join(paragraphs) + "\n", "utf-8", "replace")

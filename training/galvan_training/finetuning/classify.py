@@ -70,6 +70,7 @@ class Classify(HeadTask[ClassifySettings]):
             else (self.classes, "single_label_classification")
         )
         self.load(start, AutoModelForSequenceClassification, names, problem_type=problem)
+        self.model.config.galvan_task = "classify"
         labelled = zip(self._encode(self.training), self._targets(self.training), strict=True)
         self.use([features | {"labels": target} for features, target in labelled])
 

@@ -95,6 +95,7 @@ class Rerank(SearchTask[RerankSettings]):
         module.model, module.processor = start.with_head(
             AutoModelForSequenceClassification, **one_score
         )
+        module.model.config.galvan_task = "rerank"
         self.model: Any = CrossEncoder(modules=[module], device="cpu")
         run_by_length(self.model, "scores")
 

@@ -5,7 +5,7 @@ import pickle
 import shutil
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import torch
 from transformers import Trainer
@@ -47,7 +47,7 @@ class Checkpoints:
         Trainer's own files cannot hold weights that two models share, and it goes on with only a
         warning when a weight is missing from them.
         """
-        self._model: Any = trainer.model
+        self._model = cast(torch.nn.Module, trainer.model)
         trainer.save_model = self._save_weights  # type: ignore[method-assign,assignment]
         trainer._load_from_checkpoint = lambda *_, **__: None  # type: ignore[method-assign]
         if self.last:

@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -89,7 +89,7 @@ class Run:
             if not self.out.is_dir() or {path.name for path in self.out.iterdir()} - ours:
                 raise ConflictError(f"{self.out} holds other files. Choose a new or empty --out.")
 
-    def _lock(self) -> filelock.AcquireReturnProxy:
+    def _lock(self) -> AbstractContextManager[object]:
         self.out.mkdir(parents=True, exist_ok=True)
         try:
             return filelock.FileLock(self.out / _LOCK).acquire(blocking=False)

@@ -132,7 +132,7 @@ class _Driver(TrainerCallback):
         for group in parts["optimizer"].param_groups:
             group["lr"] = group["initial_lr"] * self._budget.rate()
 
-    def on_step_end(self, _: Any, state: Any, control: Any, **__: Any) -> None:
+    def on_step_end(self, args: Any, state: Any, control: Any, **__: Any) -> None:
         budget = self._budget
         budget.advance(state.global_step)
         overdue = budget.seconds - self._history.seconds >= 60 * self._settings.save_minutes
@@ -143,7 +143,7 @@ class _Driver(TrainerCallback):
         if self._reports:
             self._reports.stepped()
 
-    def on_log(self, _: Any, state: Any, control: Any, **parts: Any) -> None:
+    def on_log(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
         """Trainer logs before it saves, so nothing that has diverged is ever saved."""
         state.log_history.clear()
         if "loss" not in (logs := parts["logs"]):

@@ -25,12 +25,15 @@ def look_at_neighbours(encoder: Any) -> None:
     embeddings, config = encoder.embeddings, encoder.config
     words, places = embeddings.word_embeddings.weight, embeddings.position_embeddings.weight
     head_width = config.hidden_size // config.num_attention_heads
-    waves = min(_WAVES, head_width // 2, words.shape[1] // 4)
-    speeds, used = 2 / 1.6 ** torch.arange(waves), 2 * waves
+    # The tables depend on their own width alone, since two models may share them.
+    speeds = 2 / 1.6 ** torch.arange(min(_WAVES, words.shape[1] // 4))
     angles = torch.arange(len(places))[:, None] * speeds
+    waves = torch.stack([angles.cos(), angles.sin()], -1).flatten(1)
     places.zero_()
-    places[:, :used] = torch.cat([angles.cos(), angles.sin()], 1) * 2 * config.initializer_range
-    words[:, :used] = 0
+    places[:, : waves.shape[1]] = 2 * config.initializer_range * waves
+    words[:, : waves.shape[1]] = 0
+    speeds = speeds[: min(head_width // 2, config.hidden_size // 4)]
+    used = 2 * len(speeds)
     embeddings.token_type_embeddings.weight.zero_()
     for name, module in encoder.named_modules():
         if name.endswith(("embeddings_project", "embedding_hidden_mapping_in")):
@@ -51,5 +54,7 @@ def look_at_neighbours(encoder: Any) -> None:
 
 
 def _rotation(angles: Tensor) -> Tensor:
-    cos, sin = angles.cos().diag(), angles.sin().diag()
-    return torch.cat([torch.cat([cos, -sin], 1), torch.cat([sin, cos], 1)])
+    cos, sin = angles.cos(), angles.sin()
+    blocks = torch.stack([cos, -sin, sin, cos], -1).view(-1, 2, 2)
+    rotation: Tensor = torch.block_diag(*blocks)  # type: ignore[no-untyped-call]
+    return rotation

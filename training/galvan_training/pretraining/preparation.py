@@ -1,6 +1,7 @@
 """Text to tokenizer, tokens and sequences. Each is made once, and kept in Galvan's cache."""
 
 import logging
+import operator
 import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator
@@ -92,7 +93,7 @@ def _encoded(
             for encoding in islice(encodings, len(sentences)):
                 if words := encoding.word_ids:
                     ids += encoding.ids
-                    breaks += [Break.SENTENCE, *map(int.__ne__, words, words[1:])]
+                    breaks += [Break.SENTENCE, *map(operator.ne, words, words[1:])]
             yield ids, breaks
 
 

@@ -58,7 +58,7 @@ def schedule(batch: int, steps: int, warmup: int, rate: float) -> dict[str, Any]
 SIZES: Recipes = {
     "tiny": {"layers": 2, "width": 128, "heads": 4, "length": 128, "positions": 128}
     | {"vocabulary": 4096, "dropout": 0, "init_scale": 0.07, "head_start": True}
-    | {"batch_size": 16, "steps": 3000, "learning_rate": 1.5e-3, "beta2": 0.98}
+    | {"batch_size": 16, "steps": 4000, "learning_rate": 1.5e-3, "beta2": 0.98}
     | {"warmup": 0.03, "decay": 0.4, "measures": 10},
     "small": {"layers": 12, "width": 256, "heads": 4, "length": 128}
     | schedule(128, 1_000_000, 10_000, 5e-4),

@@ -1,7 +1,7 @@
 """transformers' Trainer over any objective."""
 
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,7 +17,10 @@ class ObjectiveTrainer(Trainer):
     def __init__(
         self, objective: Objective[Any], examples: Examples, arguments: dict[str, Any]
     ) -> None:
-        own = {"train_sampling_strategy": "sequential", "remove_unused_columns": False}
+        own: dict[str, Any] = {
+            "train_sampling_strategy": "sequential",
+            "remove_unused_columns": False,
+        }
         super().__init__(
             objective,
             TrainingArguments(**arguments, **own),
@@ -26,7 +29,7 @@ class ObjectiveTrainer(Trainer):
         )
         self.loss_is_scaled_for_ga = True
         self._objective = objective
-        self._sums: dict[str, float] = Counter()
+        self._sums: dict[str, float] = defaultdict(float)
         self._since: float | None = None
 
     def get_batch_samples(
@@ -59,5 +62,5 @@ class ObjectiveTrainer(Trainer):
             seconds = time.perf_counter() - self._since
             logs["tokens_per_second"] = self._sums["tokens"] / seconds
             logs["data_share"] = self._sums["waited"] / seconds
-        self._sums, self._since = Counter(), None
+        self._sums, self._since = defaultdict(float), None
         super().log(logs, start_time)

@@ -33,9 +33,13 @@ def sentinel(number: int) -> str:
 
 def train_tokenizer(texts: Iterable[str], kind: str, size: int, sentinels: int = 0) -> Any:
     specials = [*_SPECIAL.values(), *map(sentinel, range(sentinels))]
-    common = {"vocab_size": size, "special_tokens": specials, "show_progress": False}
+    common: dict[str, Any] = {
+        "vocab_size": size,
+        "special_tokens": specials,
+        "show_progress": False,
+    }
     # Rare characters are left out, or they could fill a small vocabulary by themselves.
-    letters = {"limit_alphabet": size // 8}
+    letters: dict[str, Any] = {"limit_alphabet": size // 8}
     backend: Any
     trainer: Any
     if kind == "wordpiece":
@@ -110,9 +114,9 @@ class Vocabulary:
         types = np.repeat([type_ for _, type_ in template], list(map(len, parts)))
         return np.concatenate(parts, dtype=np.int64), types
 
-    def _template(self, *texts: str) -> list[tuple[Ids | None, int]]:
+    def _template(self, first: str, second: str | None = None) -> list[tuple[Ids | None, int]]:
         """Runs of special tokens, with None where a text goes, and each run's type."""
-        encoding = self.backend.encode(*texts)
+        encoding = self.backend.encode(first, second)
         tokens = zip(encoding.ids, encoding.sequence_ids, encoding.type_ids, strict=True)
         return [
             (np.array([token[0] for token in run]) if text is None else None, type_)

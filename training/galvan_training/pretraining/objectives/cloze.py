@@ -80,15 +80,15 @@ class Cloze(Objective[ClozeSettings]):
 
     def forward(self, batch: Batch) -> dict[str, Term]:
         encoder, chosen, real = self.model.cloze, scored(batch), batch["attention_mask"].bool()
-        towers = encoder.towers(batch["input_ids"], real)
+        forwards, backwards = encoder.towers(batch["input_ids"], real)
 
         def losses(states: Tensor) -> Term:
             return word_losses(self.model.lm_head(states[chosen]), batch)
 
         terms = []
         if self.settings.loss != "bilm":
-            terms.append(losses(encoder.combination(*towers, real, blind=True)))
+            terms.append(losses(encoder.combination(forwards, backwards, real, blind=True)))
         if self.settings.loss != "cloze":
-            before, after = map(losses, neighbours(*towers, real))
+            before, after = map(losses, neighbours(forwards, backwards, real))
             terms.append(Term((before.losses + after.losses) / 2))
         return dict(zip(self.weights, terms, strict=True))

@@ -61,8 +61,8 @@ class T5(Objective[T5Settings]):
             dropout_rate=settings.dropout,
             pad_token_id=vocabulary.pad,
             eos_token_id=vocabulary.separator,
-            decoder_start_token_id=vocabulary.pad,
         )
+        config.update({"decoder_start_token_id": vocabulary.pad})
         start = self.start / _WHOLE if self.start and (self.start / _WHOLE).is_dir() else self.start
         self.model = self.new_or_loaded(T5ForConditionalGeneration, config, start)
         found = (vocabulary.backend.token_to_id(sentinel(n)) for n in range(self.sentinels))
@@ -146,4 +146,4 @@ class T5(Objective[T5Settings]):
 def _parts(total: int, count: int, random: Random) -> Ids:
     """Random sizes that add up to `total`, none of them zero if there is enough to go round."""
     cuts = np.sort(random.permutation(max(total - 1, 0))[: count - 1] + 1)
-    return np.diff(np.pad(cuts, (count - len(cuts), 0)), append=total)
+    return np.diff(np.pad(cuts, (count - len(cuts), 0)), append=total).astype(np.int64)

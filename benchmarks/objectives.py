@@ -1,0 +1,100 @@
+"""Pretrains every objective for equal compute on one text, and fine-tunes each in the same way.
+
+python benchmarks/objectives.py TEXT HELD_OUT_TEXT TRAIN DEV [--flops 1e13] [--out FOLDER]
+
+TRAIN and DEV are labelled sentences, such as SST-2's. Runs stay in --out, so nothing is done twice.
+"""
+
+import argparse
+import logging
+import statistics
+from pathlib import Path
+
+import transformers
+from matplotlib.figure import Figure
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from galvan.indexing.readers import ReadOptions
+from galvan_training.finetuning import finetune
+from galvan_training.pretraining import pretrain
+from galvan_training.pretraining.examples import Examples
+from galvan_training.pretraining.objectives import OBJECTIVES
+from galvan_training.pretraining.preparation import tokenised, trained_vocabulary
+from galvan_training.pretraining.recipe import Recipe
+from galvan_training.pretraining.text import Text
+from galvan_training.pretraining.vocabulary import Vocabulary
+
+TUNING = {"steps": 400, "learning_rate": 5e-4, "layer_decay": 1, "measures": 1, "max_length": 64}
+UNTRAINED = "none"
+
+
+def flops_a_step(name: str, path: Path, size: str) -> float:
+    """Of the matrix products, forwards and backwards, over a few real batches."""
+    recipe, text = Recipe.new(name, size, {}), Text([path], ReadOptions())
+    settings, kind = recipe.settings, recipe.objective
+    tokenizer = trained_vocabulary(text, settings.tokenizer, settings.vocabulary, kind.sentinels)
+    objective = kind(settings, Vocabulary.load(tokenizer))
+    examples = Examples(objective, tokenised(text, objective.vocabulary), settings.seed)
+    # The counter cannot see into the fused attention kernel.
+    with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
+        for batch in examples.batches(4 * settings.batch_size, settings.batch_size):
+            sum(term.losses.sum() for term in objective(batch).values()).backward()
+    return counter.get_total_flops() / 4 * settings.accumulate
+
+
+def pretrained(name: str, args: argparse.Namespace):
+    """With no objective, BERT's network after one step too small to change it."""
+    if name == UNTRAINED:
+        settings = {"objective": "bert", "steps": 1, "learning_rate": 1e-12}
+    else:
+        steps = round(args.flops / flops_a_step(name, args.text, args.size))
+        settings = {"objective": name, "steps": steps}
+    settings |= {"size": args.size, "held_out": [args.held_out], "measures": 3}
+    return pretrain([args.text], args.out / name, **settings)
+
+
+def accuracy(name: str, seed: int, args: argparse.Namespace) -> float:
+    out = args.out / f"{name}-tuned-{seed}"
+    options = {"task": "classify", "dev": args.dev, "seed": seed} | TUNING
+    return finetune(args.out / name, args.train, out=out, **options).after["accuracy"]
+
+
+def draw(scores: dict[str, list[float]], path: Path) -> None:
+    figure = Figure((6, 3.2), layout="constrained")
+    axes = figure.add_subplot(xlabel="accuracy after fine-tuning: each seed, and the mean")
+    for name, values in reversed(scores.items()):
+        axes.plot(values, [name] * len(values), "o-", color="tab:blue", alpha=0.5)
+        axes.plot(statistics.fmean(values), name, "k|", markersize=12)
+    figure.savefig(path, dpi=90)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("text", "held_out", "train", "dev"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--flops", type=float, default=1e13)
+    parser.add_argument("--size", default="tiny")
+    parser.add_argument("--seeds", type=int, default=3, help="of fine-tuning")
+    parser.add_argument("--only", nargs="+", default=[*OBJECTIVES, UNTRAINED])
+    parser.add_argument("--out", type=Path, default=Path("runs/objectives"))
+    args = parser.parse_args()
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("galvan").setLevel(logging.INFO)
+    transformers.logging.set_verbosity_error()
+
+    print("| Objective | Steps | Minutes | Hidden loss | Unigram loss | Accuracy | Range |")
+    print("|---" * 7 + "|")
+    scores = {}
+    for name in args.only:
+        outcome = pretrained(name, args)
+        scores[name] = values = [accuracy(name, seed, args) for seed in range(args.seeds)]
+        cells = [name, f"{outcome.steps:,}", f"{outcome.seconds / 60:.1f}"]
+        cells += [f"{outcome.after[key]:.2f}" for key in ("hidden_loss", "hidden_loss_baseline")]
+        cells += [f"{statistics.fmean(values):.3f}", f"{min(values):.3f} to {max(values):.3f}"]
+        print(f"| {' | '.join(cells)} |", flush=True)
+    draw(scores, args.out / "objectives.png")
+
+
+if __name__ == "__main__":
+    main()
