@@ -138,6 +138,20 @@ def test_documents_come_back_as_they_were_stored(client, notes):
     assert "client-notes" in [one.name for one in client.collections()]
 
 
+def test_documents_are_stored_as_read_and_a_failing_source_tells_how_many(notes):
+    def refilled():
+        row = {}
+        for text in ("cat", "dog", "fish"):
+            row |= {"text": text, "metadata": {"letters": iter(text)}}
+            yield row
+        raise OSError("The disk has gone.")
+
+    with pytest.raises(OSError, match="began at input 2"):
+        notes.upsert(refilled(), batch_size=2)
+    stored = [(one.text, one.metadata["letters"]) for one in notes.documents()]
+    assert stored == [("cat", list("cat")), ("dog", list("dog"))]
+
+
 def test_a_search_is_the_routes_reply(client, notes, http):
     notes.upsert({"text": t, "metadata": {"n": n}} for n, t in enumerate(models.sentences(8)))
     options = {"k": 3, "filter": {"n": {"$gt": 2}}, "rerank": True, "include": ["text"]}

@@ -3,9 +3,10 @@
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Sized
 from typing import Any, TypeVar
 
+from pydantic_core import from_json
 from tqdm import tqdm
 
-from galvan_client.errors import GalvanError, InvalidInputError, TooLargeError
+from galvan_client.errors import InvalidInputError, TooLargeError
 from galvan_client.requests import Plan, encode
 
 T = TypeVar("T")
@@ -27,12 +28,23 @@ def in_batches(
     if not 1 <= size <= _MOST_INPUTS:
         raise InvalidInputError(f"batch_size must be 1 to {_MOST_INPUTS:,}.")
     source = aiter(items) if isinstance(items, AsyncIterable) else iter(items)
-    results, start = list[R](), 0
+    results, halves, done = list[R](), list[list[T]](), 0
     with progress_bar(progress, total=len(items) if isinstance(items, Sized) else None) as bar:
-        while batch := (yield from _take(source, size)):
-            results += yield from _halving(batch, start, send)
-            start += len(batch)
-            bar.update(len(batch))
+        try:
+            while batch := halves.pop() if halves else (yield from _take(source, size)):
+                try:
+                    results.append((yield from send(batch, done)))
+                except TooLargeError:  # only the server can count tokens
+                    if len(batch) == 1:
+                        raise
+                    halves += batch[len(batch) // 2 :], batch[: len(batch) // 2]
+                else:
+                    done += len(batch)
+                    bar.update(len(batch))
+        except Exception as error:  # the iterable's own too
+            if done:
+                error.add_note(f"This batch began at input {done:,}. Those before it are done.")
+            raise
     return results
 
 
@@ -49,20 +61,7 @@ def _take(source: Iterator[T] | AsyncIterator[T], size: int) -> Plan[list[T]]:
         item = (yield source) if isinstance(source, AsyncIterator) else next(source, END)
         if item is END:
             break
-        batch.append(item)
-        weight += len(encode(item))
+        weight += len(sent := encode(item))
+        # A document is kept as it was read, since a generator may fill the same one again.
+        batch.append(from_json(sent) if sent.startswith(b"{") else item)
     return batch
-
-
-def _halving(batch: list[T], start: int, send: Callable[[list[T], int], Plan[R]]) -> Plan[list[R]]:
-    """Only the server can count tokens, so it is left to say when a batch is too large."""
-    try:
-        return [(yield from send(batch, start))]
-    except GalvanError as error:
-        if not isinstance(error, TooLargeError) or len(batch) == 1:
-            if start:
-                error.add_note(f"This batch began at input {start:,}. Those before it are done.")
-            raise
-    half = len(batch) // 2
-    first = yield from _halving(batch[:half], start, send)
-    return first + (yield from _halving(batch[half:], start + half, send))

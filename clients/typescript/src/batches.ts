@@ -43,8 +43,9 @@ export async function inBatches<T, R>(
   let weight = 0;
   // A string is one item, though it can be iterated.
   for await (const item of typeof items === "string" ? [items as T] : items) {
-    batch.push(item);
-    weight += encode([item]).length;
+    const sent = encode([item]);
+    batch.push(JSON.parse(sent)[0]); // a copy, since a generator may fill the same object again
+    weight += sent.length;
     if (batch.length >= batchSize || weight >= BATCH_CHARACTERS) {
       await halving(batch);
       [batch, weight] = [[], 0];

@@ -145,13 +145,15 @@ export class Server {
   }
 }
 
-/** JSON would turn NaN into null, and a typed array into an object. */
+/** JSON would turn NaN into null, a typed array into an object, and a set or map into `{}`. */
 export function encode(content: unknown): string {
   return JSON.stringify(content, (key, value: unknown) => {
     if (typeof value === "number" && !Number.isFinite(value)) {
       throw new errors.InvalidInputError(`${key} is ${value}, which cannot be sent as JSON.`);
     }
-    return value instanceof Float32Array || value instanceof Float64Array ? [...value] : value;
+    if (value instanceof Map) return Object.fromEntries(value);
+    const isList = value instanceof Set || ArrayBuffer.isView(value);
+    return isList ? Array.from(value as Iterable<unknown>) : value;
   });
 }
 

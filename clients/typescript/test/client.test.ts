@@ -106,6 +106,18 @@ test("documents are stored, found, changed and deleted", async () => {
   assert.equal(await notes.delete({ ids: [id, "absent"] }), 1);
 });
 
+test("a document is stored as it was when it was read", async () => {
+  function* refilled() {
+    const row = { text: "", metadata: {} };
+    for (const text of ["cat", "dog"]) {
+      const metadata = { set: new Set([text]), map: new Map([[text, Int8Array.of(1)]]) };
+      yield Object.assign(row, { text, metadata });
+    }
+  }
+  const { ids } = await notes.upsert(refilled());
+  assert.deepEqual((await notes.get(ids[0]!)).metadata, { set: ["cat"], map: { cat: [1] } });
+});
+
 test("errors are typed, and what JSON would change is refused", async () => {
   const missing = { name: "NotFoundError", status: 404, code: "model_not_found" };
   await assert.rejects(client.embed(["a"], { model: "absent" }), missing);
