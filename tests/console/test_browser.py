@@ -101,6 +101,7 @@ def test_from_a_dropped_file_to_a_filtered_search(page, http, engine):
     expect(job.get_by_role("listitem")).to_contain_text("Line 14")
 
     press(job, "Search notes")
+    expect(page.get_by_label("Query")).to_be_focused()
     page.get_by_text("Filters").click()
     press(page, "Add a condition")
     expect(page.locator("#fields option")).to_have_text(["year"])
@@ -149,7 +150,7 @@ def test_markup_is_text_and_the_best_passage_is_marked_after_emoji(page, http):
     expect(card.get_by_role("button")).to_be_focused()
 
 
-def test_a_failed_job_is_mended_with_an_option_and_one_is_cancelled(page, http, engine):
+def test_a_failed_job_is_mended_with_an_option_and_one_is_cancelled(page, http, engine, tmp_path):
     visit(page, http, "files")
     expect(choose(page, "a.csv", "abstract\ncat\n").get_by_role("alert")).to_contain_text(
         "--text-field"
@@ -166,6 +167,46 @@ def test_a_failed_job_is_mended_with_an_option_and_one_is_cancelled(page, http, 
     expect(page.locator("#collections")).to_have_text("None yet")
     press(page, "Add sample notes")
     expect(page.get_by_role("article", name="sample.jsonl")).to_contain_text("16 added")
+    assert b'"state":' in shell(copied(page, "index sample.jsonl"), tmp_path)
+
+
+def test_no_failed_job_or_overwritten_document_goes_untold(page, http):
+    visit(page, http, "files")
+    expect(choose(page, "bad.csv", "abstract\ncat\n")).to_contain_text("failed")
+    for n in range(21):
+        http.post(f"/v1/collections/notes/jobs?filename={n}.csv", content=f"id,text\n1,cat {n}")
+    expect(page.get_by_role("article", name="20.csv")).to_contain_text("overwrote 1 document")
+    expect(page.get_by_role("article", name="bad.csv")).to_be_visible()
+
+
+def test_a_late_reply_shows_nothing_that_is_out_of_date(page, http, engine):
+    store(http, [{"id": id_, "text": "the cat"} for id_ in ("", ".", "a")])
+    visit(page, http, "search")
+    with held(engine.embedder()):
+        with page.expect_request(lambda request: '"dense"' in (request.post_data or "")):
+            search(page, "dog")
+        with page.expect_event("requestfailed"):
+            search(page, "cat")
+        expect(region(page, "Keyword").get_by_role("listitem")).to_have_count(3)
+    store(http, [{"id": "a", "text": "a red dog"}])
+    for name, shown, marks in [("a", "a red dog", 0), (".", "cannot ask", 0), ("Untitled", "", 1)]:
+        press(region(page, "Keyword"), name)
+        expect(page.locator("#reader-body :is(.document, .empty)")).to_contain_text(shown)
+        expect(page.locator("#reader mark")).to_have_count(marks)
+        page.keyboard.press("Escape")
+
+    go(page, "Files")
+    expect(page.get_by_role("button", name="Delete notes", exact=True)).to_be_visible()
+    listed, polls = http.get("/v1/collections").json(), []
+    page.route("**/v1/collections", lambda route, _: polls.append(route), times=1)
+    while not polls:
+        page.wait_for_timeout(20)
+    page.once("dialog", lambda question: question.accept())
+    press(page, "Delete notes")
+    expect(page.locator("#collections")).to_have_text("None yet")
+    with page.expect_request("**/v1/*"):  # whatever it asks next, it has read the late reply
+        polls[0].fulfill(json=listed)
+    assert page.locator("#collections").text_content() == "None yet"
 
 
 def test_words_are_compared_by_mouse_and_keyboard(page, http, embedder_folder):

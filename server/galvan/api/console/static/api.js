@@ -1,8 +1,9 @@
-// Sends requests. One is `{method, path, json?, file?}`, which curl.js can also write out.
+// Sends requests. One is `{method, path, json?, file?, saved?}`, which curl.js can also write out.
 
 import { askForKey, key } from "./key.js";
 
 const SERVER = new URL("..", import.meta.url); // keeps a proxy's prefix
+let writes = 0;
 
 export const get = (path) => ({ method: "GET", path });
 export const post = (path, json) => ({ method: "POST", path, json });
@@ -16,8 +17,11 @@ export const listCollections = async () => (await send(get("v1/collections"))).c
 
 /** The reply's JSON or text. Throws an error whose message is fit to show. */
 export async function send(request, signal) {
-  const sent = key();
+  const [sent, writesBefore] = [key(), writes];
   const { status, ok, content } = await exchange(request, sent, signal);
+  if (request.file || ["PUT", "DELETE"].includes(request.method)) writes++;
+  // A read that a write overtook would bring back a cancelled job, or a deleted collection.
+  if (request.method === "GET" && writes !== writesBefore) return send(request, signal);
   if (ok) return content;
   if (status === 401) {
     if (key() !== sent || (await askForKey({ refused: Boolean(sent) }))) {

@@ -12,9 +12,10 @@ const asJsonEscape = (character) => `\\u${character.charCodeAt(0).toString(16).p
 const quoted = (text) => `'${text.replaceAll("'", "'\\''").replace(UNPRINTABLE, asShellBytes)}'`;
 
 function command(request) {
-  const { method, json, file } = request;
+  const { method, json, file, saved } = request;
   return [
     `curl ${method === "GET" ? "" : `-X ${method} `}${quoted(urlOf(request))}`,
+    saved && "-O",
     key() && '-H "Authorization: Bearer $GALVAN_API_KEY"',
     json && "-H 'Content-Type: application/json'",
     json && `-d ${quoted(JSON.stringify(json).replace(UNPRINTABLE, asJsonEscape))}`,
@@ -41,7 +42,7 @@ async function copy(requests) {
   status.textContent = [
     outcome,
     key() && "Your key is left out: set GALVAN_API_KEY to it.",
-    requests.some((request) => request.file) && "Run it in the file's folder.",
+    requests.at(-1).file && !requests[0].saved && "Run it in the file's folder.",
   ]
     .filter(Boolean)
     .join(" ");

@@ -28,8 +28,10 @@ function add(files) {
 
 /** In a collection of their own, and whatever reading options are set. */
 async function addSample() {
-  const file = new File([await send(get("ui/sample.jsonl"))], "sample.jsonl");
-  upload([file], { collection: "sample", model: fields().model }, showJob);
+  const download = { ...get("ui/sample.jsonl"), saved: true };
+  const file = new File([await send(download)], "sample.jsonl");
+  const onJob = (job, requests) => showJob(job, [download, ...requests]);
+  upload([file], { collection: "sample", model: fields().model }, onJob);
 }
 
 function onDrag(event) {

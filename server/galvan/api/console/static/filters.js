@@ -13,6 +13,7 @@ const OPERATORS = {
 };
 const conditions = $("#conditions");
 const written = $("#filter-json");
+let suggesting;
 
 function addCondition() {
   const field = h("input", { autocomplete: "off" });
@@ -68,9 +69,11 @@ export function readFilter() {
 
 /** Suggests the fields of the collection's first documents. */
 export async function suggestFields(collection) {
+  suggesting = collection;
   const page = await send(get(`${collectionPath(collection)}/documents?limit=20`)).catch(
     () => ({ documents: [] }), // only a hint; the search itself will say what is wrong
   );
+  if (collection !== suggesting) return;
   offer($("#fields"), [...new Set(page.documents.flatMap((one) => Object.keys(one.metadata)))]);
 }
 

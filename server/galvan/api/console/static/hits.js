@@ -4,10 +4,12 @@ import { collectionPath, get, send } from "./api.js";
 import { curlButton } from "./curl.js";
 import { $, button, h } from "./dom.js";
 import { withSpans } from "./spans.js";
-import { fill } from "./states.js";
+import { empty, fill } from "./states.js";
 
 const CARD_FIELDS = 3;
 const CARD_CHARACTERS = 600; // more than a card has room for
+
+const nameOf = (hit) => hit.title?.trim() || hit.id.trim() || "Untitled";
 
 function fields(metadata, most) {
   const shown = Object.entries(metadata).slice(0, most);
@@ -17,11 +19,14 @@ function fields(metadata, most) {
 
 async function read(collection, hit) {
   const request = get(`${collectionPath(collection)}/documents/${encodeURIComponent(hit.id)}`);
-  $("#reader-title").textContent = hit.title || hit.id;
+  $("#reader-title").textContent = nameOf(hit);
   $("#reader").showModal();
   await fill($("#reader-body"), async (signal) => {
+    // The browser would take these for steps in the path, and fetch something else.
+    if (/^\.\.?$/.test(hit.id)) return empty(`A browser cannot ask for the id “${hit.id}”`);
     const { id, text, metadata } = await send(request, signal);
-    const marked = withSpans(text, hit.passages, (passage) => h("mark", passage));
+    const mark = (piece, passage) => (piece === passage.text ? h("mark", piece) : piece);
+    const marked = withSpans(text, hit.passages, mark); // unless it has changed since the search
     return [
       h("div.heading", h("span.muted", `Id: ${id}`), curlButton("read the document", request)),
       fields(metadata),
@@ -45,7 +50,7 @@ export function hitCard(collection, hit) {
     "li.hit",
     h(
       "div.heading",
-      h("h3", button(hit.title || hit.id, () => read(collection, hit), "button.link")),
+      h("h3", button(nameOf(hit), () => read(collection, hit), "button.link")),
       h("span.score", hit.score.toFixed(2)),
     ),
     excerpt && h("p.passage", { dir: "auto" }, h("mark", passage.start > 0 && "… ", excerpt)),

@@ -7,8 +7,8 @@ import { counted, whole } from "./format.js";
 import { searchIn } from "./search.js";
 import { empty, failure } from "./states.js";
 
-const MOST_SHOWN = 20;
-const COUNTS = ["added", "updated", "unchanged", "rejected", "pruned"];
+const MOST_OLD = 20; // of the jobs that had ended before this page saw them
+const COUNTS = ["added", "updated", "unchanged", "rejected", "pruned", "truncated"];
 const list = $("#jobs");
 const none = empty("No jobs yet", h("p", "Add a file, and watch it being indexed here."));
 const cards = new Map();
@@ -22,6 +22,10 @@ function summary({ progress, rate }) {
   return parts.join(" · ");
 }
 
+const overwritten = (count) =>
+  `This overwrote ${counted(count, "document")} from other files, which had the same ids. ` +
+  "Give the files distinct ids, or a collection each.";
+
 function makeCard(job, requests) {
   const name = job.task.filename ?? "Reindex";
   const path = `v1/jobs/${job.id}`;
@@ -29,6 +33,7 @@ function makeCard(job, requests) {
   const state = h("span.badge", { role: "status" });
   const bar = h("progress", { ariaLabel: `Progress of ${name}` });
   const [counts, trouble, rows, rowCount] = [h("p.muted"), h("div"), h("ul"), h("summary")];
+  const warning = h("p.failure", { hidden: true });
   const rejects = h("details", rowCount, rows);
   const cancel = () => send(stop).then(update, (error) => put(trouble, failure(error)));
   const running = h("div.row", button("Cancel", cancel), curlButton(`cancel ${name}`, stop));
@@ -42,7 +47,7 @@ function makeCard(job, requests) {
       state,
       requests ? curlButton(`index ${name}`, ...requests) : curlButton(`watch ${name}`, get(path)),
     ),
-    [bar, counts, trouble, rejects, running, search],
+    [bar, counts, warning, trouble, rejects, running, search],
   );
 
   function update(now) {
@@ -54,6 +59,8 @@ function makeCard(job, requests) {
     if (now.progress.fraction || now.state === "queued") bar.value = now.progress.fraction ?? 0;
     else bar.removeAttribute("value"); // under way, with no telling how far
     counts.textContent = summary(now);
+    warning.hidden = !now.progress.displaced;
+    warning.textContent = warning.hidden ? "" : overwritten(now.progress.displaced);
     search.hidden = now.state !== "done";
     rejects.hidden = !now.rejects.length;
     rowCount.textContent = `Why ${counted(now.rejects.length, "row")} could not be read`;
@@ -76,12 +83,14 @@ export function showJob(job, requests) {
 }
 
 export async function refreshJobs(signal) {
-  const before = [...cards.keys()]; // a job that starts meanwhile may be missing from the reply
   const { jobs } = await send(get("v1/jobs"), signal);
-  const shown = jobs.filter((job, place) => place < MOST_SHOWN || isUnfinished(job));
+  const shown = jobs.filter(
+    (job, place) => place < MOST_OLD || isUnfinished(job) || cards.has(job.id),
+  );
   for (const job of shown.toReversed()) showJob(job);
-  for (const id of before.filter((one) => !shown.some((job) => job.id === one))) {
-    cards.get(id)?.element.remove();
+  for (const [id, { element }] of cards) {
+    if (jobs.some((job) => job.id === id)) continue;
+    element.remove();
     cards.delete(id);
   }
   if (!cards.size) put(list, none);

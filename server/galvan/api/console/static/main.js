@@ -17,6 +17,7 @@ let visit;
 
 function show() {
   const name = Object.keys(VIEWS).find((one) => location.hash === `#${one}`) ?? "search";
+  const losesFocus = document.activeElement.closest("main");
   for (const one of Object.keys(VIEWS)) {
     $(`#${one}-view`).hidden = one !== name;
     $(`nav [href="#${one}"]`).ariaCurrent = one === name ? "page" : null;
@@ -28,7 +29,9 @@ function show() {
   $(".body", section).hidden = true;
   fill($(".gate", section), async () => {
     const instead = await VIEWS[name].open(signal);
-    if (!signal.aborted) $(".body", section).hidden = Boolean(instead);
+    if (signal.aborted) return;
+    $(".body", section).hidden = Boolean(instead);
+    if (losesFocus) $("input, textarea", section)?.focus();
     return instead;
   });
 }

@@ -17,6 +17,7 @@ const form = $("#search-form");
 const results = $("#results");
 let hasReranker = false;
 let wanted;
+let searching;
 
 /** Opens this view on a collection. */
 export function searchIn(collection) {
@@ -47,18 +48,20 @@ function refresh() {
 
 function search() {
   const { collection, query, k } = Object.fromEntries(new FormData(form));
+  searching?.abort(); // so that the server drops its work on the last query
+  const { signal } = (searching = new AbortController());
   try {
     const asked = { query, k: Number(k), filter: readFilter() };
-    put(results, h("div.columns", RANKINGS.map((one) => column(one, collection, asked))));
+    put(results, h("div.columns", RANKINGS.map((one) => column(one, collection, asked, signal))));
   } catch (error) {
     put(results, failure(error));
   }
 }
 
-function column({ name, about, fields }, collection, asked) {
+function column({ name, about, fields }, collection, asked, signal) {
   const request = post(`${collectionPath(collection)}/search`, { ...asked, ...fields });
   const region = h("div");
-  fill(region, async (signal) => {
+  fill(region, async () => {
     if (fields.rerank && !hasReranker) {
       const flag = h("code", "--model cross-encoder/ms-marco-MiniLM-L6-v2");
       return empty("No reranker is served", h("p", "Add one with ", flag));

@@ -24,6 +24,7 @@ export async function fill(region, work) {
 
 /** Repeats `work` each second until `signal` aborts. While it fails, `trouble` says why. */
 export async function watch(trouble, signal, work) {
+  put(trouble, loading());
   while (!signal.aborted) {
     try {
       if (!document.hidden) {
