@@ -7,6 +7,7 @@ from scipy.stats import bootstrap
 from sklearn.metrics import accuracy_score, f1_score, matthews_corrcoef
 from typer.testing import CliRunner
 
+from galvan import Engine, ExportOptions
 from galvan.cli import app
 from galvan.errors import InvalidInputError
 from galvan.evaluation.answering import Question, mark_answers, read_squad
@@ -15,6 +16,8 @@ from galvan.evaluation.comparison import Comparison
 from galvan.evaluation.marks import Marks
 from galvan.evaluation.tables import Columns
 from galvan.evaluation.tagging import entities, mark_tags, read_conll
+from galvan.search import Database
+from galvan_export.cache import find_bundle
 from tests import labelled, models
 from tests.labelled import write_lines
 
@@ -134,3 +137,24 @@ def test_labels_match_by_name_or_by_number(tmp_path, heads):
         accuracy(["glad", "mad"])
     with pytest.raises(InvalidInputError, match="different tasks"):
         Comparison(models=[heads["classifier"], heads["tagger"]]).run(tmp_path / "a")
+
+
+def test_bundles_of_one_model_each_embed_for_themselves(tmp_path, embedder_folder):
+    data = write_lines(tmp_path / "pairs.jsonl", labelled.pairs(20))
+    bundles = [
+        find_bundle(str(embedder_folder), ExportOptions(precision=one), "float32").path
+        for one in ("float32", "int8")
+    ]
+    Comparison(models=bundles, keep=tmp_path / "kept").run(data)
+    with Engine(bundles[0]) as engine, Database(tmp_path / "kept", engine) as database:
+        stored = []
+        for file in (tmp_path / "kept").glob("*.sqlite"):
+            with database.collection(file.stem).state.reading() as (reader, _):
+                stored.append(np.concatenate([page for _, page in reader.vector_pages()]))
+    assert not np.allclose(*stored, atol=1e-5)
+
+
+def test_pairs_from_a_pipe(embedder_folder):
+    lines = "\n".join(map(json.dumps, labelled.scored_pairs(9)))
+    arguments = ["eval", "-", "--model", str(embedder_folder), "--field-type", "score=number"]
+    assert "9 examples" in CliRunner().invoke(app, arguments, input=lines).stdout

@@ -57,6 +57,7 @@ def evaluate(
     negative_field: columns.NegativeField = None,
     label_field: columns.LabelField = None,
     text_field: reading.TextField = None,
+    field_type: reading.FieldType = None,
     format: reading.Format = None,
     encoding: reading.Encoding = None,
     delimiter: reading.Delimiter = None,
@@ -74,7 +75,7 @@ def evaluate(
     if chart:
         _check_chart(chart)
     options = reading.read_options(
-        text_field=text_field, format=format, encoding=encoding, delimiter=delimiter, sheet=sheet
+        None, text_field, None, None, field_type, format, encoding, delimiter, sheet
     )
     results = Comparison(
         models=model or [defaults.EMBEDDER],

@@ -11,6 +11,7 @@ from typing import Any
 
 from galvan.errors import InvalidInputError
 from galvan.evaluation.marks import Marks
+from galvan.evaluation.tables import text_of
 from galvan.indexing.readers import ReadOptions, Row, read_rows
 
 log = logging.getLogger("galvan")
@@ -57,22 +58,23 @@ def _flat(row: Row) -> Iterator[Row]:
 
 
 def _question(row: Row) -> Question:
-    found = Question(row.text("question"), row.text("context"), [], 0, replace(row, fields={}))
+    question, context = text_of(row, "question"), text_of(row, "context")
+    found = Question(question, context, [], 0, replace(row, fields={}))
     answers: Any = row.fields.get("answers")
     try:
         if isinstance(answers, dict):  # as the datasets library writes them
             spans = list(zip(answers["text"], answers["answer_start"], strict=True))
         else:
             spans = [(answer["text"], answer["answer_start"]) for answer in answers]
-        misplaced = [(text, at) for text, at in spans[:1] if not found.context.startswith(text, at)]
+        # A table's writer may have made 11 into 11.0 or "11".
         texts, start = [text.strip() for text, _ in spans], int(spans[0][1]) if spans else 0
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
         raise found.error("'answers' must give each answer's text and answer_start.") from None
-    for text, at in misplaced:
-        raise found.error(f"the context does not have {text!r} at {at}. Correct answer_start.")
+    if spans and not context.startswith(text := spans[0][0], start):
+        raise found.error(f"the context does not have {text!r} at {start}. Correct answer_start.")
     if not texts or not texts[0]:
         return found
-    return replace(found, answers=texts, start=found.context.index(texts[0], start))
+    return replace(found, answers=texts, start=context.index(texts[0], start))
 
 
 def mark_answers(questions: Sequence[Question], found: Sequence[str]) -> Marks:

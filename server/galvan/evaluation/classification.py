@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 
 from galvan.evaluation.marks import Marks
 from galvan.evaluation.measures import macro_f1, matthews
-from galvan.evaluation.tables import Columns
+from galvan.evaluation.tables import Table
 from galvan.indexing.readers import Row
 
 
@@ -20,27 +19,23 @@ class Labelled:
     row: Row = field(repr=False)
 
 
-def read_labelled(path: Path, columns: Columns, *, scores: bool | None = None) -> list[Labelled]:
+def read_labelled(table: Table, *, scores: bool | None = None) -> list[Labelled]:
     """Unless told, labels are scores if their column is named so, or if any is a fraction."""
-    rows = list(columns.rows(path))
-    keys = [columns.label_key(row, "label", "score", "class") for row in rows]
+    key = table.label("label", "score", "class")
     if scores is None:
-        values = (row.fields[key] for row, key in zip(rows, keys, strict=True))
+        values = (row.fields.get(key) for row in table.rows)
         fraction = any(isinstance(one, float) and not one.is_integer() for one in values)
-        scores = fraction or keys[0].lower() == "score"
-    read_input = columns.pair if columns.is_pair(rows[0]) else columns.text
+        scores = fraction or key.lower() == "score"
+    labels = table.scores() if scores else [_class_name(row, key) for row in table.rows]
+    read_input = table.pair if table.is_pair else table.text
     return [
-        Labelled(
-            read_input(row),
-            columns.score(row) if scores else _class_name(row, key),
-            replace(row, fields={}),
-        )
-        for row, key in zip(rows, keys, strict=True)
+        Labelled(read_input(row), labels[place], replace(row, fields={}))
+        for place, row in enumerate(table.rows)
     ]
 
 
 def _class_name(row: Row, key: str) -> str:
-    value = row.fields[key]
+    value = row.fields.get(row.key(key) or key)
     if isinstance(value, bool):
         return str(value).lower()
     name = str(int(value)) if isinstance(value, float) and value.is_integer() else row.text(key)

@@ -16,8 +16,9 @@ from galvan.errors import InvalidInputError
 from galvan.evaluation.results import Result
 from galvan.evaluation.retrieval import DEPTH, RetrievalSet
 from galvan.evaluation.scratch import indexed, scratch
-from galvan.evaluation.tables import Columns
+from galvan.evaluation.tables import Columns, Examples
 from galvan.evaluation.trials import trial
+from galvan.indexing.readers.files import STDIN
 from galvan.search import Collection
 from galvan.search.query import Mode
 from galvan_export.options import ExportOptions, Precision, Task
@@ -42,9 +43,10 @@ class Comparison:
     device: str = "auto"
 
     def run(self, data: Path) -> list[Result]:
-        if not data.exists():
-            raise InvalidInputError(f"{data} does not exist.")
+        given = Examples(data, self.columns)
         examples = RetrievalSet.read(data, self.split) if data.is_dir() else None
+        if not (data.exists() or data == STDIN):
+            raise InvalidInputError(f"{data} does not exist.")
         if examples and (absent := examples.absent({one.id for one in examples.documents()})):
             log.warning("note: %s No model can find what is not there.", absent)
         results: list[Result] = []
@@ -54,27 +56,20 @@ class Comparison:
             with Engine(settings=EngineSettings(device=self.device, cache_mb=0)) as engine:
                 options = ExportOptions(precision=precision, task=self.task)
                 models = [engine.load(name, options=options) for name in dict.fromkeys(self.models)]
-                examples = examples or self._unscored_pairs(data, models)
+                examples = examples or _unscored_pairs(given, models)
                 if examples:
                     if not engine.all(Embedder):
                         engine.load(defaults.EMBEDDER, options=ExportOptions(precision=precision))
                     results += self._searches(engine, examples)
                 else:
-                    results += self._trials(models, data)
+                    results += self._trials(models, given)
         return results
 
-    def _unscored_pairs(self, data: Path, models: list[Model]) -> RetrievalSet | None:
-        if all(isinstance(model, Embedder | Reranker) for model in models):
-            row = next(self.columns.rows(data))
-            if not self.columns.has_label(row):
-                return RetrievalSet.of_pairs(data, self.columns)
-        return None
-
-    def _trials(self, models: list[Model], data: Path) -> Iterator[Result]:
+    def _trials(self, models: list[Model], data: Examples) -> Iterator[Result]:
         if len({"embed" if _gives_scores(m) else m.manifest.task for m in models}) > 1:
             kinds = ", ".join(f"{model.name} ({model.kind})" for model in models)
             raise InvalidInputError(f"These models do different tasks: {kinds}. Compare alike.")
-        for model, run in [(model, trial(model, data, self.columns)) for model in models]:
+        for model, run in [(model, trial(model, data)) for model in models]:
             start = time.perf_counter()
             marks = run()
             speeds: dict[str, Any] = {"examples": len(marks.rows) / (time.perf_counter() - start)}
@@ -116,6 +111,13 @@ class Comparison:
                                 retriever=embedder.name,
                                 speeds={"documents": None, "queries": speed},
                             )
+                # A collection takes the first model of its space, and the next may be its twin.
+                del engine.models[embedder.name]
+
+
+def _unscored_pairs(data: Examples, models: list[Model]) -> RetrievalSet | None:
+    searching = all(isinstance(model, Embedder | Reranker) for model in models)
+    return RetrievalSet.of_pairs(data.table) if searching and not data.table.is_scored else None
 
 
 def _gives_scores(model: Model) -> bool:

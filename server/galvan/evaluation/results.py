@@ -70,7 +70,10 @@ def draw(results: Sequence[Result], path: Path) -> None:
     figure = Figure((11, 1.2 + 0.55 * len(results)), layout="constrained")
     bars, gaps = figure.add_subplot(1, 2, 1, xlabel=main), figure.add_subplot(1, 2, 2)
     bars.bar_label(bars.barh(places, [r.marks.figures()[main] for r in results]), fmt=" %.4f")
-    labels = [f"{r.model[-50:]}\n{', '.join(filter(None, (r.precision, r.mode)))}" for r in results]
+    labels = [
+        f"{number}. {r.model[-50:]}\n{', '.join(filter(None, (r.precision, r.mode)))}"
+        for number, r in enumerate(results, 1)
+    ]
     bars.set_yticks(places, labels, parse_math=False)
     bars.margins(x=0.18)
     bars.invert_yaxis()

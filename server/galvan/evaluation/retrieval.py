@@ -9,7 +9,7 @@ from typing import Self
 from galvan.errors import InvalidInputError
 from galvan.evaluation.marks import Marks
 from galvan.evaluation.measures import ndcg, recall, reciprocal_rank
-from galvan.evaluation.tables import Columns
+from galvan.evaluation.tables import Table, text_of
 from galvan.indexing.readers import ReadOptions, Rejected, Row, SeenIds, Source, read_rows, read_tsv
 from galvan.search import Document
 from galvan_export.identity import digest
@@ -36,7 +36,7 @@ class RetrievalSet:
         """A folder in BEIR's layout. `split` is a name in its qrels folder, or a file like them."""
         corpus = _find(folder, "corpus.jsonl")
         rows = read_rows(_find(folder, "queries.jsonl"))
-        queries = {row.id("_id", "id"): row.text("text") for row in rows}
+        queries = {row.id("_id", "id"): text_of(row, "text") for row in rows}
         judgements: dict[str, dict[str, int]] = defaultdict(dict)
         judged: dict[str, Row] = {}
         path = split if isinstance(split, Path) else _find(folder, f"qrels/{split}.tsv")
@@ -55,18 +55,19 @@ class RetrievalSet:
         return cls(corpus, {id_: queries[id_] for id_ in judgements}, dict(judgements), judged)
 
     @classmethod
-    def of_pairs(cls, path: Path, columns: Columns) -> Self:
+    def of_pairs(cls, table: Table) -> Self:
         """A table of queries, each with a text that answers it and perhaps some that do not."""
         queries, texts = dict[str, str](), dict[str, str]()
         judgements: dict[str, dict[str, int]] = defaultdict(dict)
-        for row in columns.rows(path):
-            query, positive = columns.pair(row)
+        for row in table.rows:
+            query, positive = table.pair(row)
             if not (query.strip() and positive.strip()):
                 raise row.error("one of the pair's texts is empty.")
             queries[asked := digest(query)] = query
-            for text in (positive, *columns.negatives(row)):
+            for text in (positive, *table.negatives(row)):
                 texts[id_ := digest(text)] = text
                 judgements[asked][id_] = max(int(text == positive), judgements[asked].get(id_, 0))
+        table.note_unread_numbers()
         corpus = [Document(id=id_, text=text) for id_, text in texts.items()]
         return cls(corpus, queries, dict(judgements))
 

@@ -7,7 +7,7 @@ from typing import Self
 from galvan.engine import Embedder
 from galvan.errors import InvalidInputError
 from galvan.evaluation.marks import Marks
-from galvan.evaluation.tables import Columns
+from galvan.evaluation.tables import Columns, Table
 
 
 @dataclass(frozen=True)
@@ -18,15 +18,14 @@ class ScoredPairs:
 
     @classmethod
     def read(cls, path: Path, columns: Columns | None = None) -> Self:
-        pairs, columns = cls([], [], []), columns or Columns()
-        for row in columns.rows(path):
-            first, second = columns.pair(row)
-            pairs.firsts.append(first)
-            pairs.seconds.append(second)
-            pairs.scores.append(columns.score(row))
-        if len(set(pairs.scores)) < 2:
-            raise InvalidInputError(f"{path} needs pairs with at least two different scores.")
-        return pairs
+        return cls.of(Table(path, columns or Columns()))
+
+    @classmethod
+    def of(cls, table: Table) -> Self:
+        firsts, seconds = map(list, zip(*map(table.pair, table.rows), strict=True))
+        if len(set(scores := table.scores())) < 2:
+            raise InvalidInputError(f"{table.path} needs pairs with at least two different scores.")
+        return cls(firsts, seconds, scores)
 
     def mark(self, embedder: Embedder) -> Marks:
         # Neither text answers the other, and models with prompts treat such texts as queries.

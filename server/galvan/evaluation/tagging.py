@@ -57,7 +57,29 @@ def read_conll(path: Path, options: ReadOptions) -> list[Sentence]:
                 sentences.append(Sentence(words, tags, Row(file.name, lines[0][0], {})))
     if not sentences:
         raise InvalidInputError(f"{path} holds no sentences.")
+    _check_columns(sentences)
     return sentences
+
+
+def _check_columns(sentences: Sequence[Sentence]) -> None:
+    """Other layouts, a header and a line with no tag would all pass for words and tags."""
+    if all(one.words[:2] in (["1"], ["1", "2"]) for one in sentences):
+        raise sentences[0].row.error(
+            "the first column counts the words. Put the word first, and its tag last."
+        )
+    if any(_PLACED.fullmatch(tag) for one in sentences for tag in one.tags):
+        for row, tag in _each_tag(sentences):
+            if tag != OUTSIDE and not _PLACED.fullmatch(tag):
+                raise row.error(
+                    f"{tag!r} is not a tag like the others: the letter O, or as in B-PER. "
+                    "Correct the line, or remove it."
+                )
+
+
+def _each_tag(sentences: Sequence[Sentence]) -> Iterator[tuple[Row, str]]:
+    for sentence in sentences:
+        for line, tag in enumerate(sentence.tags, sentence.row.line or 1):
+            yield Row(sentence.row.file, line, {}), tag
 
 
 def parts(tag: str) -> tuple[str, str]:
@@ -80,10 +102,9 @@ def entities(tags: Sequence[str]) -> Iterator[tuple[str, int, int]]:
 def check_types(sentences: Sequence[Sentence], tags: Collection[str]) -> None:
     """Refuse an entity of a type that none of a model's tags has."""
     known = {OUTSIDE} | {parts(tag)[1] for tag in tags}
-    for sentence in sentences:
-        for line, tag in enumerate(sentence.tags, sentence.row.line or 1):
-            if parts(tag)[1] not in known:
-                raise unseen(Row(sentence.row.file, line, {}), tag, sorted(tags))
+    for row, tag in _each_tag(sentences):
+        if parts(tag)[1] not in known:
+            raise unseen(row, tag, sorted(tags))
 
 
 def mark_tags(sentences: Sequence[Sentence], found: Sequence[Sequence[str]]) -> Marks:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -14,7 +13,7 @@ from galvan.evaluation.answering import Question, mark_answers, read_squad
 from galvan.evaluation.classification import class_numbers, mark_classes, read_labelled
 from galvan.evaluation.marks import Marks
 from galvan.evaluation.similarity import ScoredPairs
-from galvan.evaluation.tables import Columns
+from galvan.evaluation.tables import Examples
 from galvan.evaluation.tagging import check_types, mark_tags, read_conll
 
 T = TypeVar("T")
@@ -24,22 +23,22 @@ Trial = Callable[[], Marks]
 _AT_ONCE = 256
 
 
-def trial(model: Model, data: Path, columns: Columns) -> Trial:
+def trial(model: Model, data: Examples) -> Trial:
     """Reads and checks the examples. Calling what it returns runs the model on them."""
     if isinstance(model, Embedder):
-        pairs = ScoredPairs.read(data, columns)
+        pairs = ScoredPairs.of(data.table)
         return lambda: pairs.mark(model)
     if isinstance(model, Tagger):
-        return _tagging(model, data, columns)
+        return _tagging(model, data)
     if isinstance(model, Answerer):
-        return _answering(model, data, columns)
+        return _answering(model, data)
     assert isinstance(model, SequenceModel)
-    return _classifying(model, data, columns)
+    return _classifying(model, data)
 
 
-def _classifying(model: SequenceModel, data: Path, columns: Columns) -> Trial:
+def _classifying(model: SequenceModel, data: Examples) -> Trial:
     names = model.manifest.labels
-    examples = read_labelled(data, columns, scores=len(names) == 1)
+    examples = read_labelled(data.table, scores=len(names) == 1)
 
     def best() -> list[Label]:
         inputs = [example.input for example in examples]
@@ -53,8 +52,8 @@ def _classifying(model: SequenceModel, data: Path, columns: Columns) -> Trial:
     return lambda: mark_classes(expected, [names.index(label.label) for label in best()])
 
 
-def _tagging(model: Tagger, data: Path, columns: Columns) -> Trial:
-    sentences = read_conll(data, columns)
+def _tagging(model: Tagger, data: Examples) -> Trial:
+    sentences = read_conll(data.path, data.columns)
     check_types(sentences, model.manifest.labels)
 
     def run() -> Marks:
@@ -69,8 +68,8 @@ def _tagging(model: Tagger, data: Path, columns: Columns) -> Trial:
     return run
 
 
-def _answering(model: Answerer, data: Path, columns: Columns) -> Trial:
-    questions = read_squad(data, columns)
+def _answering(model: Answerer, data: Examples) -> Trial:
+    questions = read_squad(data.path, data.columns)
 
     def answer(question: Question) -> str:
         try:

@@ -35,7 +35,7 @@ def refused(tmp_path):
             "embed",
             "a.jsonl",
             PAIR + '{"query": "c"}',
-            r"a.jsonl, line 2: no value .*--second-field",
+            "a.jsonl, line 2: no value for 'positive'",
         ),
         ("embed", "a.jsonl", PAIR + '{"query": "c", "positive": ""}', "line 2: one of the pair's"),
         ("embed", "a.jsonl", PAIR, "too few different examples"),

@@ -1,6 +1,7 @@
 """The parts of a run: rates, batches, negatives, losses, resuming, and other kinds of start."""
 
 import json
+import random
 
 import numpy as np
 import pytest
@@ -10,12 +11,14 @@ from safetensors.torch import load_file
 from sentence_transformers import SentenceTransformer
 
 from galvan.errors import ConflictError
+from galvan.evaluation.tables import Examples
+from galvan.search import Document
 from galvan_training.finetuning import Columns, finetune, mining
-from galvan_training.finetuning.classify import Classify
+from galvan_training.finetuning.classify import Classify, ClassifySettings
 from galvan_training.finetuning.embed import EmbedSettings
 from galvan_training.finetuning.optimizing import optimizers
 from galvan_training.finetuning.padding import run_by_length
-from galvan_training.finetuning.searches import read_searches
+from galvan_training.finetuning.searches import Query, Searches, read_searches
 from galvan_training.finetuning.spans import read_text, windows_of
 from galvan_training.finetuning.start import Start
 from galvan_training.finetuning.task import Data, TuningSettings
@@ -69,7 +72,7 @@ def test_windows_equal_the_tokenizers_own():
 
 def test_mined_negatives_are_the_nearest_that_score_below_the_answer(embedder_folder, tmp_path):
     settings = EmbedSettings()
-    searches = read_searches(Data(labelled.beir(tmp_path), None, Columns()), settings)
+    searches = read_searches(Data(labelled.beir(tmp_path), Columns()), settings)
     mined = mining.dense_negatives(searches, str(embedder_folder), 2, 0.01, settings)
     ids = mining.usable(searches)
     assert not set(ids) & {query.positives[0] for query in searches.held}
@@ -83,7 +86,7 @@ def test_mined_negatives_are_the_nearest_that_score_below_the_answer(embedder_fo
 
 def test_the_held_out_corpus_is_bounded_and_holds_every_answer(tmp_path):
     settings = EmbedSettings()
-    searches = read_searches(Data(labelled.beir(tmp_path), None, Columns()), settings)
+    searches = read_searches(Data(labelled.beir(tmp_path), Columns()), settings)
     sample = mining.sample_corpus(searches, 12, settings)
     assert len(set(sample)) == len(searches.held) + 12
     assert {query.positives[0] for query in searches.held} < set(sample)
@@ -142,7 +145,7 @@ def test_plain_documents_give_pairs_and_a_warning(embedder_folder, tmp_path, cap
         {"title": parts[i], "text": " ".join(parts[i : i + 4])} for i in range(0, len(parts), 4)
     ]
     data = write_lines(tmp_path / "documents.jsonl", rows)
-    searches = read_searches(Data(data, None, Columns()), EmbedSettings())
+    searches = read_searches(Data(data, Columns()), EmbedSettings())
     assert len(searches.training + searches.held) == 2 * len(rows)
     for query in searches.training + searches.held:
         assert query.text not in searches.text(query.positives[0])
@@ -195,3 +198,15 @@ def test_other_starts_lose_their_top_layers(tmp_path, family, head, task):
     assert model.config.num_hidden_layers == 2
     assert all("pooler" in name for name in report["missing_keys"])
     assert transformers.AutoTokenizer.from_pretrained(out).model_max_length == models.MAX_LENGTH
+
+
+def test_a_copy_of_the_answer_is_no_negative():
+    documents = {id_: Document(text=text) for id_, text in zip("abc", "xxy", strict=True)}
+    searches, query = Searches("pairs", documents, [], []), Query("q", {"a": 1})
+    assert mining.negatives_for(searches, query, "bc", [], 2, random.Random(0)) == ["c"]
+
+
+def test_a_dev_file_that_repeats_the_data_gets_a_warning(tmp_path, caplog):
+    data = write_lines(tmp_path / "a.jsonl", labelled.topics(9))
+    Classify(Data(data, Columns(), Examples(data, Columns())), ClassifySettings())
+    assert "9 of the 9 examples of --dev" in caplog.text

@@ -8,14 +8,16 @@ import torch
 import transformers
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
-from galvan import Engine, ExportOptions
+from galvan import Engine
 from galvan.cli.finetune import finetune as command
 from galvan.evaluation.comparison import Comparison
 from galvan_export.exporter import export
 from galvan_training.finetuning import finetune
+from galvan_training.pretraining import pretrain
 from tests import labelled, models
 from tests.labelled import write_lines
 from tests.servers import serving
+from tests.training.pretraining import toys
 
 QUICK = {"learning_rate": 3e-3, "layer_decay": 1, "new_rate": 1, "measures": 1, "batch_size": 16}
 TEXTS = ["the red cat sat", "a road in paris", "london"]
@@ -32,8 +34,8 @@ def start(tmp_path_factory):
     return folder
 
 
-def ask(tuned, route, body, **options):
-    bundle = export(tuned, tuned.parent / "bundle", ExportOptions(**options))
+def ask(tuned, route, body):
+    bundle = export(tuned, tuned.parent / "bundle")
     with Engine(bundle.path) as engine, serving(engine, tuned.parent / "served") as http:
         return http.post(route, json=body).raise_for_status().json()
 
@@ -45,12 +47,12 @@ def torch_outputs(folder, head, *inputs):
         return model.config, encoded, model(**encoded)
 
 
-def learns(start, data, task, tmp_path, *, served_as=None, **settings):
+def learns(start, data, task, tmp_path, **settings):
     """Held out and evaluated alike, so the engine must repeat the measures taken in torch."""
     out = tmp_path / "tuned"
     tuned = finetune(start, data, task=task, out=out, dev=data, **QUICK | settings)
     assert tuned.after[tuned.measure] > tuned.before[tuned.measure] + 0.2
-    (result,) = Comparison(models=[out], task=served_as).run(data)
+    (result,) = Comparison(models=[out]).run(data)
     assert result.marks.figures() == pytest.approx(tuned.after, abs=1e-3)
     return out
 
@@ -118,7 +120,7 @@ def test_classify_pairs_with_a_score(start, tmp_path):
     data = write_lines(tmp_path / "scores.jsonl", rows)
     out = learns(start, data, "classify", tmp_path, steps=40)
     *_, output = torch_outputs(out, "SequenceClassification", "day", TEXTS[0])
-    (found,) = ask(out, "/v1/classify", {"input": [["day", TEXTS[0]]]}, task="classify")["data"]
+    (found,) = ask(out, "/v1/classify", {"input": [["day", TEXTS[0]]]})["data"]
     assert found[0]["score"] == pytest.approx(output.logits.item(), abs=1e-4)
 
 
@@ -153,3 +155,13 @@ def test_a_start_that_is_not_beaten_is_kept_and_said_to_be(embedder_folder, tmp_
     assert np.array_equal(*vectors)
     command(str(embedder_folder), data, "embed", tmp_path / "out", json=True, **flags)
     assert json.loads(capsys.readouterr().out)["improved"] is False
+
+
+def test_a_left_to_right_start_reranks_as_in_torch(tmp_path):
+    start, out = tmp_path / "gpt", tmp_path / "tuned"
+    pretrain(toys.write_text(tmp_path / "a.txt"), start, objective="gpt", layers=1, **toys.QUICK)
+    data = write_lines(tmp_path / "pairs.jsonl", labelled.scored_pairs(40))
+    finetune(start, data, task="rerank", out=out, steps=2, **QUICK)
+    expected = CrossEncoder(str(out)).predict([("pet", text) for text in TEXTS])
+    with Engine(out) as engine:
+        assert engine.reranker().rerank("pet", TEXTS).scores == pytest.approx(expected, abs=1e-5)

@@ -13,7 +13,7 @@ from galvan.evaluation.marks import Marks
 from galvan_training.finetuning.heads import Features, HeadTask
 from galvan_training.finetuning.spans import Window, read_text, windows_of
 from galvan_training.finetuning.start import Start
-from galvan_training.finetuning.task import Data, TuningSettings, hold_out
+from galvan_training.finetuning.task import Data, TuningSettings, read_and_split
 from galvan_training.loop import Run
 
 # As a served model reads and answers.
@@ -28,11 +28,9 @@ class Answer(HeadTask[TuningSettings]):
     held: list[Question]
 
     def read(self, data: Data) -> None:
-        questions = read_squad(data.path, data.columns)
-        if data.dev:
-            self.training, self.held = questions, read_squad(data.dev, data.columns)
-        else:
-            self.training, self.held = hold_out(questions, lambda q: q.context, data, self.settings)
+        self.training, self.held = read_and_split(
+            lambda one: read_squad(one.path, one.columns), lambda q: q.context, data, self.settings
+        )
 
     def prepare(self, start: Start, run: Run) -> None:
         self.load(start, AutoModelForQuestionAnswering, num_labels=2)

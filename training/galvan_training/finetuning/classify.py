@@ -15,7 +15,7 @@ from galvan.evaluation.classification import (
 from galvan.evaluation.marks import Marks
 from galvan_training.finetuning.heads import Features, HeadTask, rows_of
 from galvan_training.finetuning.start import Start
-from galvan_training.finetuning.task import Data, TuningSettings, hold_out
+from galvan_training.finetuning.task import Data, TuningSettings, read_and_split
 from galvan_training.loop import Run
 
 
@@ -31,18 +31,21 @@ class Classify(HeadTask[ClassifySettings]):
 
     def read(self, data: Data) -> None:
         scores = {"auto": None, "classes": False, "scores": True}[self.settings.labels]
-        examples = read_labelled(data.path, data.columns, scores=scores)
+        examples = read_labelled(data.table, scores=scores)
         first, self.scores = examples[0], isinstance(examples[0].label, float)
         if len(labels := {example.label for example in examples}) == 1:
             raise first.row.error(
                 f"this row and every other have the label {first.label!r}. Training needs at "
                 "least two; if another column holds them, name it with --label-field."
             )
-        if data.dev:
-            self.training = examples
-            self.held = read_labelled(data.dev, data.columns, scores=self.scores)
-        else:
-            self.training, self.held = hold_out(examples, _first_text, data, self.settings)
+        self.training, self.held = read_and_split(
+            lambda one: read_labelled(one.table, scores=self.scores),
+            _first_text,
+            data,
+            self.settings,
+        )
+        if isinstance(self.held[0].input, str) != isinstance(first.input, str):
+            raise self.held[0].row.error("one file has pairs of texts, and the other single texts.")
         texts = "texts" if isinstance(first.input, str) else "pairs of texts"
         if self.scores:
             self.best, self.method = "spearman", f"{texts} with scores: squared error"

@@ -130,7 +130,7 @@ class Embed(SearchTask[EmbedSettings]):
             mined = mining.dense_negatives(searches, miner, count, settings.margin, settings)
         draw, others = random.Random(settings.seed), mining.usable(searches)
         rows = [
-            [query.text, id_, *mining.negatives_for(query, found, others, count, draw)]
+            [query.text, id_, *mining.negatives_for(searches, query, found, others, count, draw)]
             for query, found in zip(queries, mined, strict=True)
             for id_ in query.positives
         ]

@@ -144,9 +144,15 @@ def usable(searches: Searches) -> list[str]:
 
 
 def negatives_for(
-    query: Query, mined: Sequence[str], others: Sequence[str], count: int, draw: random.Random
+    searches: Searches,
+    query: Query,
+    mined: Sequence[str],
+    others: Sequence[str],
+    count: int,
+    draw: random.Random,
 ) -> list[str]:
     """The data's own, then mined ones; and where those run out, any."""
     spare = draw.sample(others, min(len(others), count + len(query.positives)))
     ranked = dict.fromkeys([*query.negatives, *mined, *spare])
-    return [id_ for id_ in ranked if query.grades.get(id_, 0) <= 0][:count]
+    answers = set(map(searches.text, query.positives))  # a corpus may hold one under several ids
+    return [id_ for id_ in ranked if searches.text(id_) not in answers][:count]

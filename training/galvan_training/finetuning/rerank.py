@@ -116,7 +116,7 @@ class Rerank(SearchTask[RerankSettings]):
                 # Higher hits are likelier, since they are the ones that push an answer down.
                 keys = {hit: draw.expovariate(1) * rank for rank, hit in enumerate(found, 1)}
                 mined = sorted(allowed.intersection(keys), key=keys.__getitem__)
-                wrong = mining.negatives_for(query, mined, others, self._count, draw)
+                wrong = mining.negatives_for(searches, query, mined, others, self._count, draw)
                 lists.append((query.text, list(map(searches.text, [id_, *wrong]))))
         return lists
 

@@ -1,7 +1,6 @@
 """What embedders and rerankers learn from, whichever shape the user's data has."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, NamedTuple
 
 from pydantic import Field, PositiveInt
@@ -9,11 +8,12 @@ from pydantic import Field, PositiveInt
 from galvan.errors import InvalidInputError
 from galvan.evaluation.retrieval import RetrievalSet, read_corpus
 from galvan.evaluation.similarity import ScoredPairs
+from galvan.evaluation.tables import Examples
 from galvan.indexing.readers.formats import PAGES, format_by_name
 from galvan.search import Document
 from galvan.search.documents import with_title
 from galvan_training.finetuning.documents import made_up_pairs
-from galvan_training.finetuning.task import Data, TuningSettings, hold_out
+from galvan_training.finetuning.task import Data, TuningSettings, hold_out, read_and_split
 
 MADE_UP = (
     "The pairs were made from the documents, and are easier than real queries: scores on them "
@@ -75,21 +75,19 @@ class Searches:
 
 
 def has_scores(data: Data) -> bool:
-    return _is_pairs(data) and data.columns.has_label(next(data.columns.rows(data.path)))
+    return _is_pairs(data) and data.table.is_scored
 
 
 def read_scored(data: Data, settings: TuningSettings) -> tuple[list[Scored], list[Scored]]:
-    def read(path: Path) -> list[Scored]:
-        pairs = ScoredPairs.read(path, data.columns)
+    def read(examples: Examples) -> list[Scored]:
+        pairs = ScoredPairs.of(examples.table)
         return list(map(Scored, pairs.firsts, pairs.seconds, pairs.scores))
 
-    if data.dev:
-        return read(data.path), read(data.dev)
-    return hold_out(read(data.path), lambda pair: pair.first, data, settings)
+    return read_and_split(read, lambda pair: pair.first, data, settings)
 
 
 def read_searches(data: Data, settings: SearchSettings) -> Searches:
-    path, dev = data.path, data.dev
+    path, dev = data.path, data.dev and data.dev.path
     if (path / "qrels").is_dir():
         if settings.split == "test" or not any(path.glob(f"qrels/{settings.split}.tsv*")):
             raise InvalidInputError(
@@ -99,8 +97,8 @@ def read_searches(data: Data, settings: SearchSettings) -> Searches:
         shape, found = "judged queries", RetrievalSet.read(path, settings.split)
         held = RetrievalSet.read(path, dev) if dev else None
     elif _is_pairs(data):
-        found = RetrievalSet.of_pairs(path, data.columns)
-        held = RetrievalSet.of_pairs(dev, data.columns) if dev else None
+        found = RetrievalSet.of_pairs(data.table)
+        held = RetrievalSet.of_pairs(data.dev.table) if data.dev else None
         shape = "triplets" if any(query.negatives for query in _queries(found)) else "pairs"
     else:
         return _from_documents(data, settings)
@@ -140,8 +138,7 @@ def _from_documents(data: Data, settings: SearchSettings) -> Searches:
 def _is_pairs(data: Data) -> bool:
     if data.path.is_dir() or (data.columns.format or format_by_name(data.path.name)) in PAGES:
         return False
-    row = next(data.columns.rows(data.path))
-    return data.columns.has_first(row) and not data.columns.text_fields
+    return not data.columns.text_fields and data.table.has_first
 
 
 def _documents(found: RetrievalSet) -> dict[str, Document]:

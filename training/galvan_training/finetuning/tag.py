@@ -19,7 +19,7 @@ from galvan.evaluation.tagging import (
 from galvan_training.finetuning.heads import Features, HeadTask
 from galvan_training.finetuning.spans import Window, read_text, windows_of
 from galvan_training.finetuning.start import Start
-from galvan_training.finetuning.task import Data, TuningSettings, hold_out
+from galvan_training.finetuning.task import Data, TuningSettings, read_and_split
 from galvan_training.loop import Run
 
 _UNSCORED = -100
@@ -41,11 +41,10 @@ class Tag(HeadTask[TuningSettings]):
             )
         self.tags = [OUTSIDE, *(f"{place}-{kind}" for kind in kinds for place in "BI")]
         self.method = f"sentences with {len(kinds)} types of entity: cross-entropy on each word"
-        if data.dev:
-            self.training, self.held = sentences, read_conll(data.dev, data.columns)
-            check_types(self.held, self.tags)
-        else:
-            self.training, self.held = hold_out(sentences, lambda s: s.text, data, self.settings)
+        self.training, self.held = read_and_split(
+            lambda one: read_conll(one.path, one.columns), lambda s: s.text, data, self.settings
+        )
+        check_types(self.held, self.tags)
 
     def prepare(self, start: Start, run: Run) -> None:
         self.load(start, AutoModelForTokenClassification, self.tags)

@@ -1,5 +1,6 @@
 """What every task is given, and what it must provide."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,11 +13,13 @@ from transformers import Trainer
 
 from galvan.errors import InvalidInputError
 from galvan.evaluation.marks import Marks
-from galvan.evaluation.tables import Columns
+from galvan.evaluation.tables import Examples
 from galvan.files import replacing
 from galvan_export.identity import digest
 from galvan_training.finetuning.start import Start
 from galvan_training.loop import LoopSettings, Run, processes
+
+log = logging.getLogger("galvan.training")
 
 T = TypeVar("T")
 
@@ -44,11 +47,9 @@ S = TypeVar("S", bound=TuningSettings)
 
 
 @dataclass(frozen=True)
-class Data:
-    path: Path
-    dev: Path | None
+class Data(Examples):
+    dev: Examples | None = None
     """Examples to hold out, in place of a share of the others."""
-    columns: Columns
 
 
 class Task(ABC, Generic[S]):
@@ -91,6 +92,25 @@ class Task(ABC, Generic[S]):
     def contents(self) -> object:
         """All that a resumed run must find unchanged."""
         return self.training, self.held
+
+
+def read_and_split(
+    read: Callable[[Examples], Sequence[T]],
+    group: Callable[[T], object],
+    data: Data,
+    settings: TuningSettings,
+) -> tuple[list[T], list[T]]:
+    """Examples to train on; and those of the dev file, or else a share of the same."""
+    examples = read(data)
+    if not data.dev:
+        return hold_out(examples, group, data, settings)
+    held, trained = read(data.dev), set(map(group, examples))
+    if shared := sum(group(example) in trained for example in held):
+        counts = f"{shared:,} of the {len(held):,} examples of --dev"
+        log.warning(
+            "Warning: %s have a text that is trained on, which flatters their score.", counts
+        )
+    return list(examples), list(held)
 
 
 def hold_out(

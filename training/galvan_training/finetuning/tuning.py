@@ -10,7 +10,7 @@ import transformers
 import xxhash
 
 from galvan.errors import InvalidInputError
-from galvan.evaluation.tables import Columns
+from galvan.evaluation.tables import Columns, Examples
 from galvan_export.identity import space_id
 from galvan_training.finetuning.answer import Answer
 from galvan_training.finetuning.card import write_card
@@ -67,7 +67,8 @@ def finetune(
     if task not in TASKS:
         raise InvalidInputError(f"The task must be one of {', '.join(TASKS)}, not {task!r}.")
     settings = resolve(TASKS[task].settings_class, {}, changes)
-    given = Data(Path(data), Path(dev) if dev else None, columns or Columns())
+    columns = columns or Columns()
+    given = Data(Path(data), columns, Examples(Path(dev), columns) if dev else None)
     _check(given)
     job = TASKS[task](given, settings)
     _quieten()
@@ -108,13 +109,13 @@ def finetune(
 
 
 def _check(data: Data) -> None:
-    for path in filter(None, (data.path, data.dev)):
-        if not path.exists():
-            raise InvalidInputError(f"{path} does not exist.")
-    if data.dev and data.dev.name.lower().partition(".")[0] == "test":
+    for one in filter(None, (data, data.dev)):
+        if not one.path.exists():
+            raise InvalidInputError(f"{one.path} does not exist.")
+    if data.dev and data.dev.path.name.lower().partition(".")[0] == "test":
         raise InvalidInputError(
-            f"{data.dev} is a test split, and a checkpoint chosen on it would flatter the test "
-            "score. Leave out --dev, and score the result with `galvan eval`."
+            f"{data.dev.path} is a test split, and a checkpoint chosen on it would flatter the "
+            "test score. Leave out --dev, and score the result with `galvan eval`."
         )
 
 
