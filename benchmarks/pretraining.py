@@ -2,7 +2,8 @@
 
 python benchmarks/pretraining.py TEXT [--size tiny] [--steps 30] [OBJECTIVE...]
 
-Both sides get the same tokens and batches, and the first ten steps are not timed.
+Both sides have the same tokenizer, sequence length and batch size. Padding is not counted, and
+ the first ten steps are not timed.
 """
 
 import argparse

@@ -111,7 +111,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_its_checkpoint(
 
     with monkeypatch.context() as patch:
         patch.setattr(Electra, "forward", failing)
-        with pytest.raises(DivergedError, match=r"by step 4\. The last good checkpoint .*step-2"):
+        with pytest.raises(DivergedError, match=r"by step 4\..* The last good checkpoint .*step-2"):
             pretrain(text, tmp_path, **settings)
     with pytest.raises(ConflictError, match="holds another run: its seed is 0, not 1"):
         pretrain(text, tmp_path, **settings | {"seed": 1})
@@ -121,7 +121,16 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_its_checkpoint(
     with pytest.raises(ConflictError, match="step-2 is damaged"):
         pretrain(text, tmp_path, **settings)
     weights.write_bytes(whole)
-    assert pretrain(text, tmp_path, **settings).steps == 6
+    kept = torch.load(weights)
+    pretrain(text, tmp_path, **settings, finish=True)
+    for name, weight in load_file(tmp_path / "model.safetensors").items():
+        assert torch.equal(weight, kept[f"model.{name}"])
+
+
+def test_finite_weights_that_overflow_are_no_result(text, tmp_path):
+    with pytest.raises(DivergedError, match="by step 1"):
+        pretrain(text, tmp_path, **toys.QUICK | {"steps": 1, "learning_rate": 1e20})
+    assert not (tmp_path / "config.json").exists()
 
 
 def test_a_finished_run_and_other_files_are_left_alone(text, tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from transformers import AutoTokenizer, GPT2Config, GPT2Tokenizer
 
 from galvan.errors import InvalidInputError
 from galvan.indexing.readers import ReadOptions
@@ -13,7 +14,7 @@ from galvan_training.pretraining import preparation
 from galvan_training.pretraining.corpus import Break
 from galvan_training.pretraining.text import Text
 from galvan_training.pretraining.vocabulary import KINDS, Vocabulary, train_tokenizer
-from tests.models import sentences
+from tests.models import byte_tokenizer, sentences, word_piece_tokenizer
 from tests.training.pretraining import toys
 
 DOCUMENTS = ["The cat sat.\nIt was red.", "Paris is a city."]
@@ -93,8 +94,6 @@ def test_tokens_words_and_sentences_are_kept_and_cached(vocabularies, kind, tmp_
 
 
 def test_framing_is_the_tokenizers_own(vocabularies):
-    from tests.models import byte_tokenizer, word_piece_tokenizer
-
     for tokenizer in (vocabularies["bpe"].tokenizer, word_piece_tokenizer(), byte_tokenizer()):
         for texts in (["red cat"], ["red cat", "a dog sat"]):
             parts = [np.array(tokenizer.encode(text, add_special_tokens=False)) for text in texts]
@@ -119,3 +118,13 @@ def test_packing_keeps_every_token_once_and_no_split_sees_the_other(room, joined
                 assert corpus.breaks[end] == corpus.breaks[start + 1 : start + room + 1].max()
         seen += own.tolist()
     assert sorted(seen) == list(range(toys.FIRST, toys.FIRST + 2000))
+
+
+def test_a_tokenizer_with_no_frame_is_made_to_end_each_text(tmp_path):
+    GPT2Tokenizer(vocab={"a": 0, "b": 1, "<|endoftext|>": 2}, merges=[]).save_pretrained(
+        tmp_path / "a"
+    )
+    Vocabulary.load(tmp_path / "a").tokenizer.save_pretrained(tmp_path / "b")
+    GPT2Config().save_pretrained(tmp_path / "b")
+    saved = AutoTokenizer.from_pretrained(tmp_path / "b")
+    assert (saved("").input_ids, saved("a", "b").input_ids) == ([2], [0, 2, 1, 2])

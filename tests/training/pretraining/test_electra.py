@@ -5,6 +5,7 @@ from transformers import AutoModelForMaskedLM, AutoModelForPreTraining
 
 from galvan_training.pretraining.objective import IGNORE, scored
 from galvan_training.pretraining.objectives.electra import sample
+from galvan_training.pretraining.recipe import Recipe
 from tests.training.pretraining import toys
 
 
@@ -97,8 +98,6 @@ def test_what_detection_teaches_and_what_is_saved(tying, tmp_path):
 
 
 def test_the_published_generator_and_loss():
-    from galvan_training.pretraining.recipe import Recipe
-
     for size, shape in (("small", (64, 1, 256)), ("base", (256, 4, 1024))):
         recipe = Recipe.new("electra", size, {})
         with torch.device("meta"):
@@ -118,3 +117,14 @@ def test_the_head_start_looks_at_neighbours():
         for layer in model.electra(ids, output_attentions=True).attentions:
             looked = layer[0].argmax(-1) - torch.arange(30)
             assert looked[:, 2:-2].mode().values.tolist() == offsets
+
+
+@pytest.mark.parametrize("tying", ["embeddings", "none", "disentangled"])
+def test_a_trained_generator_is_kept_whole(tying, tmp_path):
+    trained = toys.objective("electra")
+    batch = toys.batch(trained)
+    toys.fit(trained, [batch] * 3)
+    trained.save(tmp_path)
+    built = toys.objective("electra", tying=tying, generator=str(tmp_path / "generator"))
+    built.head_start(torch.zeros(built.vocabulary.size))
+    torch.testing.assert_close(built(batch)["words"].losses, trained(batch)["words"].losses)

@@ -52,7 +52,7 @@ def test_one_batch_can_be_learned(name, changes):
 
 
 def hidden_loss_on_noise(built):
-    unigram = log_frequencies(toys.noise(), built.vocabulary.plain)
+    unigram = log_frequencies(toys.noise().counts(125), built.vocabulary.plain)
     built.head_start(unigram)
     toys.fit(built, Examples(built, toys.noise(), seed=0).batches(320, 8))
     with torch.no_grad():

@@ -53,11 +53,12 @@ def test_each_output_goes_on_pretraining_and_serves_as_in_torch(name, text, tmp_
     from galvan_training.finetuning import finetune
 
     first, second, tuned = tmp_path / "first", tmp_path / "second", tmp_path / "tuned"
-    outcome = pretrain([text], first, objective=name, **toys.QUICK | {"layers": 1})
+    own = {"electra": {"tying": "none"}, "t5": {"corruption": "prefix"}}.get(name, {})
+    outcome = pretrain([text], first, objective=name, **toys.QUICK | {"layers": 1} | own)
     again = {
         key: toys.QUICK[key] for key in ("length", "batch_size", "held_out_tokens", "measures")
     }
-    continued = pretrain([text], second, objective=name, start=first, steps=1, **again)
+    continued = pretrain([text], second, start=first, steps=1, **again)
     assert continued.before == pytest.approx(outcome.after, abs=1e-5)
     if name != "t5":  # AutoModel would add a decoder
         missing = AutoModel.from_pretrained(second, output_loading_info=True)[1]["missing_keys"]
@@ -99,7 +100,7 @@ def test_a_model_made_elsewhere_goes_on_and_lends_its_tokenizer(text, tmp_path):
         ("One.\n\nTwo.\n\nThree.\n\nFour.", {}, "too small: [0-9]+ tokens, where 512"),
         ("The cat sat.\n" * 500, {}, "documents=line"),
         ("a", {"objective": "elektra"}, "Choose from electra, bert"),
-        ("a", {"size": "huge"}, "Choose from tiny"),
+        ("a", {"size": 128}, "Choose from tiny"),
         ("a", {"lerning_rate": 1}, "Did you mean learning_rate"),
         ("a", {"objective": "gpt", "tying": "all"}, "no setting 'tying'"),
         ("a", {"heads": 5}, "cannot be shared among 5 heads"),
@@ -115,3 +116,21 @@ def test_what_cannot_be_run_says_why_and_leaves_the_folder_free(
     with pytest.raises(GalvanError, match=message):
         pretrain(tmp_path / "a.txt", tmp_path / "run", **toys.QUICK | changes)
     assert not list(tmp_path.glob("run/*.safetensors")) + list(tmp_path.glob("run/checkpoints/*"))
+
+
+def test_the_run_and_the_held_out_text_are_no_part_of_a_folder_that_holds_them(tmp_path, caplog):
+    caplog.set_level("INFO", "galvan")
+    toys.write_text(tmp_path / "a.txt", documents=12)
+    apart = toys.write_text(tmp_path / "b.txt", documents=3)
+    first, again = (
+        pretrain(tmp_path, tmp_path / "run", held_out=apart, **toys.QUICK) for _ in range(2)
+    )
+    assert first == again
+    assert "in 12 documents" in caplog.text
+
+
+def test_text_that_the_tokenizer_does_not_know_is_warned_of(tmp_path, caplog):
+    rows = np.random.default_rng(0).integers(0x4E00, 0x5000, (10, 100))
+    (tmp_path / "a.txt").write_text("\n\n".join("".join(map(chr, row)) for row in rows))
+    pretrain(tmp_path / "a.txt", tmp_path / "run", **toys.QUICK | {"steps": 1})
+    assert "Use --tokenizer byte-bpe" in caplog.text

@@ -26,6 +26,8 @@ class Budget:
 
     def rate(self) -> float:
         """The next step's share of the peak rate: it rises, may hold, and falls to zero."""
+        if self.spent >= 1:  # Trainer takes one step even of a run that is only being finished
+            return 0
         warmup = self._settings.warmup
         fall = self._settings.decay * (1 - warmup)
         rising = self._spent_by(self.step + 1) / warmup if warmup else 1
@@ -33,6 +35,8 @@ class Budget:
         return min(rising, 1, falling)
 
     def _spent_by(self, step: int) -> float:
+        if self._settings.finish:
+            return 1
         steps, minutes = self._settings.steps, self._settings.minutes
         return min(
             1, max(step / steps if steps else 0, self.seconds / 60 / minutes if minutes else 0)

@@ -28,7 +28,7 @@ class Reports:
         self._folder, self._budget = folder, budget
         self._log = folder / "log.jsonl"
         self._start = budget.step, budget.seconds, budget.spent
-        self._estimated = False
+        self._estimated = budget.spent >= 1
         self._loss = ""
 
     def __enter__(self) -> Self:

@@ -9,7 +9,7 @@ from galvan_training.settings import Settings
 Share = Annotated[float, Field(ge=0, le=1)]
 Beta = Annotated[float, Field(ge=0, lt=1)]
 
-FREE = frozenset({"device", "threads", "workers", "save_minutes"})
+FREE = frozenset({"device", "threads", "workers", "save_minutes", "finish"})
 """These may change when a run is resumed."""
 
 
@@ -17,6 +17,8 @@ class LoopSettings(Settings):
     steps: Annotated[int, Field(gt=0, le=10**9)] | None = None
     minutes: PositiveFloat | None = None
     """With `steps` too, whichever is spent first ends the run."""
+    finish: bool = False
+    """End a stopped run with the weights of its last checkpoint."""
     batch_size: PositiveInt = 32
     """Examples that one process takes at a time."""
     accumulate: PositiveInt = 1

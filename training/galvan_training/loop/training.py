@@ -28,7 +28,7 @@ _DRAW_SECONDS = 60  # a picture takes about a second
 
 
 class DivergedError(GalvanError):
-    """The loss or the weights are no longer finite."""
+    """The loss or the weights are no longer finite. A measure may raise it too."""
 
 
 def train(
@@ -46,6 +46,8 @@ def train(
     if not (settings.steps or settings.minutes):
         raise InvalidInputError("A run needs a budget: --steps or --minutes.")
     checkpoints = Checkpoints(run)
+    if settings.finish and not checkpoints.last:
+        raise InvalidInputError(f"{run.out} has no checkpoint to finish from.")
     trainer = build(_arguments(settings, checkpoints.drafts))
     _share_cores(settings)
     checkpoints.attach(trainer)
@@ -57,13 +59,24 @@ def train(
         trainer.add_callback(driver)
         if checkpoints.last and run.main:
             log.info("Resuming from step %s.", f"{history.step:,}")
-        trainer.train(resume_from_checkpoint=str(checkpoints.last) if checkpoints.last else None)
+        try:
+            trainer.train(resume_from_checkpoint=checkpoints.last and str(checkpoints.last))
+        except DivergedError:
+            raise DivergedError(_diverged(budget.step, checkpoints.last)) from None
         if reports:
             reports.draw()
     if checkpoints.best is not None:
         driver.model.load_state_dict(checkpoints.best)
     driver.model.eval()
     return Outcome(budget.step, budget.seconds, history.best_step, history.before, history.kept)
+
+
+def _diverged(step: int, last: Path | None) -> str:
+    advice = "with a lower --learning-rate, or with --set precision=float32."
+    if last:
+        advice = f"in another --out, {advice} The last good checkpoint is kept in {last}; this "
+        advice += "command with --set finish=true makes a model of it."
+    return f"The loss or the weights stopped being finite by step {step:,}. Train again {advice}"
 
 
 def _arguments(settings: LoopSettings, drafts: Path) -> dict[str, Any]:
@@ -148,15 +161,9 @@ class _Driver(TrainerCallback):
         state.log_history.clear()
         if "loss" not in (logs := parts["logs"]):
             return
-        ends = control.should_save or control.should_training_stop
-        weights = self.model.parameters() if ends else ()
+        weights = self.model.parameters() if control.should_save or self._budget.spent >= 1 else ()
         if not (math.isfinite(logs["loss"]) and all(w.isfinite().all() for w in weights)):
-            last = self._checkpoints.last
-            raise DivergedError(
-                f"The loss or the weights stopped being finite by step {state.global_step:,}. "
-                + (f"The last good checkpoint is kept in {last}. " if last else "")
-                + "Train again with a lower --learning-rate, or with --set precision=float32."
-            )
+            raise DivergedError
         if self._reports:
             self._reports.trained({name: v for name, v in logs.items() if name != "epoch"})
         if self._measures_due() > self._history.measured:

@@ -116,7 +116,7 @@ class Sequence:
         return replace(self, end=cut), replace(self, start=cut)
 
     def from_elsewhere(self, room: int, random: np.random.Generator) -> Self:
-        """Sentences of another document, packed by the same rule so that shape tells nothing."""
+        """Sentences of another document, packed by the same rule so that length tells little."""
         corpus, documents = self.corpus, self.corpus.documents
         for _ in range(20):
             # By token, not by document, or short documents would mark the wrong pairs.

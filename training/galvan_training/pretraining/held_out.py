@@ -9,15 +9,17 @@ from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
+from galvan_training.loop import DivergedError
 from galvan_training.pretraining.corpus import Corpus
 from galvan_training.pretraining.examples import Examples
 from galvan_training.pretraining.objective import Objective, scored, yes_or_no
+from galvan_training.pretraining.vocabulary import Ids
 
 
-def log_frequencies(corpus: Corpus, plain: NDArray[np.bool_]) -> Tensor:
+def log_frequencies(counts: Ids, plain: NDArray[np.bool_]) -> Tensor:
     """The unigram model of the text's tokens, with one added to each count."""
-    counts = corpus.counts(len(plain)) * plain + 1
-    return torch.from_numpy(np.log(counts / counts.sum())).float()
+    smoothed = counts * plain + 1
+    return torch.from_numpy(np.log(smoothed / smoothed.sum())).float()
 
 
 class HeldOut:
@@ -35,6 +37,8 @@ class HeldOut:
         answers: dict[str, list[Tensor]] = defaultdict(list)
         for batch in self._batches:
             terms = self._objective({name: part.to(device) for name, part in batch.items()})
+            if not all(term.losses.isfinite().all() for term in terms.values()):
+                raise DivergedError
             # A scored token that was left in view can be copied, which would flatter the loss.
             hidden = batch["hidden"][scored(batch)]
             losses["hidden_loss"].append(terms.pop("words").losses.cpu()[hidden])

@@ -23,7 +23,7 @@ from galvan_training.pretraining.preparation import tokenised, trained_vocabular
 from galvan_training.pretraining.recipe import Recipe
 from galvan_training.pretraining.text import Text
 from galvan_training.pretraining.trainer import ObjectiveTrainer
-from galvan_training.pretraining.vocabulary import KINDS, Vocabulary
+from galvan_training.pretraining.vocabulary import KINDS, Ids, Vocabulary
 
 _HELD_OUT_SHARE = 0.05
 _FEWEST_SEQUENCES = 16
@@ -50,12 +50,11 @@ def pretrain(
     if start:
         recipe = Recipe.continuing(str(start), objective, changes)
     else:
-        recipe = Recipe.new(objective or "electra", size or "tiny", changes)
+        recipe = Recipe.new(str(objective or "electra"), str(size or "tiny"), changes)
     settings = recipe.settings
-    text, apart = (
-        Text(_paths(paths), options or ReadOptions(), settings.documents)
-        for paths in (corpus, held_out)
-    )
+    reading = options or ReadOptions(), settings.documents
+    apart = Text(_paths(held_out), *reading, without=[Path(out)])
+    text = Text(_paths(corpus), *reading, without=[Path(out), *apart.paths])
     record = {"objective": recipe.name, "start": start and str(start), "corpus": text.digest}
     record |= {"held_out": apart.digest if apart.paths else None}
     with Run(Path(out), record | {"settings": settings.model_dump()}) as run:
@@ -64,7 +63,8 @@ def pretrain(
             return run.outcome
         vocabulary = _vocabulary(run, recipe, text)
         training, unseen = _splits(text, apart, vocabulary, recipe)
-        unigram = log_frequencies(training, vocabulary.plain)
+        counts = training.counts(vocabulary.size)
+        unigram = log_frequencies(counts, vocabulary.plain)
         set_seed(settings.seed)
         built = recipe.objective(settings, vocabulary, recipe.start)
         if vocabulary.size > built.model.config.vocab_size:
@@ -74,6 +74,7 @@ def pretrain(
         examples = Examples(built, training, settings.seed)
         if run.main:
             _announce(recipe, built, training, len(examples.bounds))
+            _warn_of_unknown(counts, vocabulary)
         trainer = partial(ObjectiveTrainer, built, examples)
         outcome = train(run, settings, trainer, HeldOut(built, unseen, unigram))
         run.finish(outcome, partial(_save, built))
@@ -143,6 +144,15 @@ def _announce(recipe: Recipe, built: Objective[Any], corpus: Corpus, sequences: 
         f"Pretraining {recipe.name}, {built.model.base_model.num_parameters():,} parameters, on "
         f"{corpus.size:,} tokens in {len(corpus.documents):,} documents{passes}."
     )
+
+
+def _warn_of_unknown(counts: Ids, vocabulary: Vocabulary) -> None:
+    unknown = vocabulary.tokenizer.unk_token_id
+    if unknown not in (None, vocabulary.separator) and counts[unknown] > 0.01 * counts.sum():
+        log.warning(
+            f"Warning: the tokenizer does not know {counts[unknown] / counts.sum():.0%} of the "
+            "text's tokens. Use --tokenizer byte-bpe, or a larger vocabulary."
+        )
 
 
 def _save(objective: Objective[Any], folder: Path) -> None:

@@ -37,7 +37,12 @@ class Recipe:
         defaults = SIZES[size] | kind.recipes.get("all", {}) | kind.recipes.get(size, {})
         if isinstance(length := changes.get("length"), int):
             defaults["positions"] = max(length, defaults.get("positions", 512))
-        return cls(name.lower(), _resolved(kind, defaults, changes))
+        settings = _resolved(kind, defaults, changes)
+        if settings.width % settings.heads:
+            raise InvalidInputError(
+                f"A width of {settings.width} cannot be shared among {settings.heads} heads."
+            )
+        return cls(name.lower(), settings)
 
     @classmethod
     def continuing(cls, model: str, name: str | None, changes: Mapping[str, Any]) -> Self:
@@ -46,7 +51,8 @@ class Recipe:
         fitting = [name for name, kind in OBJECTIVES.items() if family in kind.families]
         if not fitting:
             raise ModelError(f"No objective can continue {model}, which is of the type {family}.")
-        name = _one_of(OBJECTIVES, name or fitting[0], "objective")
+        earlier = source.read("run.json")
+        name = _one_of(OBJECTIVES, str(name or earlier.get("objective", fitting[0])), "objective")
         if name not in fitting:
             raise InvalidInputError(f"{model} goes on with --objective {' or '.join(fitting)}.")
         if fixed := sorted(_SHAPE.intersection(changes)):
@@ -63,6 +69,11 @@ class Recipe:
             "length": min(128, positions),
             "learning_rate": 5e-5 * 768 / config.hidden_size,  # narrow models take larger steps
         } | {"steps": 2000, "batch_size": 16, "warmup": 0.06, "measures": 10}
+        if earlier.get("objective") == name:  # it goes on as it was trained, tied as it was
+            own = (
+                OBJECTIVES[name].Settings.model_fields.keys() - PretrainSettings.model_fields.keys()
+            )
+            defaults |= {k: v for k, v in earlier["settings"].items() if k in own - {"generator"}}
         return cls(name, _resolved(OBJECTIVES[name], defaults, changes), source.folder)
 
 

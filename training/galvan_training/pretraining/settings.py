@@ -38,8 +38,6 @@ class PretrainSettings(LoopSettings):
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
-        if self.width % self.heads:
-            raise ValueError(f"A width of {self.width} cannot be shared among {self.heads} heads")
         if self.length > self.positions:
             raise ValueError(f"A length of {self.length} needs at least as many positions")
         return self

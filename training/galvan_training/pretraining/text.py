@@ -29,6 +29,8 @@ class Text:
     options: ReadOptions
     boundary: Boundary = "blank-line"
     """What ends a document in a .txt file. In other formats, it is a row or the file."""
+    without: Sequence[Path] = ()
+    """Files and folders that are no part of it, though they may lie inside its folders."""
 
     @cached_property
     def digest(self) -> str:
@@ -72,11 +74,14 @@ class Text:
                 yield error.rejected
 
     def _files(self) -> Iterator[tuple[File, bool]]:
+        without = [path.resolve() for path in self.without]
         for path in self.paths:
             source = Source(path, self.options)
             if source.size is None:
                 raise InvalidInputError("A corpus is read more than once, so it cannot be a pipe.")
-            yield from ((file, path.is_dir()) for file in source.files())
+            for file in source.files():
+                if not any(map(file.path.resolve().is_relative_to, without)):
+                    yield file, path.is_dir()
 
 
 def _lines(stream: TextIO) -> Iterator[str]:

@@ -71,6 +71,21 @@ def train_tokenizer(texts: Iterable[str], kind: str, size: int, sentinels: int =
     return PreTrainedTokenizerFast(tokenizer_object=backend, **names)  # type: ignore[no-untyped-call]
 
 
+def _closed(tokenizer: Any) -> Any:
+    """One that adds no special token, as GPT-2's, is made to end each text with its end token.
+    Else a pair would run together, and an empty text would have no token to be pooled."""
+    if tokenizer("").input_ids or not (end := tokenizer.eos_token):
+        return tokenizer
+    backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+    backend.post_processor = processors.TemplateProcessing(
+        single=["$A", end],
+        pair=["$A", end, "$B", end],
+        special_tokens=[(end, tokenizer.eos_token_id)],
+    )
+    names = {"pad_token": end} | tokenizer.special_tokens_map
+    return PreTrainedTokenizerFast(tokenizer_object=backend, **names)  # type: ignore[no-untyped-call]
+
+
 class Vocabulary:
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer, self.size = tokenizer, len(tokenizer)
@@ -91,7 +106,7 @@ class Vocabulary:
     def load(cls, model: str | Path) -> Self:
         name, _, revision = (model, "", "") if Path(model).is_dir() else str(model).partition("@")
         try:
-            return cls(AutoTokenizer.from_pretrained(name, revision=revision or None))
+            return cls(_closed(AutoTokenizer.from_pretrained(name, revision=revision or None)))
         except (OSError, ValueError, AttributeError) as error:
             cause = str(error).strip().partition("\n")[0]
             raise ModelError(

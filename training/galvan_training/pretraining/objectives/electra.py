@@ -70,8 +70,9 @@ class Electra(Objective[ElectraSettings]):
 
     @torch.no_grad()
     def head_start(self, log_frequencies: Tensor) -> None:
-        with parametrize.cached():  # a disentangled table follows the generator's by itself
-            look_at_neighbours(self.model.electra)
+        if not self.settings.generator or self.settings.tying == "none":
+            with parametrize.cached():  # a disentangled table follows the generator's by itself
+                look_at_neighbours(self.model.electra)
         if not self.settings.generator:
             look_at_neighbours(self.generator.electra)
             self.generator.generator_lm_head.bias.copy_(log_frequencies)
@@ -145,10 +146,16 @@ class Electra(Objective[ElectraSettings]):
         for name in shared:
             if getattr(ours.config, name) != getattr(theirs.config, name):
                 raise InvalidInputError(f"The generator's {name} is not the discriminator's.")
+        # What is shared comes from the network that has been trained, if only one has.
+        giver, taker = self.model, self.generator
+        if self.settings.generator and not self.start:
+            giver, taker = taker, giver
+        elif self.settings.generator and tying in ("all", "embeddings"):
+            log.info("The generator takes the discriminator's embeddings, unless tying is none.")
         if tying == "all":
-            self.generator.electra = ours
+            taker.electra = giver.electra
         elif tying == "embeddings":
-            theirs.embeddings = ours.embeddings
+            taker.electra.embeddings = giver.electra.embeddings
         elif tying == "disentangled":
             for name in _TABLES:
                 table, source = getattr(ours.embeddings, name), getattr(theirs.embeddings, name)
