@@ -83,13 +83,13 @@ def main() -> None:
     logging.getLogger("galvan").setLevel(logging.INFO)
     transformers.logging.set_verbosity_error()
 
-    print("| Objective | Steps | Minutes | Hidden loss | Unigram loss | Accuracy | Range |")
-    print("|---" * 7 + "|")
+    print("| Objective | Steps | Hidden loss | Unigram loss | Accuracy | Range |")
+    print("|---" * 6 + "|")
     scores = {}
     for name in args.only:
         outcome = pretrained(name, args)
         scores[name] = values = [accuracy(name, seed, args) for seed in range(args.seeds)]
-        cells = [name, f"{outcome.steps:,}", f"{outcome.seconds / 60:.1f}"]
+        cells = [name, f"{outcome.steps:,}"]
         cells += [f"{outcome.after[key]:.2f}" for key in ("hidden_loss", "hidden_loss_baseline")]
         cells += [f"{statistics.fmean(values):.3f}", f"{min(values):.3f} to {max(values):.3f}"]
         print(f"| {' | '.join(cells)} |", flush=True)

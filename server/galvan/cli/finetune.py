@@ -95,7 +95,7 @@ def finetune(
     if not processes.is_main():
         return
     if json:
-        print_json({"out": str(out), "task": task, **asdict(tuned), "improved": tuned.improved})
+        print_json({"path": str(out), "task": task, **asdict(tuned), "improved": tuned.improved})
     else:
         _print(tuned, out)
 

@@ -1,6 +1,5 @@
 """`galvan pretrain`"""
 
-import os
 import shlex
 from dataclasses import asdict
 from pathlib import Path
@@ -82,11 +81,12 @@ def pretrain(
     )
     require("train", "Pretraining")
     from galvan_training import pretraining
+    from galvan_training.loop import processes
 
     outcome = pretraining.pretrain(
         corpus, out, start=start, held_out=held_out or (), options=options, **changes
     )
-    if os.environ.get("RANK", "0") != "0":
+    if not processes.is_main():
         return
     if json:
         print_json({"path": str(out)} | asdict(outcome))

@@ -8,12 +8,11 @@ from typing import IO, Any, Protocol, TypeVar
 import orjson
 
 from galvan.errors import InvalidInputError
-from galvan.indexing.readers import Found, ReadOptions, Rejected, SeenIds, Source
+from galvan.indexing.readers import Found, OnRead, ReadOptions, Rejected, SeenIds, Source
 from galvan.indexing.readers.rows import escaped
 from galvan.search import Document
 
 T = TypeVar("T")
-OnRead = Callable[[int], object]
 Item = tuple[str, Found | Rejected]
 """A row, after the name of its source."""
 

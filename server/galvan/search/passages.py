@@ -7,11 +7,11 @@ from semantic_text_splitter import TextSplitter
 
 from galvan.engine import Embedder
 from galvan.engine.caller import current_caller, stop_if_abandoned
+from galvan.engine.windows import Span
 from galvan.search.documents import Entry, Passages, with_title
 from galvan.search.settings import Chunking
 from galvan_export.tokenizer import Tokenizer
 
-Span = tuple[int, int]
 Piece = tuple[Span, str]
 """A passage's place in the text, and what the model reads for it."""
 

@@ -12,6 +12,7 @@ import xxhash
 from galvan.errors import InvalidInputError
 from galvan.evaluation.tables import Columns, Examples
 from galvan_export.identity import space_id
+from galvan_export.original import quieten
 from galvan_training.finetuning.answer import Answer
 from galvan_training.finetuning.card import write_card
 from galvan_training.finetuning.classify import Classify
@@ -71,7 +72,7 @@ def finetune(
     given = Data(Path(data), columns, Examples(Path(dev), columns) if dev else None)
     _check(given)
     job = TASKS[task](given, settings)
-    _quieten()
+    quieten()  # a new head is expected here, so a report of missing weights would mislead
     start = Start(str(model), settings.max_length, settings.keep_layers)
     record = {
         "task": task,
@@ -117,13 +118,6 @@ def _check(data: Data) -> None:
             f"{data.dev.path} is a test split, and a checkpoint chosen on it would flatter the "
             "test score. Leave out --dev, and score the result with `galvan eval`."
         )
-
-
-def _quieten() -> None:
-    """A new head is expected here, so transformers' report of missing weights would mislead."""
-    logs: Any = transformers.logging
-    logs.set_verbosity_error()
-    logs.disable_progress_bar()
 
 
 def _with_budget(settings: TuningSettings, job: Task[Any]) -> TuningSettings:

@@ -14,6 +14,7 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from galvan.files import sync
+from galvan.indexing.progress import batches
 from galvan_export.cache import cache_folder
 from galvan_export.identity import digest
 from galvan_training.loop.run import sync_tree
@@ -24,7 +25,6 @@ from galvan_training.pretraining.vocabulary import Ids, Vocabulary, train_tokeni
 log = logging.getLogger("galvan.training")
 
 _VERSION = 1  # raise it when what is cached changes its meaning
-_GROUP = 500_000  # characters tokenised at a time
 # The space stays with the sentence that follows it, as a byte-level tokenizer expects.
 _SENTENCE_END = re.compile(
     r"(?:(?<=[^\sA-Z][.!?।؟])|(?<=[.!?][\"'”’)]))(?=\s+[^\sa-z])|(?<=\S)(?=\n)|(?<=[。！？])(?=\w)"
@@ -83,7 +83,7 @@ def write_corpus(
 def _encoded(
     documents: Iterable[str], vocabulary: Vocabulary
 ) -> Iterator[tuple[list[int], list[int]]]:
-    for group in _groups(documents):
+    for group in batches(documents, len):
         split = [_SENTENCE_END.split(document) for document in group]
         every = list(chain.from_iterable(split))
         encodings = iter(vocabulary.backend.encode_batch(every, add_special_tokens=False))
@@ -95,16 +95,6 @@ def _encoded(
                     ids += encoding.ids
                     breaks += [Break.SENTENCE, *map(operator.ne, words, words[1:])]
             yield ids, breaks
-
-
-def _groups(documents: Iterable[str]) -> Iterator[list[str]]:
-    group, size = [], 0
-    for document in documents:
-        group.append(document)
-        if (size := size + len(document)) > _GROUP:
-            yield group
-            group, size = [], 0
-    yield group
 
 
 def _shown(documents: Iterable[str]) -> Iterator[str]:

@@ -35,7 +35,9 @@ class Text:
     @cached_property
     def digest(self) -> str:
         """Of the contents alone, so that a corpus may be moved or copied in mid-run."""
-        digest = xxhash.xxh3_64(f"{self.options.model_dump_json()}{self.boundary}".encode())
+        # Without the defaults, or an option added later would make every stored run another.
+        options = self.options.model_dump_json(exclude_defaults=True)
+        digest = xxhash.xxh3_64(f"{options}{self.boundary}".encode())
         for file, _ in self._files():
             if file.path.is_file():  # a broken link is reported when it is read
                 digest.update(f"{format_of(file)}{file.path.stat().st_size}".encode())

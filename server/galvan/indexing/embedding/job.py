@@ -11,6 +11,7 @@ from galvan.errors import InvalidInputError
 from galvan.indexing.embedding.outputs import Output
 from galvan.indexing.embedding.parts import Part, Row, stage, work_folder
 from galvan.indexing.embedding.runners import Runner
+from galvan.indexing.feeds import Files
 from galvan.indexing.readers import Found, Rejected, SeenIds, Source
 from galvan.search.documents import Entry
 
@@ -82,8 +83,8 @@ def embed_files(
 
 
 def _read(sources: Sequence[Source], on_progress: OnProgress) -> Iterator[Found | Rejected]:
-    sizes = [source.size for source in sources]
-    done, total = 0, None if None in sizes else sum(filter(None, sizes))
+    files = Files({str(place): source for place, source in enumerate(sources)})
+    done, total = 0, files.size
 
     def on_read(size: int) -> None:
         nonlocal done
@@ -91,8 +92,7 @@ def _read(sources: Sequence[Source], on_progress: OnProgress) -> Iterator[Found 
         on_progress("reading", done, total)
 
     with SeenIds() as seen:
-        for source in sources:
-            yield from source.read(seen, on_read)
+        yield from (row for _, row in files.read(seen, on_read))
 
 
 def _row(found: Found, dimensions: int) -> Row | Rejected:
