@@ -30,7 +30,7 @@ _SINGLE = {
 
 
 def python(is_public=lambda pattern: True):
-    """A member, or a class's arguments, count only where `is_public` finds the manual using them."""
+    """A member, or a class's arguments, count only if `is_public` finds them in the manual."""
     names = {module: import_module(module).__all__ for module in _MODULES} | _SINGLE
     for module, name in [(key, one) for key, listed in names.items() for one in listed]:
         found = getattr(import_module(module), name)

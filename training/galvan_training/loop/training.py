@@ -60,7 +60,7 @@ def train(
         if checkpoints.last and run.main:
             log.info("Resuming from step %s.", f"{history.step:,}")
         try:
-            trainer.train(resume_from_checkpoint=checkpoints.last and str(checkpoints.last))
+            trainer.train(str(checkpoints.last) if checkpoints.last else None)
         except DivergedError:
             raise DivergedError(_diverged(budget.step, checkpoints.last)) from None
         if reports:
