@@ -61,9 +61,9 @@ def wait_until(condition):
 
 
 @contextmanager
-def held(model):
+def held(model, *, lone=False):
     """Stop the model's batches at a gate, so that a test decides what is waiting."""
-    session = model._output.session
+    session = model._output.lone_session if lone else model._output.session
     gate, run = threading.Event(), session.run
     gate.batches = []
 

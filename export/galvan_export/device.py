@@ -35,10 +35,11 @@ class Device:
         options.enable_cpu_mem_arena = self.arena
         options.enable_mem_pattern = False  # a plan for each batch shape would only pile up
         options.log_severity_level = 4  # failures are raised, and reported by the caller
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Threads spin between one run's steps, and must then leave their cores to other work.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
         if self.is_cpu:
-            # On a CPU this fused kernel takes five times as long as the two that it replaces.
-            unwanted = ["SkipLayerNormFusion"]
+            # On a CPU these fused kernels take longer than the pairs that they replace.
+            unwanted = ["SkipLayerNormFusion", "BiasGeluFusion"]
             providers = ["CPUExecutionProvider"]
             return ort.InferenceSession(
                 graph, options, providers, disabled_optimizers=unwanted, enable_fallback=0

@@ -214,3 +214,35 @@ def test_the_arena_can_be_switched_off(embedder_folder):
     with Engine(embedder_folder, settings=EngineSettings(arena=False)) as engine:
         session = engine.embedder()._output.session._session
         assert not session.get_session_options().enable_cpu_mem_arena
+
+
+def test_batches_take_several_threads_only_while_they_come_alone(embedder_folder):
+    settings, texts = EngineSettings(workers=2, lone_threads=2), ["red cat", "blue fish"]
+    with Engine(embedder_folder, settings=settings) as engine, ThreadPoolExecutor() as pool:
+        embedder = engine.embedder()
+        with held(embedder, lone=True) as wide, held(embedder) as narrow:
+            first = pool.submit(embedder.embed, texts[:1])
+            wait_until(lambda: wide.batches)
+            second = pool.submit(embedder.embed, texts[1:])
+            wait_until(lambda: narrow.batches)
+        vectors = [*first.result().vectors, *second.result().vectors]
+        with held(embedder, lone=True) as later:
+            later.set()
+            for text in ("one", "one two", "one two three"):
+                embedder.embed([text])
+    assert (len(wide.batches), len(narrow.batches), len(later.batches)) == (1, 1, 2)
+    assert_allclose(vectors, expected_vectors(embedder_folder, texts), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("workers", "threads", "most_bytes", "twice"),
+    [(2, None, 10**9, True), (1, None, 10**9, False), (2, None, 10, False), (2, 2, 10, True)],
+)
+def test_a_model_is_held_twice_only_if_that_helps_and_it_is_small_or_asked(
+    embedder_folder, monkeypatch, workers, threads, most_bytes, twice
+):
+    monkeypatch.setattr("galvan.engine.workers._LONE_BYTES", most_bytes)
+    monkeypatch.setattr("galvan.engine.workers.usable_cores", lambda: 8)
+    settings = EngineSettings(workers=workers, lone_threads=threads)
+    with Engine(embedder_folder, settings=settings) as engine:
+        assert bool(engine.embedder()._output.lone_session) == twice

@@ -66,6 +66,10 @@ def serve(
     workers: Annotated[
         int | None, _flag("WORKERS", _CAPACITY, "By default one a core, or one for a GPU.", min=1)
     ] = None,
+    lone_threads: Annotated[
+        int | None,
+        _flag("LONE_THREADS", _CAPACITY, "For a request that comes alone: up to 4.", min=1),
+    ] = None,
     batch_tokens: Annotated[
         int | None, _flag("BATCH_TOKENS", _CAPACITY, "By default 256, or 8192 on a GPU.", min=1)
     ] = None,
@@ -115,6 +119,7 @@ def serve(
     capacity = EngineSettings(
         device=device,
         workers=workers,
+        lone_threads=lone_threads,
         batch_tokens=batch_tokens,
         queue_tokens=queue_tokens,
         cache_mb=cache_mb,

@@ -62,9 +62,8 @@ class Model:
         self._workers = workers
         session = Session(bundle, "task", device=workers.device)
         probe(bundle, session, self.tokenizer)
-        self._output = Output(
-            session, self.manifest.graphs["task"].outputs[0], self.manifest.build_id
-        )
+        output = self.manifest.graphs["task"].outputs[0]
+        self._output = Output(session, output, self.manifest.build_id, workers.lone_session(bundle))
         self._token_session: Session | None = None
         self._loading = threading.Lock()
 

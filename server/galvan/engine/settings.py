@@ -11,6 +11,11 @@ class EngineSettings:
     """One of cpu, cuda and cuda:N; or auto, for a GPU if one works."""
     workers: int | None = None
     """Threads that run batches. By default one for each usable core, or one for a GPU."""
+    lone_threads: int | None = 1
+    """Threads for a batch that finds the workers idle. Over 1, a model's layers are held twice.
+
+    None, which `galvan serve` gives, means up to 4, but 1 for a model over 500 MB.
+    """
     batch_tokens: int | None = None
     """Tokens packed into a batch: 256 on a CPU, 8,192 on a GPU. A longer input runs alone."""
     queue_tokens: int = defaults.QUEUE_TOKENS

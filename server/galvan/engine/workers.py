@@ -15,6 +15,7 @@ from galvan.engine.cores import usable_cores
 from galvan.engine.scheduler import Item, Priority, Scheduler, Ticket
 from galvan.engine.settings import EngineSettings
 from galvan.errors import AbandonedError, InferenceError, OverloadedError, UnavailableError
+from galvan_export.bundle import Bundle
 from galvan_export.device import find_device
 from galvan_export.session import Session
 from galvan_export.tokenizer import Tokens
@@ -23,6 +24,8 @@ from galvan_export.weights import Floats
 log = logging.getLogger("galvan")
 
 _ENTRY_BYTES = 600  # what Python spends on a cache entry besides its numbers
+_LONE_THREADS = 4
+_LONE_BYTES = 500_000_000  # the largest bundle that is held twice unasked
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Output:
     session: Session
     name: str
     build_id: str
+    lone_session: Session | None = None
+    """The same graph on several threads, for a batch that has the machine to itself."""
 
     def key(self, tokens: Tokens) -> Hashable:
         """All that decides a result. Prompts and cutting are in the ids; the rest comes after."""
@@ -59,6 +64,7 @@ class Workers:
     def __init__(self, settings: EngineSettings) -> None:
         self.device = find_device(settings.device, arena=settings.arena)
         self.count = self._free = settings.workers or (usable_cores() if self.device.is_cpu else 1)
+        self._lone_threads = settings.lone_threads
         self.batch_tokens = settings.batch_tokens or (256 if self.device.is_cpu else 8192)
         self.inputs: Counter[str] = Counter()
         """How many inputs were computed, found in the cache, or shared with one in flight."""
@@ -71,6 +77,7 @@ class Workers:
         self._in_flight: dict[Hashable, _Input] = {}
         self._changed = threading.Condition()
         self._closed = False
+        self._lone_batches = 1  # how many in a row found the other workers idle
         self._threads = [
             threading.Thread(target=self._work, name=f"galvan-worker-{index}", daemon=True)
             for index in range(self.count)
@@ -85,6 +92,12 @@ class Workers:
     @property
     def queued_tokens(self) -> int:
         return self._scheduler.queued_tokens
+
+    def lone_session(self, bundle: Bundle) -> Session | None:
+        """ONNX Runtime fixes a session's threads as it loads, so this is a second copy."""
+        usual = min(self.count, usable_cores(), _LONE_THREADS) if bundle.size <= _LONE_BYTES else 1
+        threads = (self._lone_threads or usual) if self.device.is_cpu else 1
+        return Session(bundle, "task", threads=threads) if threads > 1 else None
 
     def close(self) -> None:
         """Finish the work that was admitted, then stop."""
@@ -135,8 +148,9 @@ class Workers:
             item.requests.add(request)
         request.remaining = len(missing)
         self._in_flight |= missing
-        self._scheduler.add(ticket)
-        self._changed.notify()
+        if missing:
+            self._scheduler.add(ticket)
+            self._changed.notify()
         items = [missing.get(item.key, item) for item in fresh]
         self.inputs["cached"] += sum(item.result is not None for item in fresh)
         self.inputs["shared"] += sum(a is not b for a, b in zip(items, fresh, strict=True))
@@ -153,7 +167,9 @@ class Workers:
     def _work(self) -> None:
         while batch := self._next_batch():
             start = time.perf_counter()
-            _compute(batch)
+            # Read without the lock: a stale answer costs only time. One lone batch proves little,
+            # since two clients that take turns give one every other time.
+            _compute(batch, lone=self._lone_batches > 1)
             if self.on_batch:
                 tokens = sum(item.length for item in batch)
                 self.on_batch(len(batch), tokens, time.perf_counter() - start)
@@ -169,6 +185,8 @@ class Workers:
                 self._changed.wait()
             if batch:
                 self._free -= 1
+                lone = self._free == self.count - 1 and not self.queued_tokens
+                self._lone_batches = self._lone_batches + 1 if lone else 0
             if self._scheduler.queued_tokens:
                 self._changed.notify()
             now = time.perf_counter()
@@ -189,10 +207,11 @@ class Workers:
                 request.done.set()
 
 
-def _compute(batch: list[_Input]) -> None:
+def _compute(batch: list[_Input], *, lone: bool = False) -> None:
     output = batch[0].group
+    session = (lone and output.lone_session) or output.session
     try:
-        results = output.session.run([item.tokens for item in batch], output.name)
+        results = session.run([item.tokens for item in batch], output.name)
     except Exception as error:  # whatever it is, the worker must live and the callers must hear
         if len(batch) > 1:  # alone, only the input at fault fails
             for item in batch:
