@@ -1,15 +1,18 @@
 """A server's time to start, and its peak memory after every shape of request.
 
-python benchmarks/footprint.py PASSAGES http://127.0.0.1:8000/v1 "galvan serve"
+python benchmarks/footprint.py PASSAGES http://127.0.0.1:8000/v1 "galvan serve --data scratch"
 
 The command is started once for each round, and is ready when it has both embedded and reranked.
+Resident memory counts a mapped file once for each time that it is mapped.
 """
 
 import asyncio
 import shlex
+import socket
 import subprocess
 import time
 from statistics import median
+from urllib.parse import urlsplit
 
 import aiohttp
 from harness import resident_mb
@@ -30,13 +33,16 @@ async def until_ready(session, process, supply: Supply, args) -> None:
 
 
 async def main(args) -> None:
-    supply, starts = Supply(args), []
+    supply, starts, url = Supply(args), [], urlsplit(args.url)
+    with socket.socket() as probe:
+        if probe.connect_ex((url.hostname, url.port or 80)) == 0:
+            raise SystemExit(f"Something already answers at {args.url}. Stop it first.")
     for turn in range(1, args.rounds + 1):
         began = time.perf_counter()
         with subprocess.Popen(shlex.split(args.command)) as process:
             try:
                 async with connect() as session:
-                    await until_ready(session, process, supply, args)
+                    await asyncio.wait_for(until_ready(session, process, supply, args), 600)
                     starts.append(time.perf_counter() - began)
                     for shape in SHAPES.values() if turn == args.rounds else ():
                         requests = [shape.request(supply, args) for _ in range(shape.requests)]

@@ -36,4 +36,4 @@ def serve(*flags: str, data: Path | None = None):
 def resident_mb(pid: int | str = "self", *, peak: bool = False) -> float:
     """On Linux."""
     status = Path(f"/proc/{pid}/status").read_text()
-    return int(re.search(rf"{'VmHWM' if peak else 'VmRSS'}:\s+(\d+)", status)[1]) / 1000
+    return int(re.search(rf"{'VmHWM' if peak else 'VmRSS'}:\s+(\d+)", status)[1]) * 1024 / 1e6

@@ -2,8 +2,10 @@
 
 python benchmarks/in_process.py PASSAGES [--embedder MODEL] [--onnx FOLDER]
 
+MODEL is one of BERT's shape with mean pooling and no prompts, as the all-* models are.
 --onnx adds fastembed, which needs an ONNX export of the same model: a folder with model.onnx and
-the tokenizer's files. Every library has its own defaults, and is given all of a round's texts.
+the tokenizer's files. It cuts texts at the least length in tokenizer_config.json, so make that the
+model's own. Every library has its own defaults, and is given all of a round's texts.
 """
 
 import time
@@ -13,7 +15,7 @@ from statistics import median
 import numpy as np
 from sentence_transformers import SentenceTransformer
 from threadpoolctl import threadpool_limits
-from traffic import Supply, arguments
+from traffic import Supply, arguments, in_turn
 
 from galvan import Engine, EngineSettings
 
@@ -66,10 +68,10 @@ def main(args) -> None:
             np.testing.assert_allclose(embed(sample), libraries["Galvan"](sample), atol=1e-4)
         for kind, count in ROUNDS.items():
             rates, limits, reached = {name: [] for name in libraries}, [], []
-            for _ in range(args.rounds):
-                texts = supply.draw(**{kind: count // args.fewer})
+            for round_ in range(args.rounds):
+                texts = supply.draw(**{kind: max(1, count // args.fewer)})
                 limits.append(product_rate(engine.workers.count))
-                for name, embed in libraries.items():
+                for name, embed in in_turn(libraries, round_):
                     began = time.perf_counter()
                     embed(texts)
                     rates[name].append(len(texts) / (time.perf_counter() - began))

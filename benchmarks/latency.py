@@ -2,14 +2,14 @@
 
 python benchmarks/latency.py PASSAGES [--precision int8] [--pause 0.1]
 
-The bound is a query's idle time plus that of one longest passage on one core: a query waits for a
-worker to finish its batch, and for nothing else.
+The aim for the median is a query's idle time plus that of one longest passage on one core, since a
+query mostly waits only for a worker to finish its batch.
 """
 
 import asyncio
 import json
 import time
-from statistics import median
+from statistics import median, quantiles
 
 from harness import serve
 from traffic import SHAPES, Supply, arguments, ask, connect, drain
@@ -62,8 +62,8 @@ class Trial:
         task.result()
         return latencies
 
-    async def compare(self, work) -> tuple[float, float]:
-        """The queries' median latency, and the share of its rate that the work keeps."""
+    async def compare(self, work) -> tuple[list[float], float]:
+        """The queries' latencies, and the share of its rate that the work keeps."""
         latencies, shares = [], []
         for _ in range(self.args.rounds):
             requests = [BULK.request(self.supply, self.args) for _ in range(REQUESTS)]
@@ -72,17 +72,19 @@ class Trial:
             between = time.perf_counter()
             latencies += await self.queries_during(work(requests))
             shares.append((between - began) / (time.perf_counter() - between))
-        return median(latencies), median(shares)
+        return latencies, median(shares)
 
 
 async def measure(base: str, supply: Supply, longest: float, args) -> None:
     async with connect() as session:
         trial = Trial(session, base, supply, args)
         idle = median(await trial.queries_during(asyncio.sleep(50 * args.pause)))
-        print(f"idle {1000 * idle:.1f} ms, bound {1000 * (idle + longest):.1f} ms", flush=True)
+        print(f"idle {1000 * idle:.1f} ms, aim {1000 * (idle + longest):.1f} ms", flush=True)
         for work in (trial.bulk, trial.job):
-            latency, share = await trial.compare(work)
-            print(f"{work.__name__} {1000 * latency:.1f} ms, keeping {share:.0%} of its rate")
+            latencies, share = await trial.compare(work)
+            middle, slow = 1000 * median(latencies), 1000 * quantiles(latencies, n=20)[-1]
+            print(f"{work.__name__}: median {middle:.1f} ms, 95% within {slow:.1f} ms")
+            print(f"  it keeps {share:.0%} of its rate")
 
 
 if __name__ == "__main__":

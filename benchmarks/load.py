@@ -2,33 +2,59 @@
 
 python benchmarks/load.py PASSAGES galvan=http://localhost:8000/v1 [other=URL...] [--chart FILE]
 
-Under each URL, /embeddings must speak OpenAI's protocol and /rerank Cohere's. In every round the
-servers get the same requests, one server at a time. A ratio is the first server's speed over
-another's, taken within each round, since a shared machine's speed drifts.
+Under each URL, /embeddings must speak OpenAI's protocol and /rerank Cohere's. Give the servers the
+same models and length limits, and restart them between runs, since a cache would hold the last one.
+In every round they get the same requests, one server at a time. A ratio is the first server's speed
+over another's, taken within each round, since a shared machine's speed drifts.
+
+GALVAN_API_KEY is sent to the first server only.
 """
 
 import asyncio
 import os
+import re
 import time
 from pathlib import Path
 from statistics import median
+from urllib.parse import urljoin
 
-from traffic import SHAPES, Shape, Supply, arguments, connect, drain
+from traffic import SHAPES, Shape, Supply, arguments, connect, drain, in_turn
+
+CACHED = re.compile(r'galvan_inputs_total\{source="cached"\} (\S+)')
+
+
+async def cache_hits(session, base: str) -> float:
+    """Only Galvan tells."""
+    async with session.get(urljoin(base, "/metrics")) as reply:
+        return sum(map(float, CACHED.findall(await reply.text())))
+
+
+async def run(base: str, key: str | None, requests: list[dict], shape: Shape):
+    """Texts a second, and each request's latency."""
+    texts = len(requests) * shape.texts
+    async with connect(key) as session:
+        hits, began = await cache_hits(session, base), time.perf_counter()
+        latencies = await drain(session, base, requests, shape.clients)
+        rate = texts / (time.perf_counter() - began)
+        # A few texts may differ only in what the tokenizer ignores.
+        if await cache_hits(session, base) - hits > 2 + texts / 50:
+            raise SystemExit(f"{base} answered from its cache. Restart it, or use --cache-mb 0.")
+    return rate, latencies
 
 
 async def race(shape: Shape, servers: dict[str, str], supply: Supply, args):
-    """For each server, every round's texts a second, and every request's latency."""
+    """For each server, every round's rate, and every request's latency."""
     rates, latencies = {name: [] for name in servers}, {name: [] for name in servers}
-    async with connect(os.environ.get("GALVAN_API_KEY")) as session:
-        first = [shape.request(supply, args)]
-        for base in servers.values():
-            await drain(session, base, first, 1)
-        for _ in range(args.rounds):
-            requests = [shape.request(supply, args) for _ in range(shape.requests)]
-            for name, base in servers.items():
-                began = time.perf_counter()
-                latencies[name] += await drain(session, base, requests, shape.clients)
-                rates[name].append(shape.requests * shape.texts / (time.perf_counter() - began))
+    keys = {next(iter(servers)): os.environ.get("GALVAN_API_KEY")}
+    warm_up = [shape.request(supply, args)]
+    for name, base in servers.items():
+        await run(base, keys.get(name), warm_up, shape)
+    for round_ in range(args.rounds):
+        requests = [shape.request(supply, args) for _ in range(shape.requests)]
+        for name, base in in_turn(servers, round_):
+            rate, seen = await run(base, keys.get(name), requests, shape)
+            rates[name].append(rate)
+            latencies[name] += seen
     return rates, latencies
 
 

@@ -16,7 +16,7 @@ from galvan.search.documents import with_title
 
 
 class Supply:
-    """Hands out each text once, so that no server's cache can answer."""
+    """Hands out each text once, so that no cache can answer from within a run."""
 
     def __init__(self, args: argparse.Namespace) -> None:
         self._chance = random.Random(args.seed)
@@ -79,8 +79,14 @@ def arguments(description: str) -> argparse.ArgumentParser:
     parser.add_argument("--embedder", default=defaults.EMBEDDER)
     parser.add_argument("--reranker", default=defaults.RERANKER)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seed", type=int, help="by default new, lest a cache hold the last run")
+    parser.add_argument("--seed", type=int, default=0)
     return parser
+
+
+def in_turn(contenders: dict, round_: int) -> list[tuple]:
+    """Another goes first in each round."""
+    pairs, first = list(contenders.items()), round_ % len(contenders)
+    return pairs[first:] + pairs[:first]
 
 
 def connect(key: str | None = None) -> aiohttp.ClientSession:

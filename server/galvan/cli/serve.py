@@ -68,7 +68,7 @@ def serve(
     ] = None,
     lone_threads: Annotated[
         int | None,
-        _flag("LONE_THREADS", _CAPACITY, "For a request that comes alone: up to 4.", min=1),
+        _flag("LONE_THREADS", _CAPACITY, "For a lone request; by default up to 4.", min=1),
     ] = None,
     batch_tokens: Annotated[
         int | None, _flag("BATCH_TOKENS", _CAPACITY, "By default 256, or 8192 on a GPU.", min=1)

@@ -77,7 +77,7 @@ class Workers:
         self._in_flight: dict[Hashable, _Input] = {}
         self._changed = threading.Condition()
         self._closed = False
-        self._lone_batches = 1  # how many in a row found the other workers idle
+        self._lone_batches = 1  # how many in a row found the others idle; a start counts as one
         self._threads = [
             threading.Thread(target=self._work, name=f"galvan-worker-{index}", daemon=True)
             for index in range(self.count)
@@ -97,7 +97,7 @@ class Workers:
         """ONNX Runtime fixes a session's threads as it loads, so this is a second copy."""
         usual = min(self.count, usable_cores(), _LONE_THREADS) if bundle.size <= _LONE_BYTES else 1
         threads = (self._lone_threads or usual) if self.device.is_cpu else 1
-        return Session(bundle, "task", threads=threads) if threads > 1 else None
+        return Session(bundle, "task", device=self.device, threads=threads) if threads > 1 else None
 
     def close(self) -> None:
         """Finish the work that was admitted, then stop."""
