@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16)
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
@@ -18,6 +17,8 @@ class Weights:
     """Tensors by name, as float32, without the base model's prefix such as `bert.`."""
 
     def __init__(self, files: Iterable[Path], prefix: str = "") -> None:
+        import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16; slow, so a cached start skips it)
+
         self._places: dict[str, tuple[Any, str]] = {}
         for file in files:
             try:

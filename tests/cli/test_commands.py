@@ -112,6 +112,12 @@ def test_help_imports_no_model_code():
     assert not modules & {"numpy", "onnxruntime", "faiss", "fastapi", "torch"}
 
 
+def test_a_cached_start_imports_nothing_that_only_export_needs():
+    program = "import sys, galvan.api.app; print(*sys.modules)"
+    modules = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+    assert not modules & {"ml_dtypes", "onnx", "torch"}
+
+
 def test_export_reports_its_checks_and_the_bundle_serves(tmp_path, embedder_folder):
     (tmp_path / "typical.txt").write_text("\n\n".join(TEXTS))
     flags = ["--precision", "int8", "--calibration", tmp_path / "typical.txt"]
