@@ -1,11 +1,13 @@
-"""Lists the public Python names, flags and routes, one promise a line.
+"""Lists the public Python and TypeScript names, flags and routes, one promise a line.
 
 `python -m tests.compatibility.surface` adds what is new to surface.txt. It never removes a line.
 """
 
+import ast
 import inspect
 import re
 import tempfile
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 
@@ -24,22 +26,71 @@ _MODULES = [
 ]
 _SINGLE = {
     "galvan_export.exporter": ["export"],
+    "galvan_export.options": ["ExportOptions"],
     "galvan.indexing.reindexer": ["reindex"],
     "galvan_training.loop": ["Outcome", "DivergedError"],
 }
+# These members only hand out internals, so they may change. Every other member is pinned.
+_INTERNAL = {
+    "Chunking": {"resolved"},
+    "Collection": {"entry", "settings", "state", "write"},
+    "Database": {"draft", "models", "swap"},
+    "Engine": {"models", "workers"},
+    "Model": {"bundle", "kind", "loaded_at", "manifest", "origin", "tokenizer"},
+    "OnRay": {"manifest"},
+    "OnThisMachine": {"manifest"},
+    "Output": {"check_apart", "write"},
+    "ReadOptions": {"content_names", "id_names", "text_names", "title_names"},
+    "Runner": {"manifest"},
+    "Source": {"files"},
+}
+# Users only receive instances of the other classes, so those constructors may change.
+_BUILT_BY_USERS = {
+    *("Engine", "EngineSettings", "ExportOptions"),
+    *("Chunking", "Database", "Document", "IndexSettings", "Query"),
+    *("Columns", "OnRay", "OnThisMachine", "Output", "ReadOptions", "SeenIds", "Source"),
+    *("AsyncClient", "Client", "GalvanEmbeddings", "GalvanReranker", "GalvanVectorStore"),
+}
+_SPECIAL_METHODS = {"__enter__", "__exit__", "__aenter__", "__aexit__", "__contains__"}
+_PYDANTIC_MEMBERS = {"model_config", "model_post_init"}
+_TYPESCRIPT_INDEX = Path(__file__).parents[2] / "clients/typescript/src/index.ts"
 
 
-def python(is_public=lambda pattern: True):
-    """A member, or a class's arguments, count only if `is_public` finds them in the manual."""
-    names = {module: import_module(module).__all__ for module in _MODULES} | _SINGLE
-    for module, name in [(key, one) for key, listed in names.items() for one in listed]:
-        found = getattr(import_module(module), name)
-        made_by_users = not inspect.isclass(found) or is_public(rf"\b{name}\(")
-        yield from _calls(f"{module}.{name}", found if made_by_users else None)
-        for base in filter(_is_ours, getattr(found, "__mro__", ())):
-            for member in {*vars(base), *inspect.get_annotations(base)}:
-                if not member.startswith(("_", "model_config")) and is_public(rf"[`.]{member}\b"):
-                    yield from _calls(f"{module}.{name}.{member}", getattr(found, member, None))
+def python():
+    modules = {module: import_module(module).__all__ for module in _MODULES} | _SINGLE
+    for module, names in modules.items():
+        for name in names:
+            found = getattr(import_module(module), name)
+            if inspect.isclass(found):
+                yield from _class(f"{module}.{name}", found, name in _BUILT_BY_USERS)
+            else:
+                yield from _calls(f"{module}.{name}", found)
+
+
+def _class(name, cls, built_by_users):
+    yield from _calls(name, cls if built_by_users else None)
+    members = set()
+    internal = set(_PYDANTIC_MEMBERS)
+    for base in filter(_is_ours, cls.__mro__):
+        members |= {*vars(base), *inspect.get_annotations(base), *_instance_attributes(base)}
+        internal |= _INTERNAL.get(base.__name__, set())
+    for member in members - internal:
+        if member in _SPECIAL_METHODS:
+            yield f"{name}.{member}"
+        elif not member.startswith("_"):
+            yield from _calls(f"{name}.{member}", getattr(cls, member, None))
+
+
+@cache
+def _instance_attributes(cls):
+    """The names that a class assigns on `self`, which only its source shows."""
+    return {
+        node.attr
+        for node in ast.walk(ast.parse(inspect.getsource(cls)))
+        if isinstance(node, ast.Attribute)
+        and isinstance(node.ctx, ast.Store)
+        and ast.unparse(node.value) == "self"
+    }
 
 
 def _is_ours(thing):
@@ -61,6 +112,43 @@ def _calls(name, thing):
         yield f"{name}({one.name})"
         if one.default is not one.empty:
             yield f"{name}({one.name}?)"
+
+
+def typescript():
+    """The package's exports. They are read from the source, so that this needs no Node."""
+    for name, declaration in _typescript_exports(_TYPESCRIPT_INDEX).items():
+        yield f"typescript {name}"
+        if re.match(r"export (abstract )?(class|interface) ", declaration):
+            for member in _typescript_members(declaration):
+                yield f"typescript {name}.{member}"
+
+
+def _typescript_exports(path):
+    """Map each name that a file exports to the source of its declaration."""
+    source = path.read_text("utf-8")
+    exports = {}
+    # A statement lasts until the next line that starts with a word in the first column.
+    for statement in re.findall(r"^export .*?(?=^\w|\Z)", source, re.MULTILINE | re.DOTALL):
+        reexport = re.match(r'export (?:type )?(\*|\{[^}]*\}) from "(.+)\.js"', statement)
+        if not reexport:
+            declared = re.match(r"export (?:abstract |async )?\w+\*? ([\w$]+)", statement)
+            assert declared, f"{path.name} has an export of an unknown form: {statement}"
+            exports[declared[1]] = statement
+            continue
+        available = _typescript_exports(path.parent / f"{reexport[2]}.ts")
+        if reexport[1] == "*":
+            exports |= available
+        for name, alias in re.findall(r"(?:type )?(\w+)(?: as (\w+))?", reexport[1]):
+            exports[alias or name] = available[name]
+    return exports
+
+
+def _typescript_members(declaration):
+    """Public methods and fields, including those that a constructor's parameters declare."""
+    modifiers = r"(?:(?:public|static|override|readonly|async|get|set) )*"
+    members = re.findall(rf"^  {modifiers}\*?(\w+)(?:[(<?:]| =)", declaration, re.MULTILINE)
+    parameters = re.findall(r"[(,]\s*(?:public readonly|public|readonly) (\w+)", declaration)
+    return {*members, *parameters} - {"constructor"}
 
 
 def flags():
@@ -94,9 +182,8 @@ def routes(document):
 
 
 if __name__ == "__main__":
-    manual = "".join(page.read_text("utf-8") for page in PINNED.parents[2].glob("docs/*.md"))
     lines = set(PINNED.read_text().splitlines() if PINNED.exists() else ())
-    lines |= {*python(lambda pattern: re.search(pattern, manual)), *flags()}
+    lines |= {*python(), *typescript(), *flags()}
     with (
         tempfile.TemporaryDirectory() as data,
         Engine() as engine,

@@ -6,7 +6,7 @@ PINNED = set(surface.PINNED.read_text().splitlines())
 
 
 def test_nothing_public_has_gone_and_every_name_flag_and_route_is_pinned(http):
-    outer = {*surface.flags(), *surface.routes(http.get("/openapi.json").json())}
-    assert sorted(PINNED - outer - set(surface.python())) == []
-    new = {*outer, *surface.python(lambda pattern: False)} - PINNED
-    assert sorted(new) == [], "to pin them: python -m tests.compatibility.surface"
+    routes = surface.routes(http.get("/openapi.json").json())
+    present = {*surface.python(), *surface.typescript(), *surface.flags(), *routes}
+    assert sorted(PINNED - present) == [], "These were released, so they must stay."
+    assert sorted(present - PINNED) == [], "To pin these: python -m tests.compatibility.surface"
