@@ -17,7 +17,7 @@ import torch
 import transformers
 from harness import serve
 
-from galvan.indexing.readers import read_rows
+from galvan.data.readers import read_rows
 
 MODELS = {
     "bert": "google-bert/bert-base-uncased",

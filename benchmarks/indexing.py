@@ -14,8 +14,8 @@ import time
 from pathlib import Path
 
 from galvan import defaults
-from galvan.indexing.readers import Source
-from galvan.search.documents import with_title
+from galvan.data.documents import with_title
+from galvan.data.readers import Source
 
 EMBED = """
 import json, sys, galvan
@@ -32,7 +32,7 @@ faiss.write_index(index, sys.argv[2] + ".faiss")
 """
 READ = """
 import sys, pathlib, harness
-from galvan.indexing.readers import SeenIds, Source
+from galvan.data.readers import SeenIds, Source
 with SeenIds() as seen:
     count = sum(1 for _ in Source(pathlib.Path(sys.argv[1])).read(seen))
 print(f"reading {count:,} rows: peak {harness.resident_mb(peak=True):.0f} MB", file=sys.stderr)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from galvan import Engine, EngineSettings, ExportOptions
-from galvan.indexing.readers import read_rows
+from galvan.data.readers import read_rows
 
 MOST = 1400
 ALONE = 200

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from galvan.indexing.readers import ReadOptions
+from galvan.data.readers import ReadOptions
 from galvan_training.finetuning import finetune
 from galvan_training.pretraining import pretrain
 from galvan_training.pretraining.examples import Examples

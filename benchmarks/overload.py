@@ -19,7 +19,7 @@ import numpy as np
 from harness import resident_mb, serve
 
 from galvan import defaults
-from galvan.indexing.readers import read_documents
+from galvan.data.readers import read_documents
 
 SIZES = (1, 1, 1, 8, 32, 64)
 HANG_UPS = 0.1

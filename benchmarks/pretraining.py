@@ -15,7 +15,7 @@ from pathlib import Path
 
 import transformers
 
-from galvan.indexing.readers import ReadOptions
+from galvan.data.readers import ReadOptions
 from galvan_training.pretraining import pretrain
 from galvan_training.pretraining.encoders import bert_shape
 from galvan_training.pretraining.preparation import packed, tokenised, trained_vocabulary

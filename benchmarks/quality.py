@@ -12,9 +12,9 @@ import bm25s
 import Stemmer
 
 from galvan import Database, Engine
+from galvan.data.documents import with_title
+from galvan.data.readers import read_documents
 from galvan.evaluation.retrieval import RetrievalSet
-from galvan.indexing.readers import read_documents
-from galvan.search.documents import with_title
 
 MODES = {mode: {"mode": mode} for mode in ("dense", "keyword", "hybrid")} | {
     "rerank": {"rerank": True}

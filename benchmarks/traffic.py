@@ -11,8 +11,8 @@ from pathlib import Path
 import aiohttp
 
 from galvan import defaults
-from galvan.indexing.readers import read_documents, read_lines
-from galvan.search.documents import with_title
+from galvan.data.documents import with_title
+from galvan.data.readers import read_documents, read_lines
 
 
 class Supply:

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from galvan import Database, Document, Engine
-from galvan.errors import GalvanError
 from galvan.indexing.reindexer import reindex
+from galvan_core.support.errors import GalvanError
 from galvan_training.finetuning import finetune
 
 SYSTEMS = {

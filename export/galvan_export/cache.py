@@ -3,17 +3,20 @@
 import logging
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import get_args
 
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from galvan_export.bundle import MANIFEST, Bundle
-from galvan_export.errors import ModelError
-from galvan_export.identity import digest
-from galvan_export.options import ExportOptions, Precision
-from galvan_export.source import ONNX_FILES, local_source
+from galvan_core.bundle.choices import Precision
+from galvan_core.bundle.manifest import MANIFEST, Bundle
+from galvan_core.support.errors import ModelError
+from galvan_core.support.hashing import digest
+from galvan_export.checkpoint.source import ONNX_FILES, local_source
+from galvan_export.options import ExportOptions
 
 log = logging.getLogger("galvan")
 
@@ -25,16 +28,29 @@ def cache_folder() -> Path:
 
 
 def find_bundle(
-    model: str, options: ExportOptions | None = None, precision: Precision = "float32"
+    model: str,
+    options: ExportOptions | None = None,
+    precisions: Sequence[Precision] = get_args(Precision),
 ) -> Bundle:
-    """The bundle for a bundle's folder, a checkpoint's folder or a hub name.
+    """Return the bundle for a bundle's folder, a checkpoint's folder or a hub name.
 
-    `precision` is for a model that must be exported, where the options name none.
+    `precisions` are those that the runtime can run. The first is the default for an export.
     """
     options = options or ExportOptions()
-    if (Path(model).expanduser() / MANIFEST).exists():
-        return _as_built(Bundle.open(Path(model).expanduser().resolve()), options)
-    options = replace(options, precision=options.precision or precision)
+    folder = Path(model).expanduser()
+    if (folder / MANIFEST).exists():
+        bundle = _as_built(Bundle.open(folder.resolve()), options)
+    else:
+        bundle = _cached(model, replace(options, precision=options.precision or precisions[0]))
+    if bundle.manifest.precision not in precisions:
+        raise ModelError(
+            f"{model} is {bundle.manifest.precision}, which runs on a CPU. "
+            f"Use {precisions[0]} or --device cpu."
+        )
+    return bundle
+
+
+def _cached(model: str, options: ExportOptions) -> Bundle:
     label = re.sub(r"[^\w.-]", "-", Path(model).name)[:60]
     place = cache_folder() / "bundles" / f"{label}-{_key(model, options)}"
     if not place.exists():

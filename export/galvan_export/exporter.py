@@ -12,19 +12,22 @@ from pathlib import Path
 
 import numpy as np
 
-from galvan_export import checks, identity, original, sample, tuned
-from galvan_export.adoption import adopt
-from galvan_export.bundle import MANIFEST, TOKENIZER, WEIGHTS, Bundle, Manifest
-from galvan_export.calibration import calibrate
-from galvan_export.checkpoint import Checkpoint
-from galvan_export.errors import ModelError
-from galvan_export.graph import Layers
-from galvan_export.int8 import Int8Layers
-from galvan_export.options import ExportOptions, Method, Precision
-from galvan_export.source import Source, find_source
-from galvan_export.tokenizer import Tokenizer
-from galvan_export.tracing import trace
-from galvan_export.vocabulary import build_tokenizer
+from galvan_core.bundle.choices import Method, Precision
+from galvan_core.bundle.manifest import MANIFEST, TOKENIZER, WEIGHTS, Bundle, Manifest
+from galvan_core.bundle.tokenizer import Tokenizer
+from galvan_core.support.errors import ModelError
+from galvan_export.checkpoint import identity
+from galvan_export.checkpoint.checkpoint import Checkpoint
+from galvan_export.checkpoint.source import Source, find_source
+from galvan_export.checkpoint.vocabulary import build_tokenizer
+from galvan_export.graph import tuned
+from galvan_export.graph.adoption import adopt
+from galvan_export.graph.builder import Layers
+from galvan_export.graph.tracing import trace
+from galvan_export.options import ExportOptions
+from galvan_export.quantization.calibration import calibrate
+from galvan_export.quantization.int8 import Int8Layers
+from galvan_export.verify import checks, original, sample
 
 log = logging.getLogger("galvan")
 

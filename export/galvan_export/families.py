@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from galvan_export.checkpoint import Head
+from galvan_export.checkpoint.checkpoint import Head
 
 # A head is a list of steps: a linear layer's name, "norm:NAME", "act:NAME", or "act:$SETTING".
 Steps = tuple[str, ...]

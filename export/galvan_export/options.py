@@ -1,12 +1,8 @@
 """What a user can choose about an export."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
-Task = Literal["embed", "rerank", "classify", "tag", "answer"]
-Precision = Literal["float32", "int8", "float16"]
-PoolingMode = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
-Method = Literal["tuned", "adopted", "traced"]
+from galvan_core.bundle.choices import Method, PoolingMode, Precision, TaskName
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,7 +10,7 @@ class ExportOptions:
     """Each option left as None is decided by the model's own files."""
 
     precision: Precision | None = None
-    task: Task | None = None
+    task: TaskName | None = None
     pooling: PoolingMode | None = None
     max_length: int | None = None
     prompts: dict[str, str] = field(default_factory=dict)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from galvan.engine import Engine, EngineSettings
-    from galvan.errors import GalvanError
     from galvan.search import Database, Document
+    from galvan_core.support.errors import GalvanError
     from galvan_export.options import ExportOptions
 
 __all__ = ["Database", "Document", "Engine", "EngineSettings", "ExportOptions", "GalvanError"]
@@ -17,7 +17,7 @@ _HOMES = {
     "Engine": "galvan.engine",
     "EngineSettings": "galvan.engine",
     "ExportOptions": "galvan_export.options",
-    "GalvanError": "galvan.errors",
+    "GalvanError": "galvan_core.support.errors",
 }
 
 

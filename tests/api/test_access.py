@@ -1,6 +1,6 @@
 import pytest
 
-from galvan.api.access import exposure_warning
+from galvan.api.middleware.access import exposure_warning
 from galvan.api.settings import ServerSettings
 from tests.servers import serving
 

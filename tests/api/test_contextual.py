@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from galvan import Engine
-from galvan.engine.tagger import Tag, _entities
 from galvan.engine.windows import windows
 from tests import models
 from tests.models import TEXTS
@@ -108,20 +107,6 @@ def test_tag_reaches_the_end_of_a_long_text(http):
     assert empty == []
     assert all(tag["text"] == TEXTS[-1][tag["start"] : tag["end"]] for tag in tags)
     assert tags[-1]["end"] > 0.9 * len(TEXTS[-1])
-
-
-def test_entities_in_the_bioes_scheme():
-    labels = ["S-X", "I-X", "B-X", "E-X", "E-X", "O", "B-X", "I-Y"]
-    pieces = [Tag(label, 1, "", i, i + 1) for i, label in enumerate(labels)]
-    assert [tag.text for tag in _entities("abcdefgh", pieces)] == [
-        "a",
-        "b",
-        "cd",
-        "e",
-        "f",
-        "g",
-        "h",
-    ]
 
 
 def test_electra_gives_each_tokens_chance_of_replacement(http, heads):

@@ -11,7 +11,7 @@ import pytest
 import pytrec_eval
 from scipy.stats import spearmanr
 
-from galvan.cli.doctor import clashes
+from galvan.cli.commands.doctor import clashes
 from tests.models import expected_vectors, sentences
 from tests.servers import galvan, serving_process, wait_until
 

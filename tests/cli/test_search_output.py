@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from galvan import Database, Document
 from galvan.cli import app, terminal
-from galvan.errors import GalvanError
+from galvan_core.support.errors import GalvanError
 from tests.servers import serving
 
 ESCAPES = "\x1b[2J\x1b]0;title\x07\x9b31m\x08\u202e"

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from galvan.engine.cores import usable_cores
+from galvan_core.support.cores import usable_cores
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from galvan import Engine, EngineSettings
 from galvan.engine import Embeddings
 from galvan.engine.caller import Caller
-from galvan.errors import (
+from galvan_core.support.errors import (
     AbandonedError,
     InferenceError,
     InvalidInputError,

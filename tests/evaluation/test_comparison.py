@@ -9,7 +9,6 @@ from typer.testing import CliRunner
 
 from galvan import Engine, ExportOptions
 from galvan.cli import app
-from galvan.errors import InvalidInputError
 from galvan.evaluation.answering import Question, mark_answers, read_squad
 from galvan.evaluation.classification import mark_classes
 from galvan.evaluation.comparison import Comparison
@@ -17,6 +16,7 @@ from galvan.evaluation.marks import Marks
 from galvan.evaluation.tables import Columns
 from galvan.evaluation.tagging import entities, mark_tags, read_conll
 from galvan.search import Database
+from galvan_core.support.errors import InvalidInputError
 from galvan_export.cache import find_bundle
 from tests import labelled, models
 from tests.labelled import write_lines
@@ -142,7 +142,7 @@ def test_labels_match_by_name_or_by_number(tmp_path, heads):
 def test_bundles_of_one_model_each_embed_for_themselves(tmp_path, embedder_folder):
     data = write_lines(tmp_path / "pairs.jsonl", labelled.pairs(20))
     bundles = [
-        find_bundle(str(embedder_folder), ExportOptions(precision=one), "float32").path
+        find_bundle(str(embedder_folder), ExportOptions(precision=one)).path
         for one in ("float32", "int8")
     ]
     Comparison(models=bundles, keep=tmp_path / "kept").run(data)

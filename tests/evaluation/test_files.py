@@ -2,12 +2,12 @@
 
 import pytest
 
-from galvan.errors import InvalidInputError
 from galvan.evaluation.answering import read_squad
 from galvan.evaluation.classification import read_labelled
 from galvan.evaluation.retrieval import RetrievalSet
 from galvan.evaluation.tables import Columns, Table
 from galvan.evaluation.tagging import read_conll
+from galvan_core.support.errors import InvalidInputError
 from tests.labelled import write_lines
 
 

@@ -4,9 +4,9 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
-from galvan.errors import InvalidInputError
 from galvan.evaluation.measures import ndcg, recall, reciprocal_rank, spearman
 from galvan.evaluation.retrieval import RetrievalSet
+from galvan_core.support.errors import InvalidInputError
 
 ids = st.integers(0, 30).map(str)
 

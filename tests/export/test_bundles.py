@@ -8,11 +8,11 @@ import transformers
 from numpy.testing import assert_allclose
 
 from galvan import Engine, ExportOptions
-from galvan.errors import ModelError
+from galvan_core.support.errors import ModelError
 from galvan_export import exporter
 from galvan_export.cache import find_bundle
+from galvan_export.checkpoint.source import Source, local_source
 from galvan_export.exporter import export
-from galvan_export.source import Source, local_source
 from tests import models
 
 

@@ -6,10 +6,10 @@ import torch
 import transformers
 from numpy.testing import assert_allclose
 
+from galvan_core.bundle.tokenizer import Tokenizer
+from galvan_core.runtime.onnx.session import Session
 from galvan_export.cache import find_bundle
 from galvan_export.families import FAMILIES
-from galvan_export.session import Session
-from galvan_export.tokenizer import Tokenizer
 from tests import models
 from tests.models import TEXTS
 

@@ -6,11 +6,13 @@ from numpy.testing import assert_allclose
 from safetensors.numpy import load_file, save_file
 
 from galvan import Engine, EngineSettings, ExportOptions
-from galvan.errors import InvalidInputError, ModelError
-from galvan_export import device, int8, tuned
+from galvan_core.runtime.onnx import device
+from galvan_core.support.errors import InvalidInputError, ModelError
 from galvan_export.cache import find_bundle
 from galvan_export.exporter import export
 from galvan_export.families import FAMILIES
+from galvan_export.graph import tuned
+from galvan_export.quantization import int8
 from tests import models
 from tests.models import TEXTS, expected_logits, expected_vectors, sentences
 

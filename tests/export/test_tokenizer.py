@@ -5,9 +5,9 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from galvan.errors import InvalidInputError
+from galvan_core.bundle.tokenizer import Tokenizer
+from galvan_core.support.errors import InvalidInputError
 from galvan_export.cache import find_bundle
-from galvan_export.tokenizer import Tokenizer
 from tests import models
 
 texts = st.text(max_size=30) | st.lists(st.sampled_from(models.WORDS), max_size=70).map(" ".join)

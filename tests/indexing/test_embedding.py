@@ -7,9 +7,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from galvan import Database, Document, GalvanError
-from galvan.errors import ConflictError, InvalidInputError
+from galvan.data.readers import ReadOptions, Source
 from galvan.indexing.embedding import OnRay, OnThisMachine, Output, embed_files, outputs, parts
-from galvan.indexing.readers import ReadOptions, Source
+from galvan_core.support.errors import ConflictError, InvalidInputError
 from tests.models import TEXTS, expected_vectors, sentences
 
 ROWS = [

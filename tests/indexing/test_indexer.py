@@ -7,14 +7,13 @@ import pytest
 from numpy.testing import assert_allclose
 
 from galvan import Database, Document
-from galvan.errors import ConflictError, InvalidInputError
-from galvan.indexing import progress
+from galvan.data.readers import Source
 from galvan.indexing.feeds import Files
 from galvan.indexing.indexer import Indexer
-from galvan.indexing.readers import Source
 from galvan.indexing.reindexer import reindex
 from galvan.search import Chunking
 from galvan.search.store import Store
+from galvan_core.support.errors import ConflictError, InvalidInputError
 from tests.models import expected_vectors, sentences
 from tests.servers import GALVAN, galvan, wait_until
 
@@ -31,7 +30,7 @@ def crash(_):
 
 @pytest.fixture
 def database(engine, tmp_path, monkeypatch):
-    monkeypatch.setattr(progress, "_BATCH_DOCUMENTS", 10)
+    monkeypatch.setattr("galvan_core.support.batching._BATCH_TEXTS", 10)
     with Database(tmp_path / "data", engine) as database:
         database.create("c")
         yield database

@@ -16,8 +16,8 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 
+from galvan.data.readers import Source
 from galvan.indexing.embedding import OnThisMachine, Output, embed_files
-from galvan.indexing.readers import Source
 from tests.models import expected_vectors, sentences
 from tests.servers import GALVAN, galvan, wait_until
 

@@ -11,9 +11,9 @@ import pytest
 import typer
 
 from galvan import Document
-from galvan.cli.reading import dry_run, read_options, rejects
-from galvan.errors import InvalidInputError
-from galvan.indexing.readers import (
+from galvan.cli.options.reading import dry_run, read_options, rejects
+from galvan.data.documents import Entry
+from galvan.data.readers import (
     Found,
     ReadOptions,
     Rejected,
@@ -23,7 +23,7 @@ from galvan.indexing.readers import (
     read_documents,
     read_rows,
 )
-from galvan.search.documents import Entry
+from galvan_core.support.errors import InvalidInputError
 
 EXPECTED = [Document(id="7", text="café", title="T", metadata={"year": 2020})]
 ROW = '{"id": "7", "text": "café", "title": "T", "year": 2020}'
@@ -73,7 +73,7 @@ def test_standard_input(monkeypatch, ending, content, explained):
         ("a.csv", b"abstract;n\na;1", "'text'.*'abstract', 'n'.*--text-field"),
         ("a.jsonl", '{"text": "é"}'.encode("cp1252"), "not UTF-8.*--encoding"),
         ("a.csv", "text\na".encode("utf-16-le"), "not UTF-8.*--encoding"),
-        ("a.jsonl.gz", gzip.compress(b'{"text": "a"}\n')[:-9], "cannot be read"),
+        ("a.jsonl.gz", gzip.compress(b'{"text": "a"}\n', mtime=0)[:-9], "cannot be read"),
         ("a.json", b'[{"text": "a"},\n{"text": "b"}', "line 2: .*cut off"),
         ("a.json", b'{"a": [{"text": "a"}], "b": [{"text": "b"}]}', "several lists.*'a', 'b'"),
         ("a.xlsx", b"text", "cannot be read as an xlsx"),

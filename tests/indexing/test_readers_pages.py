@@ -5,7 +5,7 @@ from pypdf import PdfWriter
 from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
 from galvan import Document
-from galvan.indexing.readers import Source, read_documents
+from galvan.data.readers import Source, read_documents
 
 HTML = """<!doctype html><title>A &amp; B</title><style>p {}</style><!-- note -->
 <h1>Head</h1><p>One <b>wo</b>rd,

@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from galvan import Document
-from galvan.errors import InvalidInputError
+from galvan.data.readers import ReadOptions, Source, read_documents
 from galvan.evaluation.similarity import ScoredPairs
-from galvan.indexing.readers import ReadOptions, Source, read_documents
+from galvan_core.support.errors import InvalidInputError
 
 EXPECTED = [
     Document(id="007", text="café", metadata={"year": 2020}),

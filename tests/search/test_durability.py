@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from galvan import Database, Document
-from galvan.errors import ConflictError, StorageError, UnavailableError
 from galvan.search.store import back_up
+from galvan_core.support.errors import ConflictError, StorageError, UnavailableError
 from tests.crashes import survive
 from tests.servers import galvan, serving_process
 

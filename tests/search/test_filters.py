@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from mongomock.filtering import filter_applies
 
 from galvan import Database, Document
-from galvan.errors import InvalidInputError
 from galvan.search import columns
+from galvan_core.support.errors import InvalidInputError
 
 # No booleans, and no nulls inside lists: there mongomock departs from MongoDB.
 scalars = st.sampled_from([2, 3, 3.5, -7, "a", "b", "3", "", "x" * 300, "x" * 300 + "y"])

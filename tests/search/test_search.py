@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from galvan import Database, Document, Engine
-from galvan.errors import ConflictError, InvalidInputError
 from galvan.search import Chunking, keywords
 from galvan.search.passages import split
+from galvan_core.support.errors import ConflictError, InvalidInputError
 from tests.models import WORDS, expected_logits, expected_vectors, sentences
 
 TEXTS = list(dict.fromkeys(sentences(150)))

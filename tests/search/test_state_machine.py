@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from galvan import Database, Document, Engine
-from galvan.errors import InvalidInputError, NotFoundError
 from galvan.search import IndexSettings, columns
+from galvan_core.support.errors import InvalidInputError, NotFoundError
 
 COLOURS = ["red", "green", "blue"]
 ids = st.sampled_from([*map(str, range(25)), "", "a/b", "a\x00b", "é\n"])

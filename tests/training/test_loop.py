@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from galvan.errors import ConflictError
+from galvan_core.support.errors import ConflictError
 from galvan_training.loop import DivergedError, LoopSettings, Run
 from galvan_training.loop.budget import Budget
 from galvan_training.loop.checkpoints import Checkpoints

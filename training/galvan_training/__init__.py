@@ -3,6 +3,6 @@
 Importing it lets transformers' Auto classes load the cloze family.
 """
 
-from galvan_training import cloze
+from galvan_training.models import cloze
 
 __all__ = ["cloze"]

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from galvan.errors import InvalidInputError
+from galvan_core.support.errors import InvalidInputError
 
 
 class Settings(BaseModel):

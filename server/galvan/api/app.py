@@ -10,31 +10,20 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
-from galvan.api import (
-    cohere,
-    collections,
-    console,
-    contextual,
-    huggingface,
-    jobs,
-    ollama,
-    openai,
-    operations,
-    rerank,
-    tei,
-    tei_info,
-)
+from galvan.api import console
+from galvan.api.compat import cohere, huggingface, ollama, openai, rerank, tei, tei_info
+from galvan.api.compat.token_ids import OpenAIVocabulary
 from galvan.api.errors import error_reply
-from galvan.api.intake import Intake
 from galvan.api.metrics import Metrics
-from galvan.api.observer import Observer
-from galvan.api.served import ModelUrls
+from galvan.api.middleware.admission import Intake
+from galvan.api.middleware.telemetry import Observer
+from galvan.api.model_routing import ModelUrls
+from galvan.api.routes import collections, contextual, jobs, operations
 from galvan.api.settings import ServerSettings
-from galvan.api.token_ids import OpenAIVocabulary
 from galvan.engine import Engine
-from galvan.errors import GalvanError
 from galvan.indexing.jobs import Jobs
 from galvan.search import Database
+from galvan_core.support.errors import GalvanError
 
 _PROTOCOLS = (
     openai,

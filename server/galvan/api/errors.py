@@ -7,8 +7,8 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from galvan import errors
-from galvan.api.wire import reply
+from galvan.api.schemas import reply
+from galvan_core.support import errors
 
 _STATUSES: dict[type, tuple[int, str]] = {
     errors.InvalidInputError: (400, "invalid_request"),

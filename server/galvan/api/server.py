@@ -10,7 +10,7 @@ from types import FrameType
 import uvicorn
 from fastapi import FastAPI
 
-from galvan.errors import ConflictError, InvalidInputError
+from galvan_core.support.errors import ConflictError, InvalidInputError
 
 log = logging.getLogger("galvan")
 

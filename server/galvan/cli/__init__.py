@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from galvan.cli import (
+from galvan.cli.commands import (
     backup,
     doctor,
     embed,
@@ -21,7 +21,7 @@ from galvan.cli import (
     serve,
 )
 from galvan.cli.terminal import printable, start_logging
-from galvan.errors import GalvanError
+from galvan_core.support.errors import GalvanError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(serve.serve)

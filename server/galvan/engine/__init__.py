@@ -1,13 +1,13 @@
 """Text to tokens, to scheduled batches, to vectors and scores."""
 
-from galvan.engine.answerer import Answer, Answerer
-from galvan.engine.classifier import Classes, Classifier, Label
-from galvan.engine.embedder import Embedder, Embeddings
 from galvan.engine.engine import Engine
 from galvan.engine.model import Model
-from galvan.engine.reranker import Ranking, Reranker
 from galvan.engine.settings import EngineSettings
-from galvan.engine.tagger import Tag, Tagger
+from galvan.engine.tasks.answer import Answer, Answerer
+from galvan.engine.tasks.classify import Classes, Classifier, Label
+from galvan.engine.tasks.embed import Embedder, Embeddings
+from galvan.engine.tasks.rerank import Ranking, Reranker
+from galvan.engine.tasks.tag import Tag, Tagger
 from galvan.engine.token_vectors import TokenVectors
 
 __all__ = [

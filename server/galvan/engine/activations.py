@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from galvan_export.weights import Floats
+from galvan_core.support.arrays import Floats
 
 Activation = Literal["softmax", "sigmoid", "identity"]
 

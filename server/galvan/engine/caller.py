@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from galvan.errors import AbandonedError, TooLargeError
+from galvan_core.support.errors import AbandonedError, TooLargeError
 
 
 @dataclass(eq=False)

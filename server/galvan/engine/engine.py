@@ -5,22 +5,23 @@ import os
 from pathlib import Path
 from typing import Self, TypeVar
 
-from galvan.engine.answerer import Answerer
-from galvan.engine.classifier import Classifier
-from galvan.engine.embedder import Embedder
 from galvan.engine.model import Model
-from galvan.engine.reranker import Reranker
 from galvan.engine.settings import EngineSettings
-from galvan.engine.tagger import Tagger
+from galvan.engine.tasks.answer import Answerer
+from galvan.engine.tasks.classify import Classifier
+from galvan.engine.tasks.embed import Embedder
+from galvan.engine.tasks.rerank import Reranker
+from galvan.engine.tasks.tag import Tagger
 from galvan.engine.workers import Workers
-from galvan.errors import InvalidInputError, ModelError, UnknownModelError
+from galvan_core.bundle.choices import TaskName
+from galvan_core.support.errors import InvalidInputError, ModelError, UnknownModelError
 from galvan_export.cache import find_bundle
-from galvan_export.options import ExportOptions, Task
+from galvan_export.options import ExportOptions
 
 log = logging.getLogger("galvan")
 
 ModelT = TypeVar("ModelT", bound=Model)
-_KINDS: dict[Task, type[Model]] = {
+_KINDS: dict[TaskName, type[Model]] = {
     "embed": Embedder,
     "rerank": Reranker,
     "classify": Classifier,
@@ -61,16 +62,17 @@ class Engine:
         name = name or str(model)
         if name in self.models:
             raise ModelError(f"Two models are named {name!r}. Give one another name: NAME=MODEL.")
-        on_gpu = not self.workers.device.is_cpu
-        bundle = find_bundle(str(model), options, "float16" if on_gpu else "float32")
-        if on_gpu and bundle.manifest.precision == "int8":
-            raise ModelError(f"{model} is int8, which runs on a CPU. Use float16 or --device cpu.")
+        bundle = find_bundle(str(model), options, self.workers.device.precisions)
         for notice in bundle.manifest.notices:
             log.warning("%s", notice)
         folder = Path(model).expanduser()
         origin = str(folder.resolve() if folder.is_dir() else model), options or ExportOptions()
         self.models[name] = _KINDS[bundle.manifest.task](name, bundle, self.workers, origin)
         return self.models[name]
+
+    def unload(self, name: str) -> None:
+        """Stop serving the model of that name."""
+        del self.models[name]
 
     def embedder(self, name: str | None = None) -> Embedder:
         return self.find(Embedder, name)

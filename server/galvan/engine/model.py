@@ -12,15 +12,15 @@ import numpy as np
 from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.engine.scheduler import Priority
 from galvan.engine.token_vectors import TokenVectors
-from galvan.engine.windows import Reading
+from galvan.engine.windows import TextEncoding
 from galvan.engine.workers import Output, Workers
-from galvan.errors import InvalidInputError, TooLongError
-from galvan_export.bundle import LAST_LAYER, Bundle
-from galvan_export.checks import probe
+from galvan_core.bundle.manifest import LAST_LAYER, Bundle
+from galvan_core.bundle.tokenizer import Side, Tokenizer, Tokens
+from galvan_core.runtime.onnx.session import Session
+from galvan_core.support.arrays import Floats
+from galvan_core.support.errors import InvalidInputError, TooLongError
 from galvan_export.options import ExportOptions
-from galvan_export.session import Session
-from galvan_export.tokenizer import Side, Tokenizer, Tokens
-from galvan_export.weights import Floats
+from galvan_export.verify.checks import probe
 
 Truncate = bool | Side
 """What to do with over-long input: cut it as the model does, cut a given side, or refuse it."""
@@ -153,14 +153,14 @@ class Model:
 
     def _read(
         self, texts: Sequence[str], output: Output, prompt: str = ""
-    ) -> list[tuple[Reading, Floats]]:
+    ) -> list[tuple[TextEncoding, Floats]]:
         """Each text's tokens with one row of `output` apiece, however long the text."""
         readings, tokens, tokenizer = [], 0, self.tokenizer
         with self._tokenizing(texts):
             encodings = tokenizer.split((prompt + text for text in texts), offsets=True)
             for text, encoding in zip(texts, encodings, strict=True):
                 current_caller().check_size(tokens := tokens + len(encoding))
-                readings.append(Reading.of(text, encoding, prompt))
+                readings.append(TextEncoding.of(text, encoding, prompt))
             inputs = [window for reading in readings for window in reading.inputs(tokenizer)]
         outputs = iter(self._workers.run(output, inputs))
         return [(reading, reading.stitch(tokenizer, outputs)) for reading in readings]

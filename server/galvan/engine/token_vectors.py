@@ -6,9 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from galvan.engine.windows import Span
-from galvan.errors import InvalidInputError
-from galvan_export.weights import Floats
+from galvan_core.support.arrays import Floats, Span
+from galvan_core.support.errors import InvalidInputError
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,8 @@ from typing import Self
 import numpy as np
 from tokenizers import Encoding
 
-from galvan_export.tokenizer import Tokenizer, Tokens
-from galvan_export.weights import Floats
-
-Span = tuple[int, int]
+from galvan_core.bundle.tokenizer import Tokenizer, Tokens
+from galvan_core.support.arrays import Floats, Span
 
 
 def windows(length: int, room: int, overlap: int) -> list[Span]:
@@ -21,7 +19,7 @@ def windows(length: int, room: int, overlap: int) -> list[Span]:
 
 
 @dataclass(frozen=True)
-class Reading:
+class TextEncoding:
     """A text's tokens, with each one's place in the text and its word's number."""
 
     text: str
@@ -41,9 +39,9 @@ class Reading:
         return cls(text, ids[:first], ids[first:], offsets, encoding.word_ids[first:])
 
     def inputs(self, tokenizer: Tokenizer) -> list[Tokens]:
-        before = tokenizer.before + self.prompt
+        before = tokenizer.prefix_ids + self.prompt
         return [
-            Tokens(np.array(before + self.ids[start:end] + tokenizer.after, np.int32))
+            Tokens(np.array(before + self.ids[start:end] + tokenizer.suffix_ids, np.int32))
             for start, end in self._windows(tokenizer)
         ]
 
@@ -51,7 +49,7 @@ class Reading:
         """One row a token, from the window in which it has most context on both sides."""
         spans = self._windows(tokenizer)
         cuts = [0, *((end + start) // 2 for (_, end), (start, _) in pairwise(spans)), len(self.ids)]
-        lead = len(tokenizer.before) + len(self.prompt)
+        lead = len(tokenizer.prefix_ids) + len(self.prompt)
         parts = [
             next(outputs)[lead + first - start : lead + last - start]
             for (start, _), (first, last) in zip(spans, pairwise(cuts), strict=True)
@@ -59,7 +57,7 @@ class Reading:
         return np.concatenate(parts)
 
     def _windows(self, tokenizer: Tokenizer) -> list[Span]:
-        room = tokenizer.room - len(self.prompt)
+        room = tokenizer.token_budget - len(self.prompt)
         return windows(len(self.ids), room, min(room // 4, 128))
 
 

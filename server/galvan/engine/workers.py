@@ -11,15 +11,20 @@ import numpy as np
 from cachetools import LRUCache
 
 from galvan.engine.caller import current_caller
-from galvan.engine.cores import usable_cores
 from galvan.engine.scheduler import Item, Priority, Scheduler, Ticket
 from galvan.engine.settings import EngineSettings
-from galvan.errors import AbandonedError, InferenceError, OverloadedError, UnavailableError
-from galvan_export.bundle import Bundle
-from galvan_export.device import find_device
-from galvan_export.session import Session
-from galvan_export.tokenizer import Tokens
-from galvan_export.weights import Floats
+from galvan_core.bundle.manifest import Bundle
+from galvan_core.bundle.tokenizer import Tokens
+from galvan_core.runtime.onnx.device import find_device
+from galvan_core.runtime.onnx.session import Session
+from galvan_core.support.arrays import Floats
+from galvan_core.support.cores import usable_cores
+from galvan_core.support.errors import (
+    AbandonedError,
+    InferenceError,
+    OverloadedError,
+    UnavailableError,
+)
 
 log = logging.getLogger("galvan")
 

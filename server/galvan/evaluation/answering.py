@@ -9,10 +9,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from galvan.errors import InvalidInputError
+from galvan.data.readers import ReadOptions, Row, read_rows
 from galvan.evaluation.marks import Marks
 from galvan.evaluation.tables import text_of
-from galvan.indexing.readers import ReadOptions, Row, read_rows
+from galvan_core.support.errors import InvalidInputError
 
 log = logging.getLogger("galvan")
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from galvan.data.readers import Row
 from galvan.evaluation.marks import Marks
 from galvan.evaluation.measures import macro_f1, matthews
 from galvan.evaluation.tables import Table
-from galvan.indexing.readers import Row
 
 
 @dataclass(frozen=True)

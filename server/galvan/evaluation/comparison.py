@@ -11,17 +11,18 @@ from typing import Any
 from tqdm import tqdm
 
 from galvan import defaults
+from galvan.data.readers.files import STDIN
 from galvan.engine import Embedder, Engine, EngineSettings, Model, Reranker
-from galvan.errors import InvalidInputError
 from galvan.evaluation.results import Result
 from galvan.evaluation.retrieval import DEPTH, RetrievalSet
 from galvan.evaluation.scratch import indexed, scratch
 from galvan.evaluation.tables import Columns, Examples
 from galvan.evaluation.trials import trial
-from galvan.indexing.readers.files import STDIN
 from galvan.search import Collection
 from galvan.search.query import Mode
-from galvan_export.options import ExportOptions, Precision, Task
+from galvan_core.bundle.choices import Precision, TaskName
+from galvan_core.support.errors import InvalidInputError
+from galvan_export.options import ExportOptions
 
 log = logging.getLogger("galvan")
 
@@ -35,7 +36,7 @@ class Comparison:
     precisions: Sequence[Precision | None] = (None,)
     modes: Sequence[Mode] = ()
     """By default dense; or hybrid, where there is a reranker."""
-    task: Task | None = None
+    task: TaskName | None = None
     split: str = "test"
     chunking: bool = False
     columns: Columns = field(default_factory=Columns)
@@ -112,7 +113,7 @@ class Comparison:
                                 speeds={"documents": None, "queries": speed},
                             )
                 # A collection takes the first model of its space, and the next may be its twin.
-                del engine.models[embedder.name]
+                engine.unload(embedder.name)
 
 
 def _unscored_pairs(data: Examples, models: list[Model]) -> RetrievalSet | None:

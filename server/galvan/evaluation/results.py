@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from galvan.errors import InvalidInputError
 from galvan.evaluation.marks import Difference, Marks
-from galvan.files import replacing
+from galvan_core.support.errors import InvalidInputError
+from galvan_core.support.files import replacing
 
 
 @dataclass(kw_only=True)

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from galvan.errors import InvalidInputError
+from galvan.data.readers import ReadOptions, Rejected, Row, SeenIds, Source, read_rows, read_tsv
 from galvan.evaluation.marks import Marks
 from galvan.evaluation.measures import ndcg, recall, reciprocal_rank
 from galvan.evaluation.tables import Table, text_of
-from galvan.indexing.readers import ReadOptions, Rejected, Row, SeenIds, Source, read_rows, read_tsv
 from galvan.search import Document
-from galvan_export.identity import digest
+from galvan_core.support.errors import InvalidInputError
+from galvan_core.support.hashing import digest
 
 _MEASURES = {
     "ndcg@10": (ndcg, 10),

@@ -10,9 +10,9 @@ from tqdm import tqdm
 
 from galvan.engine import Embedder, Engine
 from galvan.evaluation.retrieval import RetrievalSet
-from galvan.indexing.progress import batches
 from galvan.search import Collection, Database
-from galvan_export.identity import digest
+from galvan_core.support.batching import text_batches
+from galvan_core.support.hashing import digest
 
 
 @contextmanager
@@ -31,7 +31,7 @@ def indexed(
     collection = database.create(name, model=embedder.name, chunking=chunking)
     start, added = time.perf_counter(), 0
     with tqdm(desc="Indexing", total=len(contents), disable=None, leave=False) as bar:
-        for batch in batches(examples.documents(), lambda document: len(document.text)):
+        for batch in text_batches(examples.documents(), lambda document: len(document.text)):
             added += collection.upsert(batch).added
             bar.update(len(batch))
     collection.state.wait_for_index()

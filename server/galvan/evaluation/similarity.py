@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Self
 
 from galvan.engine import Embedder
-from galvan.errors import InvalidInputError
 from galvan.evaluation.marks import Marks
 from galvan.evaluation.tables import Columns, Table
+from galvan_core.support.errors import InvalidInputError
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from galvan.errors import InvalidInputError
-from galvan.indexing.readers import ReadOptions, Row
-from galvan.indexing.readers.files import File
-from galvan.indexing.readers.formats import table_rows
-from galvan.indexing.readers.options import folded
-from galvan.indexing.readers.rows import ReadError, escaped
+from galvan.data.readers import ReadOptions, Row
+from galvan.data.readers.files import File
+from galvan.data.readers.formats import table_rows
+from galvan.data.readers.options import folded
+from galvan.data.readers.rows import ReadError, escaped
+from galvan_core.support.errors import InvalidInputError
 
 _RATED = ("sentence1", "text1", "premise")  # a pair so named need not match
 _FIRST = ("sentence1", "text1", "query", "anchor", "question", "premise")

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from galvan.errors import InvalidInputError
+from galvan.data.readers import ReadOptions, Row
+from galvan.data.readers.files import File
 from galvan.evaluation.classification import unseen
 from galvan.evaluation.marks import Marks, Rows
-from galvan.indexing.readers import ReadOptions, Row
-from galvan.indexing.readers.files import File
+from galvan_core.support.errors import InvalidInputError
 
 OUTSIDE = "O"
 

@@ -7,14 +7,14 @@ from typing import TypeVar
 from tqdm import tqdm
 
 from galvan.engine import Answerer, Embedder, Label, Model, Tagger
-from galvan.engine.classifier import SequenceModel
-from galvan.errors import TooLongError
+from galvan.engine.tasks.classify import SequenceModel
 from galvan.evaluation.answering import Question, mark_answers, read_squad
 from galvan.evaluation.classification import class_numbers, mark_classes, read_labelled
 from galvan.evaluation.marks import Marks
 from galvan.evaluation.similarity import ScoredPairs
 from galvan.evaluation.tables import Examples
 from galvan.evaluation.tagging import check_types, mark_tags, read_conll
+from galvan_core.support.errors import TooLongError
 
 T = TypeVar("T")
 R = TypeVar("R")

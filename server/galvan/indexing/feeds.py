@@ -7,10 +7,10 @@ from typing import IO, Any, Protocol, TypeVar
 
 import orjson
 
-from galvan.errors import InvalidInputError
-from galvan.indexing.readers import Found, OnRead, ReadOptions, Rejected, SeenIds, Source
-from galvan.indexing.readers.rows import escaped
+from galvan.data.readers import Found, OnRead, ReadOptions, Rejected, SeenIds, Source
+from galvan.data.readers.rows import escaped
 from galvan.search import Document
+from galvan_core.support.errors import InvalidInputError
 
 T = TypeVar("T")
 Item = tuple[str, Found | Rejected]

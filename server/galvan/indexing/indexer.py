@@ -4,15 +4,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from itertools import islice
 
+from galvan.data.documents import Entry
+from galvan.data.readers import Found, Rejected, SeenIds
 from galvan.engine.caller import stop_if_abandoned
-from galvan.errors import ConflictError, InvalidInputError
 from galvan.indexing.feeds import Feed
-from galvan.indexing.progress import Progress, batches
-from galvan.indexing.readers import Found, Rejected, SeenIds
+from galvan.indexing.progress import Progress
 from galvan.search import Collection, Upserted
-from galvan.search.documents import Entry
 from galvan.search.store import Writer
-from galvan_export.identity import digest
+from galvan_core.support.batching import text_batches
+from galvan_core.support.errors import ConflictError, InvalidInputError
+from galvan_core.support.hashing import digest
 
 
 class Indexer:
@@ -40,7 +41,7 @@ class Indexer:
         with SeenIds() as seen:
             # Rows before the cursor are read again, for their ids and rejections, but not stored.
             entries = islice(self._entries(seen), self._position, None)
-            for batch in batches(entries, lambda entry: len(entry.text)):
+            for batch in text_batches(entries, lambda entry: len(entry.text)):
                 self._position += len(batch)
                 self._collection.write(batch, also=self._count_and_save_cursor)
                 self.progress.fraction = self._bytes_read / self._size if self._size else None

@@ -7,13 +7,13 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from galvan.errors import InvalidInputError
+from galvan.data.readers import ReadOptions, Rejected, Source
 from galvan.indexing.feeds import Feed, Files, Prepared, source_name
 from galvan.indexing.indexer import Indexer
 from galvan.indexing.progress import Progress
-from galvan.indexing.readers import ReadOptions, Rejected, Source
 from galvan.indexing.reindexer import reindex
 from galvan.search import Chunking, Database
+from galvan_core.support.errors import InvalidInputError
 
 MAX_REJECTS = 1000
 State = Literal["queued", "running", "done", "failed", "cancelled"]

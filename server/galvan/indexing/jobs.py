@@ -13,16 +13,16 @@ from queue import SimpleQueue
 from typing import Self
 
 from galvan.engine.caller import Caller
-from galvan.errors import (
+from galvan.indexing.job import Job, Move, Upload
+from galvan.search import Database
+from galvan_core.support.errors import (
     GalvanError,
     InvalidInputError,
     NotFoundError,
     OverloadedError,
     StorageError,
 )
-from galvan.files import sync
-from galvan.indexing.job import Job, Move, Upload
-from galvan.search import Database
+from galvan_core.support.files import sync
 
 log = logging.getLogger("galvan")
 

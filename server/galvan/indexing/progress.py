@@ -1,15 +1,8 @@
 """How far a run has got. It is written by the run, and may be read from any thread."""
 
-from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 from galvan.search import Upserted
-
-T = TypeVar("T")
-
-# Enough to keep the workers busy between two commits, and little enough to lose in a crash.
-_BATCH_DOCUMENTS, _BATCH_CHARACTERS = 512, 500_000
 
 
 @dataclass
@@ -35,15 +28,3 @@ class Progress:
         self.updated += result.updated
         self.unchanged += result.unchanged
         self.truncated += len(result.truncated)
-
-
-def batches(items: Iterable[T], characters: Callable[[T], int]) -> Iterator[list[T]]:
-    batch, size = list[T](), 0
-    for item in items:
-        batch.append(item)
-        size += characters(item)
-        if len(batch) == _BATCH_DOCUMENTS or size >= _BATCH_CHARACTERS:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch

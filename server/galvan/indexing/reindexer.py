@@ -7,14 +7,15 @@ The draft outlives a crash, and what it holds already is not embedded again.
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+from galvan.data.documents import Entry
 from galvan.engine import Embedder
 from galvan.engine.caller import stop_if_abandoned
-from galvan.errors import InvalidInputError
-from galvan.indexing.progress import Progress, batches
+from galvan.indexing.progress import Progress
 from galvan.search import Chunking, Collection, Database
-from galvan.search.documents import Entry
 from galvan.search.settings import Settings
 from galvan.search.store import Stored
+from galvan_core.support.batching import text_batches
+from galvan_core.support.errors import InvalidInputError
 
 _PAGE = 256
 _FEW = 16  # so few changes that writers can wait while they are embedded
@@ -37,11 +38,12 @@ def reindex(
     draft, total = database.draft(name, settings), current.describe().documents
     try:
         current.state.take_changed_ids()
-        for batch in batches(_every(current), lambda stored: len(stored.text)):
+        for batch in text_batches(_every(current), lambda stored: len(stored.text)):
             progress.count(draft.write([_entry(draft, stored) for stored in batch]))
             progress.fraction = min(1.0, progress.documents / max(total, 1))
             on_progress(progress)
-        for held in batches(_every(draft), lambda _: 0):  # deleted since an earlier run copied them
+        # Some may have been deleted since an earlier run copied them.
+        for held in text_batches(_every(draft), lambda _: 0):
             _drop_deleted(current, draft, [stored.id for stored in held])
         for _ in range(_MOST_ROUNDS):
             _follow(current, draft, changed := current.state.take_changed_ids())
@@ -107,7 +109,7 @@ def _drop_deleted(current: Collection, draft: Collection, ids: Iterable[str]) ->
 
 
 def _follow(current: Collection, draft: Collection, ids: Iterable[str]) -> None:
-    for batch in batches(ids, lambda _: 0):
+    for batch in text_batches(ids, lambda _: 0):
         draft.write([_entry(draft, stored) for stored in _drop_deleted(current, draft, batch)])
 
 

@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from galvan.errors import InvalidInputError, NotFoundError
-from galvan.search import fields, filters, keywords, passages
-from galvan.search.documents import Document, Entry, Passages, merged, to_json, unit_vector
+from galvan.data import fields
+from galvan.data.documents import Document, Entry, Passages, merged, to_json, unit_vector
+from galvan.search import filters, keywords, passages
 from galvan.search.hits import Hit
 from galvan.search.models import Models
 from galvan.search.query import Query
@@ -18,7 +18,8 @@ from galvan.search.settings import Chunking
 from galvan.search.state import State
 from galvan.search.store import Reader, Writer
 from galvan.search.vectors import nearest
-from galvan_export.weights import Floats
+from galvan_core.support.arrays import Floats
+from galvan_core.support.errors import InvalidInputError, NotFoundError
 
 
 @dataclass(frozen=True, kw_only=True)

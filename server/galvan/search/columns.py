@@ -7,7 +7,7 @@ from collections.abc import Collection
 import numpy as np
 from cachetools import LRUCache
 
-from galvan.search.fields import Kind, Value
+from galvan.data.fields import Kind, Value
 from galvan.search.filters import Lookup, Mask
 from galvan.search.store import Reader
 from galvan.search.vectors import grown

@@ -10,20 +10,20 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from galvan.engine import Engine
-from galvan.errors import (
-    ConflictError,
-    InvalidInputError,
-    NotFoundError,
-    StorageError,
-    UnavailableError,
-)
 from galvan.search.collection import Collection
 from galvan.search.index import IndexSettings
 from galvan.search.models import Models
 from galvan.search.settings import Chunking, Settings
 from galvan.search.state import State
 from galvan.search.store import Store
-from galvan_export.options import Precision
+from galvan_core.bundle.choices import Precision
+from galvan_core.support.errors import (
+    ConflictError,
+    InvalidInputError,
+    NotFoundError,
+    StorageError,
+    UnavailableError,
+)
 
 _NAME = re.compile(r"[a-z0-9_-]{1,64}")
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from galvan.errors import InvalidInputError
-from galvan.search.fields import Key, Kind, comparable, keys
+from galvan.data.fields import Key, Kind, comparable, keys
+from galvan_core.support.errors import InvalidInputError
 
 MAX_CONDITIONS = 256
 MAX_VALUES = 10_000

@@ -11,7 +11,7 @@ from galvan.search.columns import Columns
 from galvan.search.filters import Filter, Mask
 from galvan.search.store import Change, Reader
 from galvan.search.vectors import ExactIndex, grown
-from galvan_export.weights import Floats
+from galvan_core.support.arrays import Floats
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,9 +6,10 @@ from typing import Protocol
 
 from galvan import defaults
 from galvan.engine import Embedder, Engine, Reranker
-from galvan.errors import ConflictError, InvalidInputError
 from galvan.search.settings import ModelRecord, Settings
-from galvan_export.options import ExportOptions, Precision
+from galvan_core.bundle.choices import Precision
+from galvan_core.support.errors import ConflictError, InvalidInputError
+from galvan_export.options import ExportOptions
 
 
 class _Named(Protocol):

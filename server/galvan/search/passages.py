@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from semantic_text_splitter import TextSplitter
 
+from galvan.data.documents import Entry, Passages, with_title
 from galvan.engine import Embedder
 from galvan.engine.caller import current_caller, stop_if_abandoned
-from galvan.engine.windows import Span
-from galvan.search.documents import Entry, Passages, with_title
 from galvan.search.settings import Chunking
-from galvan_export.tokenizer import Tokenizer
+from galvan_core.bundle.tokenizer import Tokenizer
+from galvan_core.support.arrays import Span
 
 Piece = tuple[Span, str]
 """A passage's place in the text, and what the model reads for it."""

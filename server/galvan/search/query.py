@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-from galvan.errors import InvalidInputError
-from galvan.search.documents import Vector
+from galvan.data.documents import Vector
+from galvan_core.support.errors import InvalidInputError
 
 MAX_DEPTH = 10_000
 MAX_RERANKED = 1000

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from galvan.data.documents import Passages, with_title
 from galvan.engine import Reranker
 from galvan.search import keywords
-from galvan.search.documents import Passages, with_title
 from galvan.search.filters import Mask
 from galvan.search.hits import Hit, Passage, Scores
 from galvan.search.index import Index
 from galvan.search.query import Query
 from galvan.search.ranking import best_first, fused
 from galvan.search.store import Reader, Stored, score_texts
-from galvan_export.weights import Floats
+from galvan_core.support.arrays import Floats
 
 _FUSION_DEPTH = 300
 _RERANK_DEPTH = 20

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from galvan.engine import Embedder
-from galvan.errors import InvalidInputError
 from galvan.search import keywords
-from galvan_export.bundle import Frozen
+from galvan_core.bundle.manifest import Frozen
+from galvan_core.support.errors import InvalidInputError
 
 MAX_DIMENSIONS = 16_384
 _LONGEST_DEFAULT = 512  # longer passages blur, even where the model could read them
@@ -20,7 +20,9 @@ class Chunking:
     """The most that neighbouring passages share. By default an eighth of `tokens`."""
 
     def resolved(self, embedder: Embedder) -> "Chunking":
-        most = embedder.tokenizer.room - embedder.tokenizer.count(embedder.prompt("document")[1])
+        most = embedder.tokenizer.token_budget - embedder.tokenizer.count(
+            embedder.prompt("document")[1]
+        )
         tokens = min(most, _LONGEST_DEFAULT) if self.tokens is None else self.tokens
         overlap = tokens // 8 if self.overlap is None else self.overlap
         if not min(16, most) <= tokens <= most:

@@ -10,8 +10,8 @@ from typing import TypedDict
 
 import xxhash
 
-from galvan.files import replacing
 from galvan.search.vectors import ApproximateIndex
+from galvan_core.support.files import replacing
 
 log = logging.getLogger("galvan")
 

@@ -15,11 +15,11 @@ from contextlib import contextmanager
 
 from fasteners import ReaderWriterLock
 
-from galvan.errors import GalvanError, UnavailableError
 from galvan.search import snapshots, vectors
 from galvan.search.index import Index, IndexSettings, catch_up
 from galvan.search.store import Reader, Store, Writer
 from galvan.search.vectors import ApproximateIndex, ExactIndex
+from galvan_core.support.errors import GalvanError, UnavailableError
 
 log = logging.getLogger("galvan")
 

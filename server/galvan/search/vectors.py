@@ -13,7 +13,7 @@ from faiss.contrib.ivf_tools import add_preassigned
 from numpy.typing import NDArray
 
 from galvan.search.filters import Mask
-from galvan_export.weights import Floats
+from galvan_core.support.arrays import Floats
 
 Rows = NDArray[np.int64]
 Page = tuple[Rows, Floats]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from galvan.errors import InvalidInputError
+from galvan_core.support.errors import InvalidInputError
 from galvan_training.finetuning import Columns, finetune
 from tests import labelled
 

@@ -10,9 +10,9 @@ import transformers
 from safetensors.torch import load_file
 from sentence_transformers import SentenceTransformer
 
-from galvan.errors import ConflictError
 from galvan.evaluation.tables import Examples
 from galvan.search import Document
+from galvan_core.support.errors import ConflictError
 from galvan_training.finetuning import Columns, finetune, mining
 from galvan_training.finetuning.classify import Classify, ClassifySettings
 from galvan_training.finetuning.embed import EmbedSettings

@@ -9,7 +9,7 @@ import transformers
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
 from galvan import Engine
-from galvan.cli.finetune import finetune as command
+from galvan.cli.commands.finetune import finetune as command
 from galvan.evaluation.comparison import Comparison
 from galvan_export.exporter import export
 from galvan_training.finetuning import finetune

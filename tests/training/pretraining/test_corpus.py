@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer, GPT2Config, GPT2Tokenizer
 
-from galvan.errors import InvalidInputError
-from galvan.indexing.readers import ReadOptions
+from galvan.data.readers import ReadOptions
+from galvan_core.support.errors import InvalidInputError
 from galvan_training.pretraining import preparation
 from galvan_training.pretraining.corpus import Break
 from galvan_training.pretraining.text import Text

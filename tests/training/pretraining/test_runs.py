@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from galvan import Engine
 from galvan.cli import app
-from galvan.errors import GalvanError
+from galvan_core.support.errors import GalvanError
 from galvan_export.exporter import export
 from galvan_training.pretraining import pretrain
 from galvan_training.pretraining.objectives import OBJECTIVES

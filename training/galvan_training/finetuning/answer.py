@@ -7,7 +7,7 @@ import numpy as np
 from transformers import AutoModelForQuestionAnswering, DataCollatorWithPadding
 
 from galvan.engine.activations import activate
-from galvan.engine.windows import Reading
+from galvan.engine.windows import TextEncoding
 from galvan.evaluation.answering import Question, mark_answers, read_squad
 from galvan.evaluation.marks import Marks
 from galvan_training.finetuning.heads import Features, HeadTask
@@ -57,7 +57,7 @@ class Answer(HeadTask[TuningSettings]):
             found.append(_whole_words(reading, *max(spans)[1:]) if spans else "")
         return mark_answers(self.held, found)
 
-    def _windows(self, question: Question) -> tuple[Reading, list[Window]]:
+    def _windows(self, question: Question) -> tuple[TextEncoding, list[Window]]:
         tokenizer = self.tokenizer
         most = (tokenizer.model_max_length - tokenizer.num_special_tokens_to_add(pair=True)) // 2
         if not 0 < (size := len(read_text(tokenizer, question.question).ids)) <= most:
@@ -86,7 +86,7 @@ def _best_span(window: Window, logits: Any) -> tuple[float, int, int]:
     return float(scores[first, last]), span.start + first, span.start + last
 
 
-def _whole_words(reading: Reading, first: int, last: int) -> str:
+def _whole_words(reading: TextEncoding, first: int, last: int) -> str:
     words = reading.words
     places = [i for i, word in enumerate(words) if word in (words[first], words[last])]
     return reading.text[reading.offsets[places[0]][0] : reading.offsets[places[-1]][1]]

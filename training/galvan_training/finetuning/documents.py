@@ -8,7 +8,7 @@ from typing import NamedTuple
 from semantic_text_splitter import TextSplitter
 
 from galvan.search import Document
-from galvan_export.identity import digest
+from galvan_core.support.hashing import digest
 
 _PASSAGE = 1500  # characters: about what a small embedder reads
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n\s*\n")

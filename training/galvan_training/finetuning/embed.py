@@ -17,9 +17,9 @@ from sentence_transformers.base.sampler import BatchSamplers
 from sentence_transformers.sentence_transformer import losses
 from transformers import Trainer
 
-from galvan.errors import InvalidInputError
 from galvan.evaluation.marks import Marks
 from galvan.evaluation.retrieval import DEPTH
+from galvan_core.support.errors import InvalidInputError
 from galvan_training.finetuning import mining
 from galvan_training.finetuning.optimizing import optimizers
 from galvan_training.finetuning.padding import run_by_length

@@ -17,8 +17,9 @@ from tqdm import tqdm
 
 from galvan.engine import Embedder, Engine, EngineSettings
 from galvan.evaluation.scratch import indexed, scratch
-from galvan.indexing.progress import batches
-from galvan_export.options import ExportOptions, Task
+from galvan_core.bundle.choices import TaskName
+from galvan_core.support.batching import text_batches
+from galvan_export.options import ExportOptions
 from galvan_training.finetuning.searches import Query, Searches, SearchSettings
 
 log = logging.getLogger("galvan.training")
@@ -26,7 +27,7 @@ log = logging.getLogger("galvan.training")
 _DEPTH = 100
 
 
-def _engine(settings: SearchSettings, model: str | None = None, task: Task = "embed") -> Engine:
+def _engine(settings: SearchSettings, model: str | None = None, task: TaskName = "embed") -> Engine:
     engine = Engine(settings=EngineSettings(device=settings.device, workers=settings.threads))
     try:
         if model:
@@ -54,7 +55,7 @@ class _AsSentenceTransformer:
         return self._encode(texts, "document")
 
     def _encode(self, texts: list[str], kind: str) -> Any:
-        parts = batches(tqdm(texts, desc="Mining", disable=None, leave=False), len)
+        parts = text_batches(tqdm(texts, desc="Mining", disable=None, leave=False), len)
         return np.concatenate([self._embedder.embed(p, input_type=kind).vectors for p in parts])
 
 
@@ -113,7 +114,7 @@ def sample_corpus(searches: Searches, size: int, settings: SearchSettings) -> li
         return list(searches.documents)
     with _engine(settings) as engine, scratch(engine) as database:
         collection = database.create("words", dimensions=1)
-        for batch in batches(iter(searches.documents.values()), lambda one: len(one.text)):
+        for batch in text_batches(iter(searches.documents.values()), lambda one: len(one.text)):
             collection.upsert(replace(document, vector=[1.0]) for document in batch)
         depth = min(_DEPTH, 2 * size // len(searches.held) + 1)
         hits = [collection.search(query.text, k=depth, mode="keyword") for query in searches.held]

@@ -14,9 +14,9 @@ from sentence_transformers.cross_encoder import losses
 from transformers import AutoModelForSequenceClassification, Trainer
 
 from galvan import defaults
-from galvan.errors import InvalidInputError
 from galvan.evaluation.comparison import RERANKED
 from galvan.evaluation.marks import Marks
+from galvan_core.support.errors import InvalidInputError
 from galvan_training.finetuning import mining
 from galvan_training.finetuning.heads import save_with_head
 from galvan_training.finetuning.optimizing import optimizers

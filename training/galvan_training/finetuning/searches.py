@@ -5,13 +5,13 @@ from typing import Annotated, NamedTuple
 
 from pydantic import Field, PositiveInt
 
-from galvan.errors import InvalidInputError
+from galvan.data.documents import with_title
+from galvan.data.readers.formats import PAGES, format_by_name
 from galvan.evaluation.retrieval import RetrievalSet, read_corpus
 from galvan.evaluation.similarity import ScoredPairs
 from galvan.evaluation.tables import Examples
-from galvan.indexing.readers.formats import PAGES, format_by_name
 from galvan.search import Document
-from galvan.search.documents import with_title
+from galvan_core.support.errors import InvalidInputError
 from galvan_training.finetuning.documents import made_up_pairs
 from galvan_training.finetuning.task import Data, TuningSettings, hold_out, read_and_split
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from galvan.engine.windows import Reading, windows
+from galvan.engine.windows import TextEncoding, windows
 
 
 @dataclass(frozen=True)
@@ -15,12 +15,14 @@ class Window:
     """How many tokens come before them."""
 
 
-def read_text(tokenizer: Any, text: str) -> Reading:
-    return Reading.of(text, tokenizer(text, add_special_tokens=False, verbose=False).encodings[0])
+def read_text(tokenizer: Any, text: str) -> TextEncoding:
+    return TextEncoding.of(
+        text, tokenizer(text, add_special_tokens=False, verbose=False).encodings[0]
+    )
 
 
 def windows_of(
-    tokenizer: Any, reading: Reading, question: str | None = None, overlap: int = 0
+    tokenizer: Any, reading: TextEncoding, question: str | None = None, overlap: int = 0
 ) -> list[Window]:
     """Inputs that cover the text, each after the question if there is one."""
     # A stand-in for the text shows where the tokenizer's template puts it.

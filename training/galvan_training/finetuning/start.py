@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from transformers import AutoTokenizer
 
-from galvan.errors import InvalidInputError, ModelError
-from galvan_export.checkpoint import Checkpoint
+from galvan_core.support.errors import InvalidInputError, ModelError
+from galvan_export.checkpoint.checkpoint import Checkpoint
+from galvan_export.checkpoint.source import find_source
 from galvan_export.options import ExportOptions
-from galvan_export.source import find_source
 
 
 class Start:

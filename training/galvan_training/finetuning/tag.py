@@ -6,7 +6,7 @@ from typing import Any
 
 from transformers import AutoModelForTokenClassification, DataCollatorForTokenClassification
 
-from galvan.engine.windows import Reading
+from galvan.engine.windows import TextEncoding
 from galvan.evaluation.marks import Marks
 from galvan.evaluation.tagging import (
     OUTSIDE,
@@ -67,7 +67,7 @@ class Tag(HeadTask[TuningSettings]):
             found.append(sentence.tags_from(tokens))
         return mark_tags(self.held, found)
 
-    def _windows(self, sentence: Sentence) -> tuple[Reading, list[Window]]:
+    def _windows(self, sentence: Sentence) -> tuple[TextEncoding, list[Window]]:
         reading = read_text(self.tokenizer, sentence.text)
         return reading, windows_of(self.tokenizer, reading)
 
@@ -83,7 +83,7 @@ class Tag(HeadTask[TuningSettings]):
                 yield window.features | {"labels": own}
 
 
-def _token_tags(sentence: Sentence, reading: Reading) -> Iterator[str | None]:
+def _token_tags(sentence: Sentence, reading: TextEncoding) -> Iterator[str | None]:
     """A tag for each token that a served model is asked about: those that begin a word.
 
     The tokenizer may see several words in one of the file's, as in "U.S."; the entity goes on.

@@ -11,11 +11,11 @@ import orjson
 from pydantic import Field, PositiveFloat, PositiveInt
 from transformers import Trainer
 
-from galvan.errors import InvalidInputError
 from galvan.evaluation.marks import Marks
 from galvan.evaluation.tables import Examples
-from galvan.files import replacing
-from galvan_export.identity import digest
+from galvan_core.support.errors import InvalidInputError
+from galvan_core.support.files import replacing
+from galvan_core.support.hashing import digest
 from galvan_training.finetuning.start import Start
 from galvan_training.loop import LoopSettings, Run, processes
 

@@ -9,10 +9,10 @@ from typing import Any
 import transformers
 import xxhash
 
-from galvan.errors import InvalidInputError
 from galvan.evaluation.tables import Columns, Examples
-from galvan_export.identity import space_id
-from galvan_export.original import quieten
+from galvan_core.support.errors import InvalidInputError
+from galvan_export.checkpoint.identity import space_id
+from galvan_export.verify.original import quieten
 from galvan_training.finetuning.answer import Answer
 from galvan_training.finetuning.card import write_card
 from galvan_training.finetuning.classify import Classify

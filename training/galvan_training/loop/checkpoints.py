@@ -10,10 +10,10 @@ from typing import cast
 import torch
 from transformers import Trainer
 
-from galvan.errors import ConflictError
-from galvan.files import sync
+from galvan_core.support.errors import ConflictError
+from galvan_core.support.files import sync, sync_tree
 from galvan_training.loop import processes
-from galvan_training.loop.run import Run, sync_tree
+from galvan_training.loop.run import Run
 
 Weights = dict[str, torch.Tensor]
 

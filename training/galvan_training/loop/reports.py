@@ -14,7 +14,7 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from galvan.files import replacing
+from galvan_core.support.files import replacing
 from galvan_training.loop.budget import Budget
 
 log = logging.getLogger("galvan.training")

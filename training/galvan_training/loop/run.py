@@ -10,8 +10,8 @@ from typing import Any, Self
 
 import filelock
 
-from galvan.errors import ConflictError
-from galvan.files import replacing, sync
+from galvan_core.support.errors import ConflictError
+from galvan_core.support.files import replacing, sync_tree
 from galvan_training.loop import processes
 from galvan_training.loop.settings import FREE
 
@@ -113,11 +113,6 @@ class Run:
             _write(self.out / _RECORD, self._record)
         if not (self.out / _OUTCOME).exists():
             self.work.mkdir(exist_ok=True)
-
-
-def sync_tree(folder: Path) -> None:
-    for path in (*folder.rglob("*"), folder):
-        sync(path)
 
 
 def _differences(saved: dict[str, Any], wanted: dict[str, Any]) -> Iterator[str]:

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from transformers import PrinterCallback, Trainer, TrainerCallback
 
-from galvan.engine.cores import usable_cores
-from galvan.errors import GalvanError, InvalidInputError
+from galvan_core.support.cores import usable_cores
+from galvan_core.support.errors import GalvanError, InvalidInputError
 from galvan_training.loop import processes
 from galvan_training.loop.budget import Budget
 from galvan_training.loop.checkpoints import Checkpoints

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from galvan.errors import ModelError
+from galvan_core.support.errors import ModelError
 from galvan_training.pretraining.corpus import Sequence
 from galvan_training.pretraining.settings import PretrainSettings, Recipes
 from galvan_training.pretraining.vocabulary import Vocabulary

@@ -13,11 +13,10 @@ import xxhash
 from filelock import FileLock
 from tqdm import tqdm
 
-from galvan.files import sync
-from galvan.indexing.progress import batches
+from galvan_core.support.batching import text_batches
+from galvan_core.support.files import sync, sync_tree
+from galvan_core.support.hashing import digest
 from galvan_export.cache import cache_folder
-from galvan_export.identity import digest
-from galvan_training.loop.run import sync_tree
 from galvan_training.pretraining.corpus import Break, Corpus, mapped
 from galvan_training.pretraining.text import Text
 from galvan_training.pretraining.vocabulary import Ids, Vocabulary, train_tokenizer
@@ -83,7 +82,7 @@ def write_corpus(
 def _encoded(
     documents: Iterable[str], vocabulary: Vocabulary
 ) -> Iterator[tuple[list[int], list[int]]]:
-    for group in batches(documents, len):
+    for group in text_batches(documents, len):
         split = [_SENTENCE_END.split(document) for document in group]
         every = list(chain.from_iterable(split))
         encodings = iter(vocabulary.backend.encode_batch(every, add_special_tokens=False))

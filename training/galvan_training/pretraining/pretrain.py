@@ -9,12 +9,12 @@ from typing import Any
 
 from transformers import set_seed
 
-from galvan.errors import InvalidInputError, ModelError
-from galvan.indexing.readers import ReadOptions
-from galvan_export.original import quieten
+from galvan.data.readers import ReadOptions
+from galvan_core.support.errors import InvalidInputError, ModelError
+from galvan_core.support.files import sync_tree
+from galvan_export.verify.original import quieten
 from galvan_training.loop import Outcome, Run, processes, train
 from galvan_training.loop.reports import log
-from galvan_training.loop.run import sync_tree
 from galvan_training.pretraining.corpus import Corpus
 from galvan_training.pretraining.examples import Examples
 from galvan_training.pretraining.held_out import HeldOut, log_frequencies

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from transformers import AutoConfig
 
-from galvan.errors import InvalidInputError, ModelError
-from galvan_export.checkpoint import Checkpoint
+from galvan_core.support.errors import InvalidInputError, ModelError
+from galvan_export.checkpoint.checkpoint import Checkpoint
+from galvan_export.checkpoint.source import find_source
 from galvan_export.options import ExportOptions
-from galvan_export.source import find_source
 from galvan_training.pretraining.objective import Objective
 from galvan_training.pretraining.objectives import OBJECTIVES
 from galvan_training.pretraining.settings import SIZES, PretrainSettings

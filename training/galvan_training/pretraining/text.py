@@ -9,11 +9,11 @@ from typing import Literal, TextIO
 
 import xxhash
 
-from galvan.errors import InvalidInputError
-from galvan.indexing.readers import ReadOptions, Rejected, Source
-from galvan.indexing.readers.files import File
-from galvan.indexing.readers.formats import format_of
-from galvan.indexing.readers.rows import ReadError
+from galvan.data.readers import ReadOptions, Rejected, Source
+from galvan.data.readers.files import File
+from galvan.data.readers.formats import format_of
+from galvan.data.readers.rows import ReadError
+from galvan_core.support.errors import InvalidInputError
 
 log = logging.getLogger("galvan.training")
 

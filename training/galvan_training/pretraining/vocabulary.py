@@ -18,7 +18,7 @@ from tokenizers import (
 )
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
-from galvan.errors import ModelError
+from galvan_core.support.errors import ModelError
 
 Kind = Literal["wordpiece", "bpe", "byte-bpe"]
 KINDS: tuple[str, ...] = get_args(Kind)

@@ -13,9 +13,9 @@ import ray.data
 from ray.exceptions import RayError
 
 from galvan.engine import Engine, EngineSettings
-from galvan.errors import GalvanError, InvalidInputError
 from galvan.indexing.embedding.parts import Part
-from galvan_export.bundle import Bundle
+from galvan_core.bundle.manifest import Bundle
+from galvan_core.support.errors import GalvanError, InvalidInputError
 
 
 class EmbedParts:

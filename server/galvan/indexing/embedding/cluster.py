@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import urlsplit
 
-from galvan.engine.cores import usable_cores
-from galvan.errors import ConflictError, GalvanError, InvalidInputError
+from galvan_core.support.cores import usable_cores
+from galvan_core.support.errors import ConflictError, GalvanError, InvalidInputError
 
 _NO_REPORTS = {
     "RAY_USAGE_STATS_ENABLED": "0",

@@ -7,13 +7,13 @@ from typing import Literal
 
 import orjson
 
-from galvan.errors import InvalidInputError
+from galvan.data.documents import Entry
+from galvan.data.readers import Found, Rejected, SeenIds, Source
 from galvan.indexing.embedding.outputs import Output
 from galvan.indexing.embedding.parts import Part, Row, stage, work_folder
 from galvan.indexing.embedding.runners import Runner
 from galvan.indexing.feeds import Files
-from galvan.indexing.readers import Found, Rejected, SeenIds, Source
-from galvan.search.documents import Entry
+from galvan_core.support.errors import InvalidInputError
 
 Stage = Literal["reading", "embedding", "writing"]
 OnProgress = Callable[[Stage, int, int | None], object]

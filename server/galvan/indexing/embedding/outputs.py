@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-from galvan.errors import InvalidInputError
-from galvan.files import sync
 from galvan.indexing.embedding.parts import Part
-from galvan.indexing.extras import require
-from galvan_export.bundle import Manifest
+from galvan_core.bundle.manifest import Manifest
+from galvan_core.support.errors import InvalidInputError
+from galvan_core.support.extras import require
+from galvan_core.support.files import sync
 
 PARTS_A_FILE = 200
 _SUFFIXES = (".parquet", ".npy", ".jsonl")

@@ -12,10 +12,10 @@ import numpy as np
 import orjson
 from filelock import FileLock, Timeout
 
-from galvan.errors import ConflictError
-from galvan.files import replacing
-from galvan.search.documents import with_title
-from galvan_export.weights import Floats
+from galvan.data.documents import with_title
+from galvan_core.support.arrays import Floats
+from galvan_core.support.errors import ConflictError
+from galvan_core.support.files import replacing
 
 PART_ROWS = 512
 PART_CHARACTERS = 4_000_000  # so that a part of whole books still fits in memory

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Protocol
 
 from galvan.engine import Embedder
-from galvan.errors import InvalidInputError
 from galvan.indexing.embedding.cluster import connected
 from galvan.indexing.embedding.parts import Part
-from galvan.indexing.extras import require
-from galvan_export.bundle import Manifest
+from galvan_core.bundle.choices import Precision
+from galvan_core.bundle.manifest import Manifest
+from galvan_core.runtime.onnx.device import Device, find_device
+from galvan_core.support.errors import InvalidInputError
+from galvan_core.support.extras import require
 from galvan_export.cache import find_bundle
-from galvan_export.device import find_device
-from galvan_export.options import ExportOptions, Precision
+from galvan_export.options import ExportOptions
 
 
 class Runner(Protocol):
@@ -50,14 +51,14 @@ class OnRay:
         if device not in ("auto", "cpu", "cuda"):
             raise InvalidInputError("Ray hands out the GPUs: use --device auto, cpu or cuda.")
         # The cluster may have GPUs though this machine has none.
-        self._address, self._on_gpu = address, device == "cuda" or not find_device(device).is_cpu
-        usual: Precision = "float16" if self._on_gpu else "float32"
-        self._bundle = find_bundle(str(model), ExportOptions(precision=precision), usual)
+        actor_device = Device(gpu=0) if device == "cuda" else find_device(device)
+        self._address = address
+        self._on_gpu = not actor_device.is_cpu
+        options = ExportOptions(precision=precision)
+        self._bundle = find_bundle(str(model), options, actor_device.precisions)
         self.manifest = self._bundle.manifest
         if self.manifest.task != "embed":
             raise InvalidInputError(f"{model} is not an embedder. Choose another --model.")
-        if self._on_gpu and self.manifest.precision == "int8":
-            raise InvalidInputError("int8 runs on a CPU. Use float16, or --device cpu.")
 
     def run(self, parts: Sequence[Part], on_part: Callable[[Part], object]) -> None:
         # Ray prints some notices, such as an actor's death, where only results belong.

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from galvan.errors import ConflictError, StorageError, UnavailableError
-from galvan.files import replacing, sync
 from galvan.search.settings import Settings
 from galvan.search.store.reader import Reader
 from galvan.search.store.writer import Writer
+from galvan_core.support.errors import ConflictError, StorageError, UnavailableError
+from galvan_core.support.files import replacing, sync
 
 FORMAT = 1
 _APPLICATION_ID = 0x47414C56  # "GALV"

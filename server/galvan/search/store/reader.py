@@ -12,10 +12,10 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from galvan.search.documents import Document, Entry, Passages
-from galvan.search.fields import Kind
+from galvan.data.documents import Document, Entry, Passages
+from galvan.data.fields import Kind
 from galvan.search.filters import Lookup, Mask
-from galvan_export.weights import Floats
+from galvan_core.support.arrays import Floats
 
 _PAGE = 8192
 _DOCUMENTS = "SELECT row, id, source, digest, title, metadata, text FROM documents"

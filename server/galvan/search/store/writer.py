@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 import orjson
 
+from galvan.data.documents import Entry, Passages, with_title
+from galvan.data.fields import Field
 from galvan.search import keywords
-from galvan.search.documents import Entry, Passages, with_title
-from galvan.search.fields import Field
 from galvan.search.store.reader import Reader
-from galvan_export.weights import Floats
+from galvan_core.support.arrays import Floats
 
 
 @dataclass

@@ -7,8 +7,8 @@ import torch
 from pydantic import PositiveFloat
 from torch import Tensor
 
-from galvan_training.cloze import ClozeConfig, ClozeForPreTraining
-from galvan_training.cloze.towers import neighbours
+from galvan_training.models.cloze import ClozeConfig, ClozeForPreTraining
+from galvan_training.models.cloze.towers import neighbours
 from galvan_training.pretraining.corpus import Sequence
 from galvan_training.pretraining.objective import (
     IGNORE,

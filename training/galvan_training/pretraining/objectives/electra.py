@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 from transformers import ElectraConfig, ElectraForMaskedLM, ElectraForPreTraining
 
-from galvan.errors import InvalidInputError
-from galvan_export.source import find_source
+from galvan_core.support.errors import InvalidInputError
+from galvan_export.checkpoint.source import find_source
 from galvan_training.pretraining import masking
 from galvan_training.pretraining.corpus import Sequence
 from galvan_training.pretraining.encoders import MaskedSettings, bert_shape

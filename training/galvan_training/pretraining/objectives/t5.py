@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor
 from transformers import T5Config, T5EncoderModel, T5ForConditionalGeneration
 
-from galvan.errors import ModelError
+from galvan_core.support.errors import ModelError
 from galvan_training.pretraining import masking
 from galvan_training.pretraining.corpus import Break, Sequence
 from galvan_training.pretraining.head_start import offset

@@ -1,0 +1,1 @@
+"""Finds and reads a model as its makers saved it."""

@@ -1,0 +1,1 @@
+"""Fits int8 weights to sample text."""

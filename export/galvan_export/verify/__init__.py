@@ -1,0 +1,1 @@
+"""Checks that a bundle gives the right numbers."""

@@ -1,0 +1,1 @@
+"""Galvan's own routes."""

@@ -1,0 +1,28 @@
+"""`galvan backup`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from galvan import defaults
+from galvan.cli.options import common as flags
+from galvan.cli.terminal import out, print_json, printable
+
+
+def backup(
+    name: flags.CollectionName,
+    file: Annotated[Path, Option("--out", metavar="FILE", help="The new file to write.")],
+    data: flags.Data = defaults.DATA,
+    json: flags.Json = False,
+) -> None:
+    """Copy a collection to one file, even while a server is writing to it."""
+    from galvan.search.database import existing_path
+    from galvan.search.store import back_up
+
+    back_up(existing_path(data, name), file)
+    size = file.stat().st_size
+    if json:
+        print_json({"collection": name, "file": str(file), "bytes": size})
+    else:
+        out.print(printable(f"Wrote {file} ({size / 1e6:,.1f} MB)."))

@@ -1,0 +1,120 @@
+"""`galvan finetune`"""
+
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from galvan.cli.options import columns, reading, training
+from galvan.cli.options import common as flags
+from galvan.cli.options.training import flag
+from galvan.cli.terminal import out as console
+from galvan.cli.terminal import print_json, print_table, printable
+from galvan_core.bundle.choices import TaskName
+from galvan_core.support.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from galvan_training.finetuning import Tuned
+
+
+def finetune(
+    model: Annotated[str, Argument(help="A hub name, or a checkpoint's folder.")],
+    data: Annotated[
+        Path, Argument(help="A table, a BEIR folder, documents, a CoNLL file or a SQuAD file.")
+    ],
+    task: Annotated[TaskName, Option(help="What the model is to do.")],
+    out: training.Out,
+    dev: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Examples to hold out.", show_default="a tenth of DATA"),
+    ] = None,
+    epochs: Annotated[float | None, flag("Passes over the examples.")] = None,
+    steps: training.Steps = None,
+    minutes: training.Minutes = None,
+    batch_size: training.BatchSize = None,
+    accumulate: training.Accumulate = None,
+    learning_rate: training.LearningRate = None,
+    layer_decay: Annotated[float | None, flag("A layer's share of the next one's rate.")] = None,
+    keep_layers: Annotated[int | None, flag("Cut off the layers above this many.")] = None,
+    max_length: Annotated[int | None, flag("Tokens read of an example.")] = None,
+    negatives: Annotated[int | None, flag("embed, rerank: hard negatives for each pair.")] = None,
+    retriever: Annotated[
+        str | None, flag("embed, rerank: the embedder that mines them.", metavar="MODEL")
+    ] = None,
+    dimensions: Annotated[
+        str | None, flag("embed: shorter vectors to train too.", metavar="64,128")
+    ] = None,
+    teacher: Annotated[
+        str | None, flag("embed: a reranker to learn from.", metavar="MODEL")
+    ] = None,
+    loss: Annotated[Literal["listwise", "binary"] | None, flag("rerank: the loss.")] = None,
+    seed: training.Seed = None,
+    device: training.Device = None,
+    config: training.Config = None,
+    set_: training.Set = None,
+    first_field: columns.FirstField = None,
+    second_field: columns.SecondField = None,
+    negative_field: columns.NegativeField = None,
+    label_field: columns.LabelField = None,
+    text_field: reading.TextField = None,
+    title_field: reading.TitleField = None,
+    id_field: reading.IdField = None,
+    field_type: reading.FieldType = None,
+    format: reading.Format = None,
+    encoding: reading.Encoding = None,
+    delimiter: reading.Delimiter = None,
+    sheet: reading.Sheet = None,
+    json: flags.Json = False,
+) -> None:
+    """Make a model better on your own data. It is scored before and after, on held-out examples."""
+    from galvan_core.support.extras import require
+
+    require("train", "Fine-tuning")
+    changes = training.changes(
+        config,
+        set_,
+        **{"epochs": epochs, "steps": steps, "minutes": minutes, "seed": seed, "device": device},
+        **{"batch_size": batch_size, "accumulate": accumulate, "learning_rate": learning_rate},
+        **{"layer_decay": layer_decay, "keep_layers": keep_layers, "max_length": max_length},
+        **{"negatives": negatives, "retriever": retriever, "teacher": teacher, "loss": loss},
+        dimensions=dimensions,
+    )
+    for name in changes.keys() & {"model", "data", "task", "out", "dev", "columns"}:
+        raise InvalidInputError(f"{name!r} is not a setting. Give it on the command line.")
+    options = reading.read_options(
+        id_field, text_field, title_field, None, field_type, format, encoding, delimiter, sheet
+    )
+    named = columns.columns(options, first_field, second_field, negative_field, label_field)
+
+    from galvan_training import finetuning
+    from galvan_training.loop import processes
+
+    tuned = finetuning.finetune(model, data, task=task, out=out, dev=dev, columns=named, **changes)
+    if not processes.is_main():
+        return
+    if json:
+        print_json({"path": str(out), "task": task, **asdict(tuned), "improved": tuned.improved})
+    else:
+        _print(tuned, out)
+
+
+def _print(tuned: "Tuned", out: Path) -> None:
+    rows = [
+        [name, f"{before:.4f}", f"{tuned.after[name]:.4f}", f"{tuned.after[name] - before:+.4f}"]
+        for name, before in tuned.before.items()
+    ]
+    print_table([f"{tuned.held_out:,} held out", "before", "after", "change"], rows)
+    if tuned.improved:
+        verdict = (
+            f"Kept step {tuned.best_step:,} of {tuned.steps:,}, the best by {tuned.measure}. To "
+            f"serve it: galvan serve --model {shlex.quote(str(out))}"
+        )
+    else:
+        verdict = (
+            f"The start was not beaten on {tuned.measure}, so {out} holds its weights, untrained. "
+            "Try more examples, more steps or another --learning-rate."
+        )
+    for line in filter(None, (tuned.caution, verdict)):
+        console.print(printable(line), soft_wrap=True)

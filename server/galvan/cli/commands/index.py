@@ -1,0 +1,146 @@
+"""`galvan index`"""
+
+import logging
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from galvan import defaults
+from galvan.cli import progress as running
+from galvan.cli.options import common as flags
+from galvan.cli.options import reading
+from galvan.cli.options.collection_reference import local, remote
+from galvan.cli.terminal import printable
+from galvan_core.support.errors import InvalidInputError
+
+if TYPE_CHECKING:
+    from galvan.data.readers import ReadOptions, Rejected
+    from galvan.indexing.feeds import Files, Item
+    from galvan.indexing.progress import Progress
+    from galvan_client import Client
+
+log = logging.getLogger("galvan")
+
+
+def index(
+    name: flags.CollectionName,
+    paths: Annotated[list[Path], Argument(help="Files or folders, or - for standard input.")],
+    model: Annotated[
+        str | None,
+        Option(help="The embedder for a new collection.", show_default=defaults.EMBEDDER),
+    ] = None,
+    chunking: flags.Chunking = None,
+    prune: Annotated[
+        bool, Option("--prune", help="Delete the documents that have left these paths.")
+    ] = False,
+    source: Annotated[
+        str | None, Option(help="The name that --prune knows one path by.", show_default="its path")
+    ] = None,
+    id_field: reading.IdField = None,
+    text_field: reading.TextField = None,
+    title_field: reading.TitleField = None,
+    vector_field: reading.VectorField = None,
+    field_type: reading.FieldType = None,
+    format: reading.Format = None,
+    encoding: reading.Encoding = None,
+    delimiter: reading.Delimiter = None,
+    sheet: reading.Sheet = None,
+    strict: reading.Strict = False,
+    rejects: reading.Rejects = None,
+    dry_run: reading.DryRun = False,
+    data: flags.Data = defaults.DATA,
+    url: flags.Url = None,
+    api_key: flags.ApiKey = None,
+    precision: flags.Precision = None,
+    device: flags.Device = "auto",
+    json: flags.Json = False,
+) -> None:
+    """Add documents to a collection, making it if need be. Run again, it does only what is left."""
+    from galvan.indexing.indexer import Indexer
+
+    start = time.perf_counter()
+    options = reading.read_options(
+        id_field,
+        text_field,
+        title_field,
+        vector_field,
+        field_type,
+        format,
+        encoding,
+        delimiter,
+        sheet,
+    )
+    feed = _feed(paths, options, source, prune=prune)
+    if dry_run:
+        return reading.dry_run(list(feed.sources.values()), json)
+    with reading.rejects(rejects, strict) as reject:
+        if url:
+            with remote(url, api_key) as client:
+                client.collection(name).create(model=model, chunking=chunking)
+                progress = _on_server(client, name, feed, reject, prune=prune, strict=strict)
+                total = client.collection(name).describe().documents
+        else:
+            with local(data, precision, device) as database, running.showing("Indexed") as show:
+                collection = database.create(name, model=model, chunking=chunking)
+                indexer = Indexer(collection, feed, on_reject=reject, on_progress=show)
+                progress, total = indexer.run(prune=prune), collection.describe().documents
+                collection.state.wait_for_index()
+    if skipped := [file for one in feed.sources.values() for file in one.skipped]:
+        log.warning(
+            printable(f"Skipped files of other types: {len(skipped):,}, such as {skipped[0]}.")
+        )
+    running.report(name, progress, total, start, json)
+    raise typer.Exit(1 if progress.rejected else 0)
+
+
+def _feed(paths: list[Path], options: "ReadOptions", name: str | None, *, prune: bool) -> "Files":
+    from galvan.data.readers import Source
+    from galvan.indexing.feeds import Files, source_name
+
+    if name and len(paths) > 1:
+        raise InvalidInputError("--source names one path. Index the others in runs of their own.")
+    if prune and not name and Path("-") in paths:
+        raise InvalidInputError("To prune what comes on standard input, name it with --source.")
+    sources = {}
+    for path in paths:
+        known_as = name or ("-" if path == Path("-") else str(path.resolve()))
+        sources[source_name(known_as, options, is_folder=path.is_dir())] = Source(path, options)
+    return Files(sources)
+
+
+def _on_server(
+    client: "Client",
+    name: str,
+    feed: "Files",
+    reject: Callable[["Rejected"], object],
+    *,
+    prune: bool,
+    strict: bool,
+) -> "Progress":
+    """Read the files here, so that folders and pipes work too, and upload the rows as one job."""
+    from galvan.data.readers import Rejected, SeenIds
+    from galvan.indexing.feeds import Prepared
+
+    with tempfile.TemporaryFile() as file, SeenIds() as seen, SeenIds() as reported:
+
+        def once(row: Rejected) -> None:
+            if reported.add(str(row)):
+                reject(row)
+
+        def items() -> Iterator["Item"]:
+            for source, row in feed.read(seen, lambda _: None):
+                if isinstance(row, Rejected):
+                    once(row)
+                yield source, row
+
+        Prepared.write(feed.names, items(), file)
+        file.seek(0)
+        started = client.collection(name).upload(
+            file, filename="rows", prepared=True, prune=prune, strict=strict
+        )
+        return running.follow(client, started, "Indexed", lambda row: once(Rejected(**dict(row))))

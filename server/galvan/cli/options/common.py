@@ -1,0 +1,66 @@
+"""Flags that several commands share. Each is also a GALVAN_* variable."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import orjson
+from typer import Argument, Option
+
+from galvan_core.bundle import choices
+from galvan_core.support.errors import InvalidInputError
+
+_OVERRIDES = "Overrides of the model's files"
+
+Mode = Literal["hybrid", "dense", "keyword"]
+
+CollectionName = Annotated[str, Argument(metavar="COLLECTION", help="The collection's name.")]
+Data = Annotated[
+    Path, Option(envvar="GALVAN_DATA", metavar="DIR", help="The folder that holds the collections.")
+]
+Url = Annotated[
+    str | None, Option(envvar="GALVAN_URL", help="Work on a running server, not on --data.")
+]
+ApiKey = Annotated[str | None, Option(envvar="GALVAN_API_KEY", help="The key for --url.")]
+Chunking = Annotated[
+    bool | None,
+    Option("--chunking/--no-chunking", help="Whether long documents are split into passages."),
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Device = Annotated[str, Option(envvar="GALVAN_DEVICE", help="auto, cpu, cuda or cuda:N.")]
+Precision = Annotated[
+    choices.Precision | None,
+    Option(envvar="GALVAN_PRECISION", show_default="float32; float16 when running on a GPU"),
+]
+Task = Annotated[choices.TaskName | None, Option(envvar="GALVAN_TASK", rich_help_panel=_OVERRIDES)]
+Pooling = Annotated[
+    choices.PoolingMode | None, Option(envvar="GALVAN_POOLING", rich_help_panel=_OVERRIDES)
+]
+MaxLength = Annotated[
+    int | None,
+    Option(envvar="GALVAN_MAX_LENGTH", help="Tokens read of an input.", rich_help_panel=_OVERRIDES),
+]
+QueryPrompt = Annotated[
+    str | None,
+    Option(envvar="GALVAN_QUERY_PROMPT", help="Put before a query.", rich_help_panel=_OVERRIDES),
+]
+DocumentPrompt = Annotated[
+    str | None,
+    Option(
+        envvar="GALVAN_DOCUMENT_PROMPT", help="Put before a document.", rich_help_panel=_OVERRIDES
+    ),
+]
+
+
+def prompts(query: str | None, document: str | None) -> dict[str, str]:
+    given = {"query": query, "document": document}
+    return {name: prompt for name, prompt in given.items() if prompt is not None}
+
+
+def json_object(text: str | None, flag: str) -> dict[str, Any] | None:
+    try:
+        value = None if text is None else orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        raise InvalidInputError(f"{flag} is not valid JSON: {error}.") from error
+    if not isinstance(value, dict | None):
+        raise InvalidInputError(f"{flag} must be a JSON object.")
+    return value

@@ -1,0 +1,96 @@
+"""A row of any format, with the place that it came from."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from galvan.data.readers.options import folded
+from galvan_core.support.errors import InvalidInputError
+
+
+def escaped(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
+@dataclass(frozen=True)
+class Rejected:
+    """A row, or with no line a whole file, that could not be read."""
+
+    file: str
+    line: int | None
+    reason: str
+    id: str | None = None
+    row: Any = None
+    """What the row held, in a form that JSON can carry."""
+
+    def __post_init__(self) -> None:
+        for name in ("file", "reason", "id"):  # what made the row bad may be broken Unicode
+            if isinstance(value := getattr(self, name), str):
+                object.__setattr__(self, name, escaped(value))
+
+    def __str__(self) -> str:
+        place = self.file if self.line is None else f"{self.file}, line {self.line}"
+        return f"{place}: {self.reason}"
+
+
+class ReadError(InvalidInputError):
+    """Keeps the place apart from the reason, for callers that report it and go on."""
+
+    def __init__(self, rejected: Rejected) -> None:
+        super().__init__(rejected)
+        self.rejected = rejected
+
+
+@dataclass(frozen=True)
+class Row:
+    file: str
+    line: int | None
+    fields: dict[str, Any]
+    fault: str | None = None
+    """Why the row cannot be used. `fields` then holds as much as could be told."""
+    raw: Any = None
+    """What the file held, where `fields` falls short of it."""
+
+    def error(self, reason: str) -> ReadError:
+        return ReadError(Rejected(self.file, self.line, reason))
+
+    def lacks(self, *names: str) -> ReadError:
+        found = ", ".join(map(repr, self.fields)) or "none"
+        return self.error(f"no value for {' or '.join(map(repr, names))} (fields: {found}).")
+
+    def key(self, *names: str) -> str | None:
+        """The field that has the first of these names, in any letter case, and a value."""
+        for name in names:
+            if self.fields.get(name) is not None:
+                return name
+            wanted = folded(name)
+            for key, value in self.fields.items():
+                if value is not None and folded(key) == wanted:
+                    return key
+        return None
+
+    def text(self, *names: str) -> str:
+        value = self._value(names)
+        if isinstance(value, bool) or not isinstance(value, str | int | float):
+            raise self.error(f"{self.key(*names)!r} must be text.")
+        return str(value)
+
+    def id(self, *names: str) -> str:
+        value = self._value(names)
+        if isinstance(value, float) and value.is_integer() and abs(value) <= 2**53:
+            return str(int(value))
+        # Whatever wrote or read a longer number may have rounded it.
+        if isinstance(value, float) or (isinstance(value, int) and abs(value) >= 2**64):
+            raise self.error(f"the number {value} is not safe as an id. Put it in quotes.")
+        return self.text(*names)
+
+    def number(self, *names: str) -> float:
+        try:
+            return float(self.text(*names))
+        except ValueError:
+            raise self.error(f"{self._value(names)!r} is not a number.") from None
+
+    def _value(self, names: tuple[str, ...]) -> Any:
+        key = self.key(*names)
+        if key is None:
+            raise self.lacks(*names)
+        return self.fields[key]

@@ -1,0 +1,50 @@
+"""A query and documents to relevance scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from galvan.engine.activations import activate
+from galvan.engine.model import Result, Truncate, side_of, size, truncated
+from galvan.engine.tasks.classify import SequenceModel
+from galvan_core.support.arrays import Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ranking(Result):
+    logits: Floats
+    """The model's raw score for each document, in input order."""
+
+    @property
+    def scores(self) -> Floats:
+        """Each document's score from 0 to 1, in input order."""
+        return activate(self.logits, "sigmoid")
+
+    @property
+    def order(self) -> list[int]:
+        """The documents' positions, best first."""
+        # By logit, because high scores all round to 1.
+        return [int(index) for index in np.argsort(-self.logits, kind="stable")]
+
+
+class Reranker(SequenceModel):
+    kind = "reranker"
+
+    def rerank(
+        self,
+        query: str,
+        documents: Sequence[str],
+        *,
+        truncate: Truncate = True,
+        max_document_tokens: int | None = None,
+    ) -> Ranking:
+        with self._tokenizing(documents):
+            pairs = [(query, document) for document in documents]
+            side = side_of(truncate)
+            inputs = self.tokenizer.encode_pairs(pairs, side=side, limit=max_document_tokens)
+        return Ranking(
+            logits=self._rows(self._checked(inputs, truncate))[:, 0],
+            tokens=size(inputs),
+            truncated=truncated(inputs),
+        )

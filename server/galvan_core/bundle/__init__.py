@@ -1,0 +1,1 @@
+"""The bundle format, which export writes and runtimes read."""

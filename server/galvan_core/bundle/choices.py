@@ -1,0 +1,8 @@
+"""The values that a manifest's settings can take. The commands import this, so it stays light."""
+
+from typing import Literal
+
+TaskName = Literal["embed", "rerank", "classify", "tag", "answer"]
+Precision = Literal["float32", "int8", "float16"]
+PoolingMode = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
+Method = Literal["tuned", "adopted", "traced"]

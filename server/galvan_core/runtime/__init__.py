@@ -1,0 +1,1 @@
+"""What computes a model's outputs from token ids."""

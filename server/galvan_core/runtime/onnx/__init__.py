@@ -1,0 +1,1 @@
+"""The runtime that runs a bundle's graphs with ONNX Runtime."""

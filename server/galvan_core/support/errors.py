@@ -1,0 +1,64 @@
+"""Every error that Galvan raises on purpose. The API and the commands each translate them once.
+
+A message names the cause and, where there is one, the remedy.
+"""
+
+
+class GalvanError(Exception):
+    """A failure that the user can act on, shown without a traceback."""
+
+
+class ModelError(GalvanError):
+    """A model cannot be found, exported or loaded."""
+
+
+class InvalidInputError(GalvanError):
+    """The input is wrong, so sending it again cannot help."""
+
+
+class TooLargeError(InvalidInputError):
+    """The input is past a stated limit."""
+
+
+class TooLongError(InvalidInputError):
+    """A text is longer than the model reads, and may not be cut."""
+
+
+class UnauthorizedError(GalvanError):
+    """The request has no valid API key."""
+
+
+class ForbiddenError(GalvanError):
+    """The request's key, or the site that it came from, may not do this."""
+
+
+class NotFoundError(GalvanError):
+    """No model, collection or document has that name."""
+
+
+class UnknownModelError(NotFoundError):
+    """No served model has that name, or is of that kind."""
+
+
+class ConflictError(GalvanError):
+    """What is stored, or another process, stands in the way."""
+
+
+class OverloadedError(GalvanError):
+    """The queue is full. The same request can succeed later."""
+
+
+class UnavailableError(GalvanError):
+    """The engine or the collection has been closed."""
+
+
+class AbandonedError(GalvanError):
+    """The caller left, so its work was dropped."""
+
+
+class InferenceError(GalvanError):
+    """The model failed on an input, or gave numbers that are not finite."""
+
+
+class StorageError(GalvanError):
+    """The disk refused a read or a write. A refused write stored nothing."""

@@ -1,0 +1,18 @@
+"""Says what to install before any work is spent."""
+
+from importlib.util import find_spec
+
+from galvan_core.support.errors import GalvanError
+
+_MODULES = {
+    "parquet": ("pyarrow",),
+    "ray": ("ray", "pyarrow", "pandas"),
+    "train": ("accelerate", "datasets", "matplotlib", "sentence_transformers", "tensorboard"),
+}
+
+
+def require(extra: str, purpose: str) -> None:
+    if not all(map(find_spec, _MODULES[extra])):
+        raise GalvanError(
+            f"{purpose} needs the {extra} extra: pip install '.[{extra}]' in Galvan's folder."
+        )

@@ -1,0 +1,1 @@
+"""Galvan's own architectures, as transformers models."""
