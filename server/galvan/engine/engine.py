@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from galvan.engine.model import Model
+from galvan.engine.registry import ModelRegistry
 from galvan.engine.settings import EngineSettings
 from galvan.engine.tasks.answer import Answerer
 from galvan.engine.tasks.classify import Classifier
@@ -38,7 +39,7 @@ class Engine:
         os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
         self.settings = settings or EngineSettings()
         self.workers = Workers(self.settings)
-        self.models: dict[str, Model] = {}
+        self.models = ModelRegistry()
         try:
             for model in models:
                 self.load(model)
@@ -67,12 +68,8 @@ class Engine:
             log.warning("%s", notice)
         folder = Path(model).expanduser()
         origin = str(folder.resolve() if folder.is_dir() else model), options or ExportOptions()
-        self.models[name] = _KINDS[bundle.manifest.task](name, bundle, self.workers, origin)
+        self.models.add(_KINDS[bundle.manifest.task](name, bundle, self.workers, origin))
         return self.models[name]
-
-    def unload(self, name: str) -> None:
-        """Stop serving the model of that name."""
-        del self.models[name]
 
     def embedder(self, name: str | None = None) -> Embedder:
         return self.find(Embedder, name)

@@ -113,7 +113,7 @@ class Comparison:
                                 speeds={"documents": None, "queries": speed},
                             )
                 # A collection takes the first model of its space, and the next may be its twin.
-                engine.unload(embedder.name)
+                engine.models.remove(embedder.name)
 
 
 def _unscored_pairs(data: Examples, models: list[Model]) -> RetrievalSet | None:
