@@ -1,0 +1,1 @@
+"""Where collections and their jobs are kept: the protocols, and one package for each database."""

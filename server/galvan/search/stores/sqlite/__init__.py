@@ -1,0 +1,1 @@
+"""Collections as SQLite files in a data folder, with FAISS indexes in memory."""

@@ -1,0 +1,31 @@
+from dataclasses import replace
+
+import numpy as np
+
+from galvan import Document
+from galvan.search.standalone import nearest, rank_by_keywords
+from tests.models import sentences
+
+
+def test_keyword_rankings_are_those_of_a_collection(database):
+    documents = []
+    for number, text in enumerate(sentences(300)):
+        documents.append(Document(id=str(number), title="Cats" if number % 7 else None, text=text))
+    collection = database.create("c", dimensions=1)
+    collection.upsert(replace(document, vector=[1]) for document in documents)
+    queries = ["red cat", "The rivers of a city?", "the", "zebra", ""]
+
+    rankings = rank_by_keywords(documents, queries, k=25)
+
+    assert [len(ranking) for ranking in rankings] == [25, 25, 25, 0, 0]
+    for query, ranking in zip(queries, rankings, strict=True):
+        assert ranking == [int(hit.id) for hit in collection.search(query, k=25, mode="keyword")]
+
+
+def test_nearest_neighbours_are_those_of_numpy():
+    random = np.random.default_rng(0)
+    queries = random.normal(size=(5, 8)).astype(np.float32)
+    vectors = random.normal(size=(40, 8)).astype(np.float32)
+    expected = np.argsort(-queries @ vectors.T)
+    assert nearest(queries, vectors, 3).tolist() == expected[:, :3].tolist()
+    assert nearest(queries, vectors, 99).tolist() == expected.tolist()
