@@ -137,7 +137,7 @@ def test_a_finished_run_and_other_files_are_left_alone(text, tmp_path, monkeypat
     out, other = tmp_path / "run", toys.write_text(tmp_path / "other.txt", documents=13)
     outcome = pretrain(text, out, **toys.QUICK, precision="bfloat16")
     saved = (out / "model.safetensors").read_bytes()
-    monkeypatch.setattr(Checkpoints, "attach", None)
+    monkeypatch.setattr(Checkpoints, "restore", None)
     assert pretrain(text, out, **toys.QUICK, precision="bfloat16") == outcome
     with pytest.raises(ConflictError, match="its corpus is"):
         pretrain(other, out, **toys.QUICK, precision="bfloat16")
@@ -151,10 +151,10 @@ def test_a_finished_run_and_other_files_are_left_alone(text, tmp_path, monkeypat
 
 def test_the_rate_rises_holds_and_falls_by_steps_or_by_the_clock():
     settings = LoopSettings(steps=10, warmup=0.2, decay=0.5)
-    rates = [Budget(settings, step).rate() for step in range(10)]
+    rates = [Budget(settings, step).learning_rate_factor() for step in range(10)]
     assert rates == pytest.approx([0.5, 1, 1, 1, 1, 1, 1, 0.75, 0.5, 0.25])
     timed = LoopSettings(steps=1000, minutes=1, warmup=0.2)
-    rates = [Budget(timed, 3, seconds).rate() for seconds in (6, 12, 36, 60)]
+    rates = [Budget(timed, 3, seconds).learning_rate_factor() for seconds in (6, 12, 36, 60)]
     assert rates == pytest.approx([0.5, 1, 0.5, 0])
 
 

@@ -1,32 +1,38 @@
-"""Settings are a recipe's defaults with the user's changes on top, checked once."""
+"""Resolves settings: the user's overrides are applied to the defaults, and validated once."""
 
 from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from galvan_core.support.errors import InvalidInputError
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
 
 S = TypeVar("S", bound=BaseModel)
 
 
-def resolve(kind: type[S], defaults: Mapping[str, Any], changes: Mapping[str, Any]) -> S:
-    changes = {name.replace("-", "_").lower(): value for name, value in changes.items()}
-    for name in changes.keys() - kind.model_fields.keys():
-        close = get_close_matches(name, list(kind.model_fields), n=1)
-        hint = f"Did you mean {close[0]}?" if close else f"Known: {', '.join(kind.model_fields)}."
-        raise InvalidInputError(f"There is no setting {name!r} here. {hint}")
+def resolve(
+    settings_class: type[S], defaults: Mapping[str, Any], overrides: Mapping[str, Any]
+) -> S:
+    overrides = {name.replace("-", "_").lower(): value for name, value in overrides.items()}
+    known_names = list(settings_class.model_fields)
+    for name in overrides:
+        if name not in known_names:
+            raise InvalidInputError(
+                f"There is no setting {name!r} here. {_hint(name, known_names)}"
+            )
     try:
-        return kind.model_validate({**defaults, **changes})
+        return settings_class.model_validate({**defaults, **overrides})
     except ValidationError as error:
-        first = error.errors()[0]
-        reason = first["msg"].removeprefix("Value error, ")
-        if first["loc"]:
-            reason = f"The setting {first['loc'][0]} cannot be {first['input']!r}: {reason}"
+        problem = error.errors()[0]
+        reason = problem["msg"].removeprefix("Value error, ")
+        if problem["loc"]:
+            reason = f"The setting {problem['loc'][0]} cannot be {problem['input']!r}: {reason}"
         raise InvalidInputError(f"{reason}.") from None
+
+
+def _hint(name: str, known_names: list[str]) -> str:
+    similar_names = get_close_matches(name, known_names, n=1)
+    if similar_names:
+        return f"Did you mean {similar_names[0]}?"
+    return f"The settings are {', '.join(known_names)}."

@@ -1,4 +1,4 @@
-"""How much of a run is spent, and the learning rate that follows from it."""
+"""Tracks a run's progress through its steps or minutes, and gives the learning rate schedule."""
 
 import time
 
@@ -8,36 +8,44 @@ from galvan_training.loop.settings import LoopSettings
 
 class Budget:
     def __init__(self, settings: LoopSettings, step: int = 0, seconds: float = 0) -> None:
-        self.step, self.seconds = step, seconds
+        self.step = step
+        self.seconds = seconds
         self._settings = settings
-        self.start()
+        self.start_clock()
 
-    def start(self) -> None:
-        """The clock counts from here, on top of what was spent before."""
-        self._began = time.monotonic() - self.seconds
+    def start_clock(self) -> None:
+        """Count time from now, on top of the seconds that are already spent."""
+        self._start_time = time.monotonic() - self.seconds
 
     def advance(self, step: int) -> None:
-        # One clock, so that all processes take the same rate and stop at the same step.
-        self.step, self.seconds = step, processes.from_main(time.monotonic() - self._began)
+        self.step = step
+        # All processes use one clock, so they take the same rate and stop at the same step.
+        self.seconds = processes.broadcast(time.monotonic() - self._start_time)
 
     @property
-    def spent(self) -> float:
-        return self._spent_by(self.step)
+    def progress(self) -> float:
+        """The fraction of the budget that is spent, from 0 to 1."""
+        return self._progress_at(self.step)
 
-    def rate(self) -> float:
-        """The next step's share of the peak rate: it rises, may hold, and falls to zero."""
-        if self.spent >= 1:  # Trainer takes one step even of a run that is only being finished
+    @property
+    def is_spent(self) -> bool:
+        return self.progress >= 1
+
+    def learning_rate_factor(self) -> float:
+        """Return the next step's fraction of the peak rate: linear warm-up, hold, linear decay."""
+        # Trainer takes one step even with finish=true. That step must not change the weights.
+        if self.is_spent:
             return 0
         warmup = self._settings.warmup
-        fall = self._settings.decay * (1 - warmup)
-        rising = self._spent_by(self.step + 1) / warmup if warmup else 1
-        falling = (1 - self.spent) / fall if fall else 1
-        return min(rising, 1, falling)
+        decay = self._settings.decay * (1 - warmup)
+        warmup_factor = self._progress_at(self.step + 1) / warmup if warmup else 1
+        decay_factor = (1 - self.progress) / decay if decay else 1
+        return min(warmup_factor, 1, decay_factor)
 
-    def _spent_by(self, step: int) -> float:
-        if self._settings.finish:
+    def _progress_at(self, step: int) -> float:
+        settings = self._settings
+        if settings.finish:
             return 1
-        steps, minutes = self._settings.steps, self._settings.minutes
-        return min(
-            1, max(step / steps if steps else 0, self.seconds / 60 / minutes if minutes else 0)
-        )
+        step_progress = step / settings.steps if settings.steps else 0
+        time_progress = self.seconds / 60 / settings.minutes if settings.minutes else 0
+        return min(1, max(step_progress, time_progress))

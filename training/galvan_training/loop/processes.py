@@ -1,4 +1,4 @@
-"""The processes that torchrun started for one run. Without torchrun, there is one."""
+"""Coordinates the processes that torchrun started for one run. Without torchrun, there is one."""
 
 import atexit
 import os
@@ -7,11 +7,11 @@ from datetime import timedelta
 import torch
 import torch.distributed as dist
 
-# The others wait while the first process trains a tokenizer on the whole corpus.
-_PATIENCE = timedelta(hours=12)
+# The other processes wait while the main one trains a tokenizer on the whole corpus.
+_TIMEOUT = timedelta(hours=12)
 
 
-def count() -> int:
+def world_size() -> int:
     return int(os.environ.get("WORLD_SIZE", "1"))
 
 
@@ -19,28 +19,34 @@ def is_main() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-def join() -> None:
-    if count() == 1:
-        # Trainer would otherwise spread over every GPU, and silently multiply the batch size.
+def initialize() -> None:
+    if world_size() == 1:
+        # Trainer would otherwise use every GPU, and so silently multiply the batch size.
         if torch.cuda.device_count() > 1:
-            first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
-            os.environ["CUDA_VISIBLE_DEVICES"] = first
+            first_gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+            os.environ["CUDA_VISIBLE_DEVICES"] = first_gpu
     elif not dist.is_initialized():
         backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
-        dist.init_process_group(backend, timeout=_PATIENCE)
+        dist.init_process_group(backend, timeout=_TIMEOUT)
         atexit.register(dist.destroy_process_group)
 
 
-def total(values: torch.Tensor) -> torch.Tensor:
-    """The sum over all processes, each of which waits here for the rest."""
-    if count() > 1:
+def all_reduce(values: torch.Tensor) -> torch.Tensor:
+    """Return the sum over all processes. Each process waits here for the others."""
+    if world_size() > 1:
         dist.all_reduce(values)
     return values
 
 
-def from_main(value: float) -> float:
-    return total(torch.tensor(value if is_main() else 0.0, dtype=torch.float64)).item()
+def broadcast(value: float) -> float:
+    """Return the main process's value in every process."""
+    contribution = value if is_main() else 0.0
+    return all_reduce(torch.tensor(contribution, dtype=torch.float64)).item()
 
 
-def wait() -> None:
-    from_main(0)
+def barrier() -> None:
+    broadcast(0)
+
+
+count = world_size
+wait = barrier

@@ -1,4 +1,4 @@
-"""A run's folder: its settings, its checkpoints while it lasts, and at the end its model."""
+"""A run's folder, which holds its settings, its checkpoints and, at the end, its model."""
 
 import json
 import shutil
@@ -11,12 +11,15 @@ from typing import Any, Self
 import filelock
 
 from galvan_core.support.errors import ConflictError
-from galvan_core.support.files import replacing, sync_tree
+from galvan_core.support.files import commit, replacing
 from galvan_training.loop import processes
-from galvan_training.loop.settings import FREE
+from galvan_training.loop.settings import CHANGEABLE_ON_RESUME
 
 FORMAT = 1
-_RECORD, _OUTCOME, _LOCK = "run.json", "outcome.json", ".lock"
+_RECORD_FILE = "run.json"
+_OUTCOME_FILE = "outcome.json"
+_LOCK_FILE = ".lock"
+_MODEL_CONFIG_FILE = "config.json"
 
 
 @dataclass(frozen=True)
@@ -24,116 +27,126 @@ class Outcome:
     steps: int
     seconds: float
     best_step: int
-    """The step whose weights were kept. At 0, the start was not beaten."""
+    """The step whose weights were kept. It is 0 if training did not improve on the base model."""
     before: dict[str, float]
     after: dict[str, float]
 
 
 class Run:
-    """Claims `out` for the run that `record` describes. The same record again resumes it."""
+    """Claims `out` for the run that `record` describes. An equal record resumes that run."""
 
     def __init__(self, out: Path, record: Mapping[str, Any]) -> None:
         self.out = out
         self.work = out / "work"
-        """For what a resumed run needs. It is removed when the run ends."""
+        """Holds the files that a resumed run needs. It is removed when the run ends."""
         self.checkpoints = out / "checkpoints"
-        self.main = processes.is_main()
+        self.checkpoint_drafts = self.checkpoints / "draft"
+        self.is_main = processes.is_main()
+        self.main = self.is_main
         self.outcome: Outcome | None = None
-        whole = {"format": FORMAT, **record, "processes": processes.count()}
-        self._record = json.loads(json.dumps(whole))
-        self._held = ExitStack()
+        full_record = {"format": FORMAT, **record, "processes": processes.world_size()}
+        # The round trip turns tuples into lists, so that the record equals its saved copy.
+        self._record = json.loads(json.dumps(full_record))
+        self._resources = ExitStack()
 
     def __enter__(self) -> Self:
-        processes.join()
-        with ExitStack() as held:
-            if self.main:
+        processes.initialize()
+        with ExitStack() as stack:
+            if self.is_main:
                 self._refuse_other_files()
-                held.enter_context(self._lock())
+                stack.enter_context(self._lock())
                 self._claim()
-            processes.wait()
-            if not (self.out / _RECORD).exists():
+            processes.barrier()
+            if not self._has(_RECORD_FILE):
                 raise ConflictError(f"{self.out} must be on a file system that all machines share.")
-            if (self.out / _OUTCOME).exists():
-                self.outcome = Outcome(**_read(self.out / _OUTCOME))
-            self._held = held.pop_all()
+            if self._has(_OUTCOME_FILE):
+                self.outcome = Outcome(**_read_json(self.out / _OUTCOME_FILE))
+            self._resources = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._held.close()
+        self._resources.close()
 
     def last_checkpoint(self) -> Path | None:
-        found = self.checkpoints.glob("step-*[0-9]")
-        return max(found, key=lambda path: int(path.name.removeprefix("step-")), default=None)
+        paths = self.checkpoints.glob("step-*[0-9]")
+        return max(paths, key=lambda path: int(path.name.removeprefix("step-")), default=None)
 
     def finish(self, outcome: Outcome, save: Callable[[Path], object]) -> None:
-        """Have `save` write the model, and move it to the top of the folder."""
-        if self.main:
+        """Have `save` write the model to a draft folder, and move its files into `out`."""
+        if self.is_main:
             draft = self.work / "model"
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir(parents=True)
             save(draft)
-            sync_tree(draft)
-            # Nothing takes a folder for a model until it has config.json.
-            for path in sorted(draft.iterdir(), key=lambda path: path.name == "config.json"):
-                shutil.rmtree(self.out / path.name, ignore_errors=True)
-                path.replace(self.out / path.name)
-            _write(self.out / _OUTCOME, asdict(outcome))
-            for folder in (self.work, self.checkpoints):
-                shutil.rmtree(folder, ignore_errors=True)
-        processes.wait()
+            # config.json goes last, because a folder without it is never loaded as a model.
+            for path in sorted(draft.iterdir(), key=lambda path: path.name == _MODEL_CONFIG_FILE):
+                commit(path, self.out / path.name)
+            _write_json(self.out / _OUTCOME_FILE, asdict(outcome))
+            shutil.rmtree(self.work, ignore_errors=True)
+            shutil.rmtree(self.checkpoints, ignore_errors=True)
+        processes.barrier()
         self.outcome = outcome
 
+    def _has(self, name: str) -> bool:
+        return (self.out / name).exists()
+
     def _refuse_other_files(self) -> None:
-        if self.out.exists() and not (self.out / _RECORD).exists():
-            ours = {_LOCK, f".{_RECORD}.draft"}
-            if not self.out.is_dir() or {path.name for path in self.out.iterdir()} - ours:
-                raise ConflictError(f"{self.out} holds other files. Choose a new or empty --out.")
+        if not self.out.exists() or self._has(_RECORD_FILE):
+            return
+        # A run that was killed as it began can leave these behind.
+        leftovers = {_LOCK_FILE, f".{_RECORD_FILE}.draft"}
+        if not self.out.is_dir() or any(path.name not in leftovers for path in self.out.iterdir()):
+            raise ConflictError(f"{self.out} holds other files. Choose a new or empty --out.")
 
     def _lock(self) -> AbstractContextManager[object]:
         self.out.mkdir(parents=True, exist_ok=True)
         try:
-            return filelock.FileLock(self.out / _LOCK).acquire(blocking=False)
+            return filelock.FileLock(self.out / _LOCK_FILE).acquire(blocking=False)
         except filelock.Timeout:
             raise ConflictError(f"Another process is training in {self.out}.") from None
 
     def _claim(self) -> None:
-        saved = _read(self.out / _RECORD) if (self.out / _RECORD).exists() else {}
+        saved = _read_json(self.out / _RECORD_FILE) if self._has(_RECORD_FILE) else {}
         if saved and "processes" not in saved:
             raise ConflictError(f"{self.out} holds another program's run. Choose another --out.")
-        if self.last_checkpoint() or any(
-            (self.out / f).exists() for f in (_OUTCOME, "config.json")
-        ):
-            if changed := list(_differences(saved, self._record)):
+        if self.last_checkpoint() or self._has(_OUTCOME_FILE) or self._has(_MODEL_CONFIG_FILE):
+            differences = list(_differences(saved, self._record))
+            if differences:
                 raise ConflictError(
-                    f"{self.out} holds another run: {'; '.join(changed[:5])}. Repeat its command "
-                    "to resume it, or choose another --out."
+                    f"{self.out} holds another run: {'; '.join(differences[:5])}. Repeat its "
+                    "command to resume it, or choose another --out."
                 )
-        elif saved != self._record:  # a start that saved nothing is no loss
+        elif saved != self._record:
+            # The earlier run saved no weights, so replacing it loses nothing.
             shutil.rmtree(self.work, ignore_errors=True)
-            _write(self.out / _RECORD, self._record)
-        if not (self.out / _OUTCOME).exists():
+            _write_json(self.out / _RECORD_FILE, self._record)
+        if not self._has(_OUTCOME_FILE):
             self.work.mkdir(exist_ok=True)
 
 
-def _differences(saved: dict[str, Any], wanted: dict[str, Any]) -> Iterator[str]:
-    # A setting that only one side has came with a later release, or with a difference that is told.
-    for name in (name for name in saved if name in wanted and name not in FREE):
-        old, new = saved[name], wanted[name]
-        if isinstance(old, dict) and isinstance(new, dict):
-            yield from _differences(old, new)
-        elif old != new:
-            yield f"its {name} is {old!r}, not {new!r}"
-    if "format" in saved and saved.keys() != wanted.keys():
+def _differences(saved: dict[str, Any], requested: dict[str, Any]) -> Iterator[str]:
+    for name, saved_value in saved.items():
+        # A setting that only one record has was added by a later release, or else it follows from
+        # a difference that is reported anyway, such as another objective.
+        if name not in requested or name in CHANGEABLE_ON_RESUME:
+            continue
+        requested_value = requested[name]
+        if isinstance(saved_value, dict) and isinstance(requested_value, dict):
+            yield from _differences(saved_value, requested_value)
+        elif saved_value != requested_value:
+            yield f"its {name} is {saved_value!r}, not {requested_value!r}"
+    is_top_level = "format" in saved
+    if is_top_level and saved.keys() != requested.keys():
         yield "it is of another kind"
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read_json(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(path.read_bytes()))
     except (TypeError, ValueError) as error:
         raise ConflictError(f"{path} is damaged ({error}). Choose another --out.") from error
 
 
-def _write(path: Path, content: Mapping[str, Any]) -> None:
+def _write_json(path: Path, content: Mapping[str, Any]) -> None:
     with replacing(path) as draft:
         draft.write_text(json.dumps(content, indent=2) + "\n")

@@ -1,45 +1,53 @@
-"""What every run can be told, whatever it trains."""
+"""The settings that every training run has."""
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
-from galvan_training.settings import Settings
-
-Share = Annotated[float, Field(ge=0, le=1)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
 Beta = Annotated[float, Field(ge=0, lt=1)]
 
-FREE = frozenset({"device", "threads", "workers", "save_minutes", "finish"})
-"""These may change when a run is resumed."""
+MAX_STEPS = 10**9
+CHANGEABLE_ON_RESUME = frozenset({"device", "threads", "workers", "save_minutes", "finish"})
 
 
-class LoopSettings(Settings):
-    steps: Annotated[int, Field(gt=0, le=10**9)] | None = None
+class LoopSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    steps: Annotated[int, Field(gt=0, le=MAX_STEPS)] | None = None
     minutes: PositiveFloat | None = None
-    """With `steps` too, whichever is spent first ends the run."""
+    """If `steps` is set too, the run ends at whichever limit it reaches first."""
     finish: bool = False
-    """End a stopped run with the weights of its last checkpoint."""
+    """Whether to end a stopped run with the weights of its last checkpoint."""
     batch_size: PositiveInt = 32
-    """Examples that one process takes at a time."""
+    """The batch size of each process."""
     accumulate: PositiveInt = 1
     learning_rate: PositiveFloat = 2e-5
-    warmup: Share = 0.1
-    """The share of the run over which the rate rises."""
-    decay: Share = 1.0
-    """The share of what follows the warm-up over which the rate falls to zero."""
+    warmup: Fraction = 0.1
+    """The fraction of the run over which the learning rate rises."""
+    decay: Fraction = 1.0
+    """The fraction of the run after the warm-up over which the learning rate falls to zero."""
     weight_decay: NonNegativeFloat = 0.01
     beta1: Beta = 0.9
     beta2: Beta = 0.999
     epsilon: PositiveFloat = 1e-6
     clip: NonNegativeFloat = 1.0
-    """The largest gradient norm, or 0 for no limit."""
+    """The largest gradient norm, or 0 for no clipping."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     measures: PositiveInt = 4
-    """How many times after the start the model is measured, and a checkpoint is saved."""
+    """How many evaluations follow the initial one. Each also saves a checkpoint."""
     save_minutes: NonNegativeFloat = 5
     """The longest time between checkpoints."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     threads: PositiveInt | None = None
     workers: NonNegativeInt = 0
-    """Processes that make batches beside the one that trains."""
+    """The number of data loader processes."""

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from transformers import Trainer, TrainingArguments
+from transformers import TrainingArguments
 
-from galvan_training.loop import processes
+from galvan_training.loop import ResumableTrainer, processes
 from galvan_training.pretraining.examples import Examples
 from galvan_training.pretraining.objective import Batch, Objective, scored
 
 
-class ObjectiveTrainer(Trainer):
+class ObjectiveTrainer(ResumableTrainer):
     def __init__(
         self, objective: Objective[Any], examples: Examples, arguments: dict[str, Any]
     ) -> None:
@@ -42,7 +42,7 @@ class ObjectiveTrainer(Trainer):
         self._sums["waited"] += time.perf_counter() - began
         terms = self._objective.weights
         each = [[*(scored(b, t).sum() for t in terms), b["attention_mask"].sum()] for b in batches]
-        *counts, tokens = processes.total(torch.tensor(each).sum(0)).tolist()
+        *counts, tokens = processes.all_reduce(torch.tensor(each).sum(0)).tolist()
         self._sums["tokens"] += tokens
         return batches, dict(zip(terms, counts, strict=True))
 
