@@ -1,4 +1,4 @@
-"""Retrieve widely, then rerank, as one LangChain runnable. With a server running:
+"""Retrieve documents and rerank them, as one LangChain runnable. It needs a running server.
 
 python examples/langchain_rerank.py "what if my order is broken?"
 """
@@ -28,11 +28,11 @@ def main(question: str) -> None:
         reranker = GalvanReranker(client=client, top_n=2)
 
         @chain
-        def context(query: str) -> list[Document]:
+        def retrieve_context(query: str) -> list[Document]:
             """Pipe this into a prompt and a chat model."""
             return reranker.compress_documents(retriever.invoke(query), query)
 
-        for document in context.invoke(question):
+        for document in retrieve_context.invoke(question):
             print(f"{document.metadata['relevance_score']:.3f}  {document.page_content}")
 
 

@@ -1,4 +1,4 @@
-"""Search Galvan's own manual. With a server running:
+"""Search Galvan's own manual. It needs a running server.
 
 python examples/search_docs.py "how do I restore a backup?"
 """
@@ -28,7 +28,8 @@ def main(question: str) -> None:
     with Client() as client:
         manual = client.collection("galvan-manual")
         manual.create()
-        stored = manual.upsert(sections())  # run again, this embeds only what has changed
+        # On later runs, only the sections that have changed are embedded.
+        stored = manual.upsert(sections())
         print(f"{stored.added} sections added, {stored.unchanged} unchanged.")
         for hit in manual.search(question, k=3, rerank=True):
             print(f"\n{hit.metadata['page']}: {hit.title}")

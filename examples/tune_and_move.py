@@ -1,4 +1,4 @@
-"""Teach an embedder a team's nicknames for its systems, then move a collection to it.
+"""Teach an embedder a team's nicknames for its systems, then reindex a collection with it.
 
 It needs the train extra, and no server: python examples/tune_and_move.py FOLDER
 """
@@ -6,13 +6,11 @@ It needs the train extra, and no server: python examples/tune_and_move.py FOLDER
 import argparse
 import json
 import sys
-from itertools import product
 from pathlib import Path
-from typing import Any
 
 from galvan import Database, Document, Engine
+from galvan.errors import GalvanError
 from galvan.indexing.reindexer import reindex
-from galvan_core.support.errors import GalvanError
 from galvan_training.finetuning import finetune
 
 SYSTEMS = {
@@ -34,33 +32,52 @@ TOPICS = {
 QUESTION = "Otter is down, who do I call?"
 
 
-def main(folder: Path, model: str, **settings: Any) -> None:
-    pairs = [
-        {"query": question.format(nickname), "positive": answer.format(system)}
-        for (nickname, system), (question, answer) in product(SYSTEMS.items(), TOPICS.items())
-    ]
+def training_pairs() -> list[dict[str, str]]:
+    """The questions use a system's nickname, and the answers use its real name."""
+    pairs = []
+    for nickname, system in SYSTEMS.items():
+        for question, answer in TOPICS.items():
+            pairs.append({"query": question.format(nickname), "positive": answer.format(system)})
+    return pairs
+
+
+def best_answer(database: Database) -> str:
+    hits = database.collection("runbook").search(QUESTION, mode="dense")
+    return hits[0].passages[0].text
+
+
+def main(folder: Path, model: str, steps: int, learning_rate: float) -> None:
+    pairs = training_pairs()
     with Engine() as engine, Database(folder / "data", engine, load_models=True) as database:
-        if "runbook" in database.names():  # an earlier run's, which has been moved already
+        if "runbook" in database.names():  # An earlier run has already reindexed it.
             database.delete("runbook")
         runbook = database.create("runbook", model=model)
         runbook.upsert(Document(text=pair["positive"]) for pair in pairs)
-        print("Before:", runbook.search(QUESTION, mode="dense")[0].passages[0].text)
+        print("Before:", best_answer(database))
 
-        data, out = folder / "pairs.jsonl", folder / "model"
-        data.write_text("".join(f"{json.dumps(pair)}\n" for pair in pairs))
-        tuned = finetune(model, data, task="embed", out=out, batch_size=16, **settings)
-        before, after = tuned.before[tuned.measure], tuned.after[tuned.measure]
-        print(
-            f"{tuned.measure} on {tuned.held_out} held-out questions: {before:.2f} to {after:.2f}"
+        pairs_file = folder / "pairs.jsonl"
+        pairs_file.write_text("".join(f"{json.dumps(pair)}\n" for pair in pairs))
+        tuned_model = folder / "model"
+        tuned = finetune(
+            model,
+            pairs_file,
+            task="embed",
+            out=tuned_model,
+            batch_size=16,
+            steps=steps,
+            learning_rate=learning_rate,
         )
+        metric = tuned.measure
+        before = tuned.before[metric]
+        after = tuned.after[metric]
+        print(f"{metric} on {tuned.held_out} held-out questions: {before:.2f} to {after:.2f}")
         if not tuned.improved:
-            print("The start was not beaten, so the collection stays as it is.")
+            print("There was no improvement on the base model, so the collection stays as it is.")
             return
 
-        moved = reindex(database, "runbook", str(out))
-        print(f"Moved {moved.documents} documents to {out}.")
-        runbook = database.collection("runbook")  # the move closed the old one
-        print("After:", runbook.search(QUESTION, mode="dense")[0].passages[0].text)
+        reindexed = reindex(database, "runbook", str(tuned_model))
+        print(f"Reindexed {reindexed.documents} documents with {tuned_model}.")
+        print("After:", best_answer(database))
 
 
 if __name__ == "__main__":
@@ -69,7 +86,8 @@ if __name__ == "__main__":
     parser.add_argument("--model", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--steps", type=int, default=40)
     parser.add_argument("--learning-rate", type=float, default=5e-5)
+    args = parser.parse_args()
     try:
-        main(**vars(parser.parse_args()))
+        main(args.folder, args.model, args.steps, args.learning_rate)
     except GalvanError as error:
         sys.exit(f"error: {error}")

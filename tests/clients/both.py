@@ -12,33 +12,37 @@ KINDS = ["sync", "async"]
 
 
 class Awaited:
-    """An async client or collection whose methods are run to their end."""
+    """Wraps an async client or collection, so that calling a method also awaits it."""
 
     def __init__(self, inner, run):
-        self._inner, self._run = inner, run
+        self._inner = inner
+        self._run = run
 
     def __getattr__(self, name):
         def call(*args, **kwargs):
             result = getattr(self._inner, name)(*args, **kwargs)
             if isinstance(result, AsyncCollection):
                 return Awaited(result, self._run)
-            return self._run(_listed(result) if inspect.isasyncgen(result) else result)
+            if inspect.isasyncgen(result):
+                return self._run(_to_list(result))
+            return self._run(result)
 
         return call
 
 
-async def _listed(items):
+async def _to_list(items):
     return [item async for item in items]
 
 
 @contextmanager
 def connected(kind, url, **options):
-    plain = {"verify": False, "trust_env": False}  # loading certificates takes longer than a test
+    # These tests use plain HTTP, and loading certificates would take longer than a test.
+    http_options = {"verify": False, "trust_env": False}
     if kind == "sync":
-        with Client(str(url), http=httpx.Client(**plain), **options) as client:
+        with Client(str(url), http=httpx.Client(**http_options), **options) as client:
             yield client
         return
     with asyncio.Runner() as runner:
-        client = AsyncClient(str(url), http=httpx.AsyncClient(**plain), **options)
+        client = AsyncClient(str(url), http=httpx.AsyncClient(**http_options), **options)
         yield Awaited(client, runner.run)
         runner.run(client.close())

@@ -1,4 +1,4 @@
-"""A real server behind a relay that loses requests and replies when told to."""
+"""A real server behind a proxy that injects faults."""
 
 import json
 import threading
@@ -10,7 +10,7 @@ import pytest
 
 from tests.servers import held, serving, wait_until
 
-KEY = "sesame"
+API_KEY = "sesame"
 
 
 def pytest_configure(config):
@@ -18,45 +18,68 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "benchmark: in langchain-tests' suites for chat models")
 
 
-class Relay(ThreadingHTTPServer):
-    """Each request meets the next of `faults`, which `POST /faults` also sets.
+class FaultyProxy(ThreadingHTTPServer):
+    """Applies the next of `faults` to each request. `POST /faults` also sets them.
 
-    - "lose request", "lose reply": the connection closes before or after the server has acted.
-    - "overload": the server's one place is taken, so the 429 is its own.
-    - [status, headers]: the server acts, and a gateway answers in its stead.
+    - "lose request": the connection closes before the server has acted.
+    - "lose reply": the connection closes after the server has acted.
+    - "overload": the server's only request slot is taken, so it sends a real 429.
+    - [status, headers]: the server acts, but the proxy answers as a gateway would.
     """
 
     def __init__(self, http, model):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.http, self.model, self.url = http, model, f"http://127.0.0.1:{self.server_port}"
-        self.faults, self.seen, self.after_loss = [], [], lambda: None
+        self.http = http
+        self.model = model
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.api_key = API_KEY
+        self.reset()
+
+    def reset(self):
+        self.faults = []
+        self.requests = []
+        self.after_lost_reply = lambda: None
+
+    @property
+    def statuses(self):
+        """The server's status for each request, or None if the request never reached it."""
+        return [request["status"] for request in self.requests]
 
 
 class _Handler(BaseHTTPRequestHandler):
-    def relay(self):
-        relay, body = self.server, self.rfile.read(int(self.headers.get("content-length", 0)))
+    def handle_request(self):
+        proxy = self.server
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
         if self.path == "/faults":
-            seen, relay.faults, relay.seen = relay.seen, json.loads(body), []
-            return self.answer(200, {}, json.dumps([one["status"] for one in seen]).encode())
-        fault = relay.faults.pop(0) if relay.faults else None
-        relay.seen.append(record := {"body": body, "status": None})
+            statuses = proxy.statuses
+            proxy.requests = []
+            proxy.faults = json.loads(body)
+            self.answer(200, {}, json.dumps(statuses).encode())
+            return
+
+        fault = proxy.faults.pop(0) if proxy.faults else None
+        record = {"body": body, "status": None}
+        proxy.requests.append(record)
         if fault == "lose request":
-            return None
-        reply = self.overloaded(body) if fault == "overload" else self.forward(body)
+            return
+        reply = self.forward_while_busy(body) if fault == "overload" else self.forward(body)
         record["status"] = reply.status_code
         if fault == "lose reply":
-            return relay.after_loss()
-        if isinstance(fault, list):
-            return self.answer(*fault, b"<h1>Gateway</h1>")
-        return self.answer(reply.status_code, reply.headers, reply.content)
+            proxy.after_lost_reply()
+        elif isinstance(fault, list):
+            status, headers = fault
+            self.answer(status, headers, b"<h1>Gateway</h1>")
+        else:
+            self.answer(reply.status_code, reply.headers, reply.content)
 
-    do_GET = do_PUT = do_POST = do_PATCH = do_DELETE = relay  # noqa: N815
+    do_GET = do_PUT = do_POST = do_PATCH = do_DELETE = handle_request  # noqa: N815
 
     def forward(self, body):
-        headers = {"authorization": ""} | {k.lower(): v for k, v in self.headers.items()}
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        headers.setdefault("authorization", "")  # Otherwise the proxy's own key would be sent.
         return self.server.http.request(self.command, self.path, content=body, headers=headers)
 
-    def overloaded(self, body):
+    def forward_while_busy(self, body):
         with ThreadPoolExecutor(1) as pool, held(self.server.model) as gate:
             pool.submit(self.server.http.post, "/embed", json={"inputs": "cat"})
             wait_until(lambda: gate.batches)
@@ -72,22 +95,22 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @pytest.fixture(scope="session")
-def _relay(engine, tmp_path_factory):
+def _shared_proxy(engine, tmp_path_factory):
+    data = tmp_path_factory.mktemp("proxied")
     with (
-        serving(
-            engine, tmp_path_factory.mktemp("relayed"), max_requests=1, api_keys=(KEY,)
-        ) as http,
-        Relay(http, engine.models["embedder"]) as relay,
+        serving(engine, data, max_requests=1, api_keys=(API_KEY,), token_ids=False) as http,
+        FaultyProxy(http, engine.embedder("embedder")) as proxy,
     ):
-        http.headers["authorization"], relay.key = KEY, KEY
-        threading.Thread(target=relay.serve_forever, args=[0.01]).start()
-        yield relay
-        relay.shutdown()
+        http.headers["authorization"] = API_KEY
+        threading.Thread(target=proxy.serve_forever, kwargs={"poll_interval": 0.01}).start()
+        yield proxy
+        proxy.shutdown()
 
 
 @pytest.fixture
-def relay(_relay):
-    _relay.faults, _relay.seen, _relay.after_loss = [], [], lambda: None
-    yield _relay
-    for collection in _relay.http.get("/v1/collections").json()["collections"]:
-        _relay.http.delete(f"/v1/collections/{collection['name']}")
+def proxy(_shared_proxy):
+    _shared_proxy.reset()
+    yield _shared_proxy
+    http = _shared_proxy.http
+    for collection in http.get("/v1/collections").json()["collections"]:
+        http.delete(f"/v1/collections/{collection['name']}")

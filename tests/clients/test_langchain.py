@@ -56,40 +56,42 @@ class TestVectorStore(integration_tests.VectorStoreIntegrationTests):
 
 def test_queries_and_documents_get_their_own_prompts(client, prompted_folder):
     embeddings = GalvanEmbeddings(client=client, model="org/prompted")
-    found = [embeddings.embed_query("cat"), *embeddings.embed_documents(["cat"])]
+    vectors = [embeddings.embed_query("cat"), *embeddings.embed_documents(["cat"])]
     expected = models.expected_vectors(prompted_folder, ["query: cat", "passage: cat"])
-    np.testing.assert_allclose(found, expected, atol=1e-5)
+    np.testing.assert_allclose(vectors, expected, atol=1e-5)
 
 
 def test_searches_agree_with_langchains_own_store(client):
-    texts, ids = models.sentences(12), list("abcdefghijkl")
+    texts = models.sentences(12)
+    ids = list("abcdefghijkl")
     rows = {"metadatas": [{"n": n} for n in range(12)], "ids": ids}
-    ours = GalvanVectorStore.from_texts(texts, collection="chain", client=client, **rows)
-    theirs = InMemoryVectorStore.from_texts(texts, GalvanEmbeddings(client=client), **rows)
-    documents, cosines = zip(*theirs.similarity_search_with_score("red cat", 5), strict=True)
-    for found in (
-        ours.similarity_search_with_relevance_scores("red cat", 5),
-        asyncio.run(ours.asimilarity_search_with_relevance_scores("red cat", 5)),
+    store = GalvanVectorStore.from_texts(texts, collection="chain", client=client, **rows)
+    reference = InMemoryVectorStore.from_texts(texts, GalvanEmbeddings(client=client), **rows)
+    documents, cosines = zip(*reference.similarity_search_with_score("red cat", 5), strict=True)
+    for results in (
+        store.similarity_search_with_relevance_scores("red cat", 5),
+        asyncio.run(store.asimilarity_search_with_relevance_scores("red cat", 5)),
     ):
-        assert found == list(zip(documents, map(pytest.approx, cosines), strict=True))
-    diverse = ours.as_retriever(search_type="mmr").invoke("red cat")
-    assert diverse == theirs.max_marginal_relevance_search("red cat")
-    narrow = ours.as_retriever(search_kwargs={"filter": {"n": {"$lt": 2}}, "rerank": True})
+        assert results == list(zip(documents, map(pytest.approx, cosines), strict=True))
+    diverse = store.as_retriever(search_type="mmr").invoke("red cat")
+    assert diverse == reference.max_marginal_relevance_search("red cat")
+    narrow = store.as_retriever(search_kwargs={"filter": {"n": {"$lt": 2}}, "rerank": True})
     assert {document.id for document in narrow.invoke("red cat")} == {"a", "b"}
-    ours.delete(filter={"n": {"$gte": 1}})
-    assert [document.id for document in ours.get_by_ids(ids)] == ["a"]
+    store.delete(filter={"n": {"$gte": 1}})
+    assert [document.id for document in store.get_by_ids(ids)] == ["a"]
     with pytest.raises(InvalidInputError):
-        ours.delete()
+        store.delete()
     with pytest.raises(NotFoundError):
-        ours.similarity_search("cat", rerank="absent")
+        store.similarity_search("cat", rerank="absent")
 
 
 def test_a_long_document_can_come_back_as_its_best_passage(client):
-    store, text = GalvanVectorStore("chain", client=client, best_passage=True), models.TEXTS[-1]
+    store = GalvanVectorStore("chain", client=client, best_passage=True)
+    text = models.TEXTS[-1]
     store.add_texts([text])
-    (found,) = store.similarity_search("cat")
-    assert found.page_content in text
-    assert 0 < len(found.page_content) < len(text)
+    (document,) = store.similarity_search("cat")
+    assert document.page_content in text
+    assert 0 < len(document.page_content) < len(text)
 
 
 def test_the_compressor_ranks_as_a_cross_encoder_does(client, reranker_folder):
@@ -98,7 +100,7 @@ def test_the_compressor_ranks_as_a_cross_encoder_does(client, reranker_folder):
     scores = models.expected_scores(reranker_folder, "the cat", texts)
     reranker = GalvanReranker(client=client, top_n=2)
     kept = asyncio.run(reranker.acompress_documents(documents, "the cat"))
-    assert [(one.id, one.metadata) for one in kept] == [
+    assert [(document.id, document.metadata) for document in kept] == [
         (str(n), {"n": n, "relevance_score": pytest.approx(scores[n], abs=1e-5)})
         for n in (-scores).argsort()[:2]
     ]

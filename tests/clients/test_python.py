@@ -50,9 +50,9 @@ def test_vectors_match_sentence_transformers(client, embedder_folder, prompted_f
     assert (vectors.dtype, vectors.flags.writeable) == (np.float32, True)
     expected = models.expected_vectors(embedder_folder, models.TEXTS)
     np.testing.assert_allclose(vectors, expected, atol=1e-5)
-    one = client.embed("bank", model="org/prompted", input_type="query", dimensions=8)
+    vector = client.embed("bank", model="org/prompted", input_type="query", dimensions=8)
     expected = models.expected_vectors(prompted_folder, ["query: bank"], truncate_dim=8)
-    np.testing.assert_allclose(one, expected[0], atol=1e-5)
+    np.testing.assert_allclose(vector, expected[0], atol=1e-5)
     assert client.embed(np.array(["a", "cat"])).shape == (2, 32)
     assert len(client.embed([])) == 0
 
@@ -81,7 +81,7 @@ def test_more_than_one_request_holds_is_sent_in_batches_with_a_bar(client, capsy
 def test_a_batch_that_is_too_large_is_split(engine, embedder_folder, tmp_path):
     texts = models.sentences(40)
     with (
-        serving(engine, tmp_path, max_body_bytes=400) as http,
+        serving(engine, tmp_path, max_body_bytes=400, token_ids=False) as http,
         connected("sync", http.base_url) as client,
     ):
         expected = models.expected_vectors(embedder_folder, texts)
@@ -94,33 +94,33 @@ def test_reranking_spans_batches(client, reranker_folder):
     texts = models.sentences(9)
     scores = models.expected_scores(reranker_folder, "the cat", texts)
     best = client.rerank("the cat", iter(texts), top_n=4, batch_size=3)
-    assert [(one.index, one.text) for one in best] == [
-        (i, texts[i]) for i in (-scores).argsort()[:4]
-    ]
-    assert [one.score for one in best] == pytest.approx(sorted(scores)[:-5:-1], abs=1e-5)
+    order = (-scores).argsort()[:4]
+    assert [(ranked.index, ranked.text) for ranked in best] == [(i, texts[i]) for i in order]
+    assert [ranked.score for ranked in best] == pytest.approx(list(scores[order]), abs=1e-5)
     assert client.rerank("the cat", []) == []
 
 
 def test_token_vectors_and_heads_are_what_the_routes_give(client, http):
-    texts, spans = ["🙂 the river bank", "", "red cat"], [[(12, 16)], [], [(0, 3), (0, 7)]]
+    texts = ["🙂 the river bank", "", "red cat"]
+    spans = [[(12, 16)], [], [(0, 3), (0, 7)]]
 
-    def data(route, **body):
+    def route_data(route, **body):
         return http.post(f"/v1/{route}", json=body).json()["data"]
 
-    found = client.token_embeddings(iter(texts), spans=spans, batch_size=2)
-    rows = data("token-embeddings", input=texts, spans=spans)
-    for text, one, row in zip(texts, found, rows, strict=True):
-        assert one.tokens == [text[a:b] for a, b in one.offsets]
-        for vectors, listed in [(one.vectors, row["tokens"]), (one.spans, row["spans"])]:
+    results = client.token_embeddings(iter(texts), spans=spans, batch_size=2)
+    rows = route_data("token-embeddings", input=texts, spans=spans)
+    for text, result, row in zip(texts, results, rows, strict=True):
+        assert result.tokens == [text[start:end] for start, end in result.offsets]
+        for vectors, listed in [(result.vectors, row["tokens"]), (result.spans, row["spans"])]:
             expected = [item["embedding"] for item in listed]
             np.testing.assert_allclose(vectors.ravel(), np.ravel(expected), atol=1e-5)
     pairs = ["cat", ("a", "dog")]
     for typed, plain in [
-        (client.classify(pairs, top_k=2), data("classify", input=pairs, top_k=2)),
-        (client.tag(texts, model="electra"), data("tag", input=texts, model="electra")),
-        ([client.answer("a", texts[0])], [data("answer", question="a", context=texts[0])]),
+        (client.classify(pairs, top_k=2), route_data("classify", input=pairs, top_k=2)),
+        (client.tag(texts, model="electra"), route_data("tag", input=texts, model="electra")),
+        ([client.answer("a", texts[0])], [route_data("answer", question="a", context=texts[0])]),
     ]:
-        assert [[pytest.approx(dict(one), abs=1e-5) for one in row] for row in typed] == plain
+        assert [[pytest.approx(dict(item), abs=1e-5) for item in row] for row in typed] == plain
     assert client.models()[0].dimensions == 32
 
 
@@ -134,8 +134,9 @@ def test_documents_come_back_as_they_were_stored(client, notes):
     assert notes.patch("..", {"n": None}).metadata == {"day": "2024-05-01", "none": None}
     assert notes.upsert(f"fish {n}" for n in range(101)).added == 101
     assert len({document.id for document in notes.documents()}) == notes.describe().documents == 107
-    assert (notes.delete(["a/b", "absent"]), notes.delete(filter={"day": "2024-05-01"})) == (1, 1)
-    assert "client-notes" in [one.name for one in client.collections()]
+    assert notes.delete(["a/b", "absent"]) == 1
+    assert notes.delete(filter={"day": "2024-05-01"}) == 1
+    assert "client-notes" in [collection.name for collection in client.collections()]
 
 
 def test_documents_are_stored_as_read_and_a_failing_source_tells_how_many(notes):
@@ -148,7 +149,7 @@ def test_documents_are_stored_as_read_and_a_failing_source_tells_how_many(notes)
 
     with pytest.raises(OSError, match="began at input 2"):
         notes.upsert(refilled(), batch_size=2)
-    stored = [(one.text, one.metadata["letters"]) for one in notes.documents()]
+    stored = [(document.text, document.metadata["letters"]) for document in notes.documents()]
     assert stored == [("cat", list("cat")), ("dog", list("dog"))]
 
 
@@ -158,15 +159,16 @@ def test_a_search_is_the_routes_reply(client, notes, http):
     hits = [hit.model_dump(exclude_unset=True) for hit in notes.search("red cat", **options)]
     reply = http.post("/v1/collections/client-notes/search", json={"query": "red cat", **options})
     assert hits == reply.json()["hits"]
-    own = client.embed("night")
-    notes.upsert(Document(id="own", vector=own))
-    assert notes.search(vector=own, k=1)[0].id == "own"
+    vector = client.embed("night")
+    notes.upsert(Document(id="precomputed", vector=vector))
+    assert notes.search(vector=vector, k=1)[0].id == "precomputed"
 
 
 def test_jobs_take_a_path_bytes_a_file_or_a_pipe(client, notes, tmp_path):
     (tmp_path / "a.csv").write_bytes(CSV)
     assert client.wait(notes.upload(tmp_path / "a.csv")).progress.added == 2
-    (partly_read := io.BytesIO(b"junk" + CSV)).read(4)
+    partly_read = io.BytesIO(b"junk" + CSV)
+    partly_read.read(4)
     reading, writing = os.pipe()
     os.write(writing, CSV)
     os.close(writing)
@@ -177,16 +179,16 @@ def test_jobs_take_a_path_bytes_a_file_or_a_pipe(client, notes, tmp_path):
         notes.upload(b"id;note\n3;red", filename="b.csv", options={"text_fields": ["note"]})
     )
     assert notes.get("3").text == "red"
-    moved = client.wait(notes.reindex("org/prompted", chunking=Chunking(tokens=20)).id)
+    reindexed = client.wait(notes.reindex("org/prompted", chunking=Chunking(tokens=20)).id)
     assert (notes.describe().model, notes.describe().chunking.tokens) == ("org/prompted", 20)
-    assert notes.jobs()[0] == client.jobs()[0] == client.job(moved) == moved
+    assert notes.jobs()[0] == client.jobs()[0] == client.job(reindexed) == reindexed
 
 
-def test_waiting_tells_of_a_job_that_is_not_done(client, notes, engine):
+def test_waiting_raises_for_a_job_that_is_not_done(client, notes, engine):
     with pytest.raises(JobError, match=r"bad\.jsonl") as failed:
         client.wait(notes.upload(b'{"text": "a"}\n{\n', filename="bad.jsonl", strict=True))
     assert failed.value.job.rejects[0].line == 2
-    with held(engine.models["embedder"]):
+    with held(engine.embedder("embedder")):
         job = notes.upload(CSV, filename="a.csv")
         with pytest.raises(JobError, match="is still"):
             client.wait(job, timeout=0)
@@ -200,7 +202,7 @@ def test_errors_are_typed_and_name_the_cause(client, notes):
         client.embed("a", model="absent")
     assert (missing.value.status, missing.value.code) == (404, "model_not_found")
     assert missing.value.request_id
-    for kind, words, call in [
+    for error_type, message, call in [
         (NotFoundError, "absent", lambda: client.rerank("a", ["b"], model="absent")),
         (NotFoundError, "no document", lambda: notes.get("absent")),
         (ConflictError, "reindex", lambda: notes.create(model="org/prompted")),
@@ -214,15 +216,27 @@ def test_errors_are_typed_and_name_the_cause(client, notes):
         (InvalidInputError, "batch_size", lambda: client.embed(["a"], batch_size=0)),
         (InvalidInputError, "lower-case", lambda: client.collection("a/documents/b").drop()),
     ]:
-        with pytest.raises(kind, match=words):
+        with pytest.raises(error_type, match=message):
             call()
 
 
+def public_names(cls):
+    return {name for name in dir(cls) if not name.startswith("_")}
+
+
 def test_both_clients_have_the_same_methods():
-    for name in ("Client", "Collection"):
-        pair = getattr(galvan_client, name), getattr(galvan_client, f"Async{name}")
-        blocking, awaited = ({one for one in dir(kind) if one[0] != "_"} for kind in pair)
-        assert blocking == awaited
+    assert public_names(galvan_client.Client) == public_names(galvan_client.AsyncClient)
+    assert public_names(galvan_client.Collection) == public_names(galvan_client.AsyncCollection)
+
+
+def imported_packages(file):
+    modules = []
+    for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            modules.append(node.module)
+        elif isinstance(node, ast.Import):
+            modules += [alias.name for alias in node.names]
+    return {module.partition(".")[0] for module in modules}
 
 
 def test_it_imports_only_what_its_own_project_requires():
@@ -231,8 +245,5 @@ def test_it_imports_only_what_its_own_project_requires():
     required = {re.match(r"\w+", line)[0] for line in project["dependencies"]}
     allowed = required | {"pydantic_core", "galvan_client", *sys.stdlib_module_names}
     for file in folder.glob("*.py"):
-        nodes = list(ast.walk(ast.parse(file.read_text("utf-8"))))
-        names = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-        names += [one.name for node in nodes if isinstance(node, ast.Import) for one in node.names]
-        others = {name.partition(".")[0] for name in names} - allowed
-        assert others == ({"langchain_core"} if file.stem == "langchain" else set()), file
+        extras = {"langchain_core"} if file.stem == "langchain" else set()
+        assert imported_packages(file) - allowed == extras, file

@@ -23,7 +23,7 @@ from tests.clients.both import KINDS, connected
 from tests.servers import held, serving, wait_until
 
 CSV = b"text\nthe cat\na dog\n"
-OLD = {"text": "cat", "metadata": {"stale": True}}
+STALE = {"text": "cat", "metadata": {"stale": True}}
 
 
 @pytest.fixture(params=KINDS)
@@ -33,86 +33,85 @@ def kind(request):
 
 @pytest.fixture(autouse=True)
 def pauses(monkeypatch):
-    """The pauses that a client asks for, which are not taken."""
-    asked = []
+    """Records how long a client asks to sleep, and skips the sleep."""
+    durations = []
 
-    async def note(seconds):
-        asked.append(seconds)
+    async def record(seconds):
+        durations.append(seconds)
 
-    monkeypatch.setattr("galvan_client.client.sleep", asked.append)
-    monkeypatch.setattr("galvan_client.async_client.sleep", note)
-    return asked
+    monkeypatch.setattr("galvan_client.client.sleep", durations.append)
+    monkeypatch.setattr("galvan_client.async_client.sleep", record)
+    return durations
 
 
 @pytest.fixture
-def client(kind, relay):
-    with connected(kind, relay.url, api_key=relay.key, retries=2) as client:
+def client(kind, proxy):
+    with connected(kind, proxy.url, api_key=proxy.api_key, retries=2) as client:
         yield client
 
 
 @pytest.fixture
-def notes(client, relay):
+def notes(client, proxy):
     notes = client.collection("notes")
     notes.create()
-    notes.upsert(OLD)
-    relay.seen.clear()
+    notes.upsert(STALE)
+    proxy.requests.clear()
     return notes
 
 
-def statuses(relay):
-    return [one["status"] for one in relay.seen]
-
-
-def test_overload_is_waited_out(client, relay, pauses, embedder_folder):
-    relay.faults = ["overload", "overload"]
+def test_overload_is_waited_out(client, proxy, pauses, embedder_folder):
+    proxy.faults = ["overload", "overload"]
     expected = models.expected_vectors(embedder_folder, ["cat"])
     np.testing.assert_allclose(client.embed(["cat"]), expected, atol=1e-5)
-    assert statuses(relay) == [429, 429, 200]
+    assert proxy.statuses == [429, 429, 200]
     assert [pause >= 1 for pause in pauses] == [True, True]
-    assert json.loads(relay.seen[0]["body"])["encoding_format"] == "base64"
-    relay.faults = ["overload"] * 3
+    assert json.loads(proxy.requests[0]["body"])["encoding_format"] == "base64"
+    proxy.faults = ["overload"] * 3
     with pytest.raises(OverloadedError, match="Too many requests"):
         client.rerank("a", ["cat"])
 
 
-def test_retry_after_is_seconds_or_a_date_and_a_long_one_is_not_waited_for(client, relay, pauses):
+def test_retry_after_is_seconds_or_a_date_and_a_long_one_is_not_waited_for(client, proxy, pauses):
     waits = ["30", formatdate(time.time() + 110, usegmt=True), "soon", "3600"]
-    relay.faults = [[429, {"retry-after": wait}] for wait in waits[:2]]
+    proxy.faults = [[429, {"retry-after": wait}] for wait in waits[:2]]
     client.models()
-    relay.faults = [[429, {"retry-after": wait}] for wait in waits[2:]]
+    proxy.faults = [[429, {"retry-after": wait}] for wait in waits[2:]]
     with pytest.raises(OverloadedError):
         client.models()
     seconds, date, unreadable = pauses
-    assert unreadable < 1 < 30 <= seconds < 31 < date < 111
+    assert unreadable < 1
+    assert 30 <= seconds < 31
+    assert 31 < date < 111
 
 
-def test_a_read_outlives_lost_connections(notes, relay):
-    relay.faults = ["lose request", "lose reply"]
+def test_a_read_is_retried_after_lost_connections(notes, proxy):
+    proxy.faults = ["lose request", "lose reply"]
     assert len(notes.search("cat")) == 1
-    relay.faults = ["lose reply"] * 3
+    proxy.faults = ["lose reply"] * 3
     with pytest.raises(UnreachableError):
         notes.search("cat")
 
 
-def test_an_upsert_whose_reply_is_lost_is_stored_once(notes, relay):
-    relay.faults = ["lose reply", [502, {}]]
+def test_an_upsert_whose_reply_is_lost_is_stored_once(notes, proxy):
+    proxy.faults = ["lose reply", [502, {}]]
     assert len(notes.upsert(["dog", "fish"]).ids) == 2
-    assert statuses(relay) == [200] * 3
+    assert proxy.statuses == [200] * 3
     assert notes.describe().documents == 3
-    relay.faults = ["lose reply", "overload", "overload"]
-    with pytest.raises(UncertainError):  # not "overloaded", which would say that nothing was stored
+    proxy.faults = ["lose reply", "overload", "overload"]
+    # OverloadedError would wrongly say that nothing was stored.
+    with pytest.raises(UncertainError):
         notes.upsert("bird")
 
 
 @pytest.mark.parametrize("fault", ["lose request", "lose reply", [503, {}]], ids=str)
-def test_a_job_is_started_once(client, notes, relay, fault):
-    relay.faults = [fault]
+def test_a_job_is_started_once(client, notes, proxy, fault):
+    proxy.faults = [fault]
     job = notes.upload(CSV, filename="a.csv")
-    assert [one["body"] for one in relay.seen] == [CSV, CSV]
+    assert [request["body"] for request in proxy.requests] == [CSV, CSV]
     assert client.wait(job).progress.added == 2
-    relay.faults = [fault]
-    moved = client.wait(notes.reindex(chunking=False))
-    assert [one.id for one in notes.jobs()] == [moved.id, job.id]
+    proxy.faults = [fault]
+    reindexed = client.wait(notes.reindex(chunking=False))
+    assert [listed.id for listed in notes.jobs()] == [reindexed.id, job.id]
 
 
 def test_the_server_starts_one_job_for_a_key_even_at_once_or_after_a_restart(engine, tmp_path):
@@ -121,11 +120,11 @@ def test_the_server_starts_one_job_for_a_key_even_at_once_or_after_a_restart(eng
         key = {"idempotency-key": "one"}
         return http.post("/v1/collections/c/jobs", params=query, content=CSV, headers=key)
 
-    with serving(engine, tmp_path) as http, ThreadPoolExecutor(6) as pool:
+    with serving(engine, tmp_path, token_ids=False) as http, ThreadPoolExecutor(6) as pool:
         http.put("/v1/collections/c")
         (id_,) = {reply.json()["id"] for reply in pool.map(upload, ["a.csv"] * 6)}
         wait_until(lambda: http.get(f"/v1/jobs/{id_}").json()["state"] == "done")
-    with serving(engine, tmp_path) as http:
+    with serving(engine, tmp_path, token_ids=False) as http:
         again = upload().json()
         assert (again["id"], again["progress"]["added"]) == (id_, 2)
         assert upload("b.csv").status_code == 409
@@ -133,39 +132,39 @@ def test_the_server_starts_one_job_for_a_key_even_at_once_or_after_a_restart(eng
     assert not list((tmp_path / "jobs").iterdir())
 
 
-def test_a_filter_delete_whose_reply_is_lost_spares_what_was_stored_since(notes, relay):
-    since = {"documents": [OLD | {"id": "since"}]}
-    relay.after_loss = lambda: relay.http.post("/v1/collections/notes/documents", json=since)
-    relay.faults = ["overload", "lose reply"]
+def test_a_filter_delete_whose_reply_is_lost_keeps_what_was_stored_since(notes, proxy):
+    since = {"documents": [STALE | {"id": "since"}]}
+    proxy.after_lost_reply = lambda: proxy.http.post("/v1/collections/notes/documents", json=since)
+    proxy.faults = ["overload", "lose reply"]
     with pytest.raises(UncertainError, match="may or may not"):
         notes.delete(filter={"stale": True})
-    assert statuses(relay) == [429, 200]
+    assert proxy.statuses == [429, 200]
     assert [document.id for document in notes.documents()] == ["since"]
 
 
 @pytest.mark.parametrize("fault", ["lose reply", [503, {}], [504, {}]], ids=str)
-def test_a_drop_that_may_have_arrived_is_not_sent_again(notes, relay, fault):
-    relay.faults = [fault]
+def test_a_drop_that_may_have_arrived_is_not_sent_again(notes, proxy, fault):
+    proxy.faults = [fault]
     with pytest.raises(UncertainError):
         notes.drop()
-    assert statuses(relay) == [200]
+    assert proxy.statuses == [200]
 
 
-def test_a_refusal_is_not_retried(kind, client, relay):
-    with connected(kind, relay.url, api_key="wrong") as other, pytest.raises(UnauthorizedError):
+def test_a_refusal_is_not_retried(kind, client, proxy):
+    with connected(kind, proxy.url, api_key="wrong") as other, pytest.raises(UnauthorizedError):
         other.models()
     with pytest.raises(InvalidInputError):
         client.embed("cat", dimensions=999)
-    relay.faults = [[200, {}]]
+    proxy.faults = [[200, {}]]
     with pytest.raises(ServerError, match="does not answer as Galvan does"):
         client.models()
-    assert statuses(relay) == [401, 400, 200]
+    assert proxy.statuses == [401, 400, 200]
 
 
 def test_a_timeout_is_not_retried(kind, http, engine, pauses):
     with (
         connected(kind, http.base_url, timeout=0.2) as client,
-        held(engine.models["embedder"]),
+        held(engine.embedder("embedder")),
         pytest.raises(UnreachableError),
     ):
         client.embed("cat")
@@ -173,10 +172,10 @@ def test_a_timeout_is_not_retried(kind, http, engine, pauses):
 
 
 def test_a_write_that_never_connected_is_retried_and_known_not_to_be_made(kind, pauses):
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
+    with socket.socket() as unused_socket:
+        unused_socket.bind(("127.0.0.1", 0))
         with (
-            connected(kind, f"127.0.0.1:{deaf.getsockname()[1]}", retries=3) as client,
+            connected(kind, f"127.0.0.1:{unused_socket.getsockname()[1]}", retries=3) as client,
             pytest.raises(UnreachableError, match="Is it serving"),
         ):
             client.collection("notes").drop()
@@ -184,8 +183,8 @@ def test_a_write_that_never_connected_is_retried_and_known_not_to_be_made(kind, 
     assert pauses == sorted(pauses)
 
 
-def test_the_address_and_the_key_come_from_the_environment(relay, monkeypatch):
-    monkeypatch.setenv("GALVAN_URL", f"{relay.url}/v1/")
-    monkeypatch.setenv("GALVAN_API_KEY", f"{relay.key}\n")
+def test_the_address_and_the_key_come_from_the_environment(proxy, monkeypatch):
+    monkeypatch.setenv("GALVAN_URL", f"{proxy.url}/v1/")
+    monkeypatch.setenv("GALVAN_API_KEY", f"{proxy.api_key}\n")
     with Client() as client:
         assert client.models()

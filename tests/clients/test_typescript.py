@@ -26,36 +26,40 @@ def run(*command):
 @needs_node
 def test_the_generated_types_are_current(http, tmp_path):
     """If not, run `npm run generate -- http://127.0.0.1:8000/openapi.json` beside a server."""
-    (document := tmp_path / "openapi.json").write_bytes(http.get("/openapi.json").content)
+    document = tmp_path / "openapi.json"
+    document.write_bytes(http.get("/openapi.json").content)
     run("npm", "run", "--no-update-notifier", "generate", "--", document, "--check")
 
 
 @needs_node
-def test_it_compiles_and_works_against_a_server(relay, embedder_folder, reranker_folder, tmp_path):
+def test_it_compiles_and_works_against_a_server(proxy, embedder_folder, reranker_folder, tmp_path):
     run("node", "node_modules/typescript/bin/tsc", "--outDir", tmp_path)
     (tmp_path / "package.json").write_text('{"type": "module"}')
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        given = {
-            "url": relay.url,
-            "deafUrl": f"127.0.0.1:{deaf.getsockname()[1]}",
-            "apiKey": relay.key,
+    with socket.socket() as unused_socket:
+        unused_socket.bind(("127.0.0.1", 0))
+        fixture = {
+            "url": proxy.url,
+            "closedUrl": f"127.0.0.1:{unused_socket.getsockname()[1]}",
+            "apiKey": proxy.api_key,
             "texts": models.TEXTS,
             "vectors": models.expected_vectors(embedder_folder, models.TEXTS).tolist(),
             "scores": models.expected_scores(reranker_folder, "cat", models.TEXTS).tolist(),
         }
-        (tmp_path / "given.json").write_text(json.dumps(given))
+        (tmp_path / "fixture.json").write_text(json.dumps(fixture))
         tests = tmp_path / "test" / "client.test.js"
-        report = run("node", "--test-reporter=tap", tests, tmp_path / "given.json")
+        report = run("node", "--test-reporter=tap", tests, tmp_path / "fixture.json")
     assert re.search(r"# pass [1-9]\d*\n# fail 0\n# cancelled 0\n# skipped 0\n", report), report
 
 
 def test_every_json_route_describes_its_reply(http):
     for path, methods in http.get("/openapi.json").json()["paths"].items():
-        for operation in methods.values() if path != "/metrics" else ():
+        if path == "/metrics":
+            continue
+        for operation in methods.values():
             replies = operation["responses"]
             assert "422" not in replies
-            assert all(one["content"]["application/json"]["schema"] for one in replies.values())
+            for reply in replies.values():
+                assert reply["content"]["application/json"]["schema"]
 
 
 def test_the_lock_file_names_no_registry():

@@ -1,4 +1,4 @@
-"""A client of Galvan's server, sync and async. It needs nothing else of Galvan's."""
+"""Sync and async clients for a Galvan server. They import no other Galvan package."""
 
 from galvan_client.async_client import AsyncClient, AsyncCollection
 from galvan_client.client import Client, Collection

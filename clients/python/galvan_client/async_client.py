@@ -1,4 +1,4 @@
-"""The client for asyncio. It carries out the same plans as the one that blocks."""
+"""The asyncio client, which runs the same plans as the sync one."""
 
 from asyncio import sleep, to_thread
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
@@ -9,9 +9,9 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import httpx
 
 from galvan_client import collections, jobs, models
-from galvan_client.batches import END
+from galvan_client.batches import EXHAUSTED
 from galvan_client.collections import Place
-from galvan_client.requests import RETRIES, TIMEOUT, Plan, Send, Server, Step
+from galvan_client.requests import DEFAULT_RETRIES, DEFAULT_TIMEOUT, HttpRequest, Plan, Server, Step
 from galvan_client.results import Document
 
 P = ParamSpec("P")
@@ -21,49 +21,65 @@ T = TypeVar("T")
 def _method(
     plan: Callable[Concatenate[Any, P], Plan[T]],
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
+    """Turn a plan into a method, which supplies the plan's first argument and runs it."""
+
     @wraps(plan)
     async def method(
         self: "AsyncClient | AsyncCollection", /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await _run(plan(self._subject, *args, **kwargs), self._http)
+        return await _run_plan(plan(self._target, *args, **kwargs), self._http)
 
     return method
 
 
-async def _run(plan: Plan[T], http: httpx.AsyncClient) -> T:
+async def _run_plan(plan: Plan[T], http: httpx.AsyncClient) -> T:
     with closing(plan):
         try:
             step = next(plan)
             while True:
                 try:
-                    outcome = await _do(step, http)
+                    outcome = await _run_step(step, http)
                 except Exception as error:
                     step = plan.throw(error)
                 else:
                     step = plan.send(outcome)
-        except StopIteration as end:
-            result: T = end.value
+        except StopIteration as stop:
+            result: T = stop.value
             return result
 
 
-async def _do(step: Step, http: httpx.AsyncClient) -> object:
-    if isinstance(step, Send):
-        given = step.content
-        content = _off_the_loop(given) if isinstance(given, Iterator) else given
-        return await http.request(content=content, **step.options)
-    return await (anext(step, END) if isinstance(step, AsyncIterator) else sleep(step))
+async def _run_step(step: Step, http: httpx.AsyncClient) -> object:
+    if isinstance(step, HttpRequest):
+        return await http.request(
+            step.method,
+            step.url,
+            params=step.query,
+            headers=step.headers,
+            timeout=step.timeout,
+            content=_read_in_thread(step.read_file()) if step.read_file else step.body,
+        )
+    if isinstance(step, AsyncIterator):
+        return await anext(step, EXHAUSTED)
+    await sleep(step)
+    return None
 
 
-async def _off_the_loop(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
-    while chunk := await to_thread(next, chunks, b""):
+async def _read_in_thread(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
+    """Read a file's chunks without blocking the event loop."""
+    while True:
+        chunk = await to_thread(next, chunks, b"")
+        if not chunk:
+            return
         yield chunk
 
 
 class AsyncCollection:
-    """`Collection`, awaited."""
+    """The async form of `Collection`."""
 
     def __init__(self, place: Place, http: httpx.AsyncClient) -> None:
-        self.name, self._subject, self._http = place.name, place, http
+        self.name = place.name
+        self._target = place
+        self._http = http
 
     create = _method(collections.create)
     describe = _method(collections.describe)
@@ -76,10 +92,10 @@ class AsyncCollection:
     search = _method(collections.search)
     upload = _method(jobs.upload)
     reindex = _method(jobs.reindex)
-    jobs = _method(jobs.of_collection)
+    jobs = _method(jobs.list_for_collection)
 
     async def documents(self) -> AsyncIterator[Document]:
-        """Every document, in the order first stored."""
+        """Yield every document, in the order they were first stored."""
         after: int | None = 0
         while after is not None:
             page = await self.page(after=after)
@@ -89,19 +105,20 @@ class AsyncCollection:
 
 
 class AsyncClient:
-    """`Client`, awaited. Any number of tasks on one event loop may use one."""
+    """The async form of `Client`. Any number of tasks on one event loop may share it."""
 
     def __init__(
         self,
         url: str | None = None,
         *,
         api_key: str | None = None,
-        timeout: float | None = TIMEOUT,
-        retries: int = RETRIES,
+        timeout: float | None = DEFAULT_TIMEOUT,
+        retries: int = DEFAULT_RETRIES,
         http: httpx.AsyncClient | None = None,
     ) -> None:
-        self._subject = Server(url, api_key, timeout, retries)
-        self.url, self._http = self._subject.url, http or httpx.AsyncClient()
+        self._target = Server(url, api_key, timeout, retries)
+        self._http = http or httpx.AsyncClient()
+        self.url = self._target.url
 
     async def __aenter__(self) -> Self:
         return self
@@ -113,8 +130,8 @@ class AsyncClient:
         await self._http.aclose()
 
     def collection(self, name: str) -> AsyncCollection:
-        """Sends nothing."""
-        return AsyncCollection(Place(self._subject, name), self._http)
+        """Return a handle to a collection, which need not exist yet. No request is sent."""
+        return AsyncCollection(Place(self._target, name), self._http)
 
     embed = _method(models.embed)
     token_embeddings = _method(models.token_embeddings)
@@ -127,4 +144,4 @@ class AsyncClient:
     job = _method(jobs.get)
     wait = _method(jobs.wait)
     cancel = _method(jobs.cancel)
-    jobs = _method(jobs.of_server)
+    jobs = _method(jobs.list_all)

@@ -1,4 +1,4 @@
-"""Sends any iterable in requests of a size that the server takes, reading it only as needed."""
+"""Splits any iterable into requests of a size that the server accepts, reading it lazily."""
 
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable, Iterator, Sized
 from typing import Any, TypeVar
@@ -7,7 +7,7 @@ from pydantic_core import from_json
 from tqdm import tqdm
 
 from galvan_client.errors import InvalidInputError, TooLargeError
-from galvan_client.requests import Plan, encode
+from galvan_client.requests import Plan, encode_json
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -16,52 +16,73 @@ Items = Iterable[T] | AsyncIterable[T]
 """Only the async client can read an async iterable."""
 
 BATCH_SIZE = 256
-_MOST_INPUTS = 2048  # the server's limit
-_BATCH_BYTES = 1_000_000  # a batch ends once it holds this much, to keep under the token limit
-END: Any = object()
+_MAX_BATCH_SIZE = 2048  # The server's limit.
+_MAX_BATCH_BYTES = 1_000_000  # This keeps most batches under the server's token limit.
+
+EXHAUSTED: Any = object()
+"""Stands for the next item of an iterator that has ended."""
 
 
-def in_batches(
-    items: Items[T], send: Callable[[list[T], int], Plan[R]], size: int, progress: bool | None
+def send_in_batches(
+    items: Items[T],
+    send: Callable[[list[T], int], Plan[R]],
+    batch_size: int,
+    progress: bool | None,
 ) -> Plan[list[R]]:
-    """What `send` returns for each batch. It is given the batch, and its first item's place."""
-    if not 1 <= size <= _MOST_INPUTS:
-        raise InvalidInputError(f"batch_size must be 1 to {_MOST_INPUTS:,}.")
-    source = aiter(items) if isinstance(items, AsyncIterable) else iter(items)
-    results, halves, done = list[R](), list[list[T]](), 0
-    with progress_bar(progress, total=len(items) if isinstance(items, Sized) else None) as bar:
+    """Call `send` with each batch and the index of its first item, and return the results."""
+    if not 1 <= batch_size <= _MAX_BATCH_SIZE:
+        raise InvalidInputError(f"batch_size must be 1 to {_MAX_BATCH_SIZE:,}.")
+    iterator = aiter(items) if isinstance(items, AsyncIterable) else iter(items)
+    total = len(items) if isinstance(items, Sized) else None
+    results: list[R] = []
+    unsent_halves: list[list[T]] = []
+    done = 0
+    with progress_bar(progress, total=total) as bar:
         try:
-            while batch := halves.pop() if halves else (yield from _take(source, size)):
+            while True:
+                if unsent_halves:
+                    batch = unsent_halves.pop(0)
+                else:
+                    batch = yield from _next_batch(iterator, batch_size)
+                if not batch:
+                    return results
                 try:
-                    results.append((yield from send(batch, done)))
-                except TooLargeError:  # only the server can count tokens
+                    result = yield from send(batch, done)
+                except TooLargeError:  # Only the server can count tokens.
                     if len(batch) == 1:
                         raise
-                    halves += batch[len(batch) // 2 :], batch[: len(batch) // 2]
+                    middle = len(batch) // 2
+                    unsent_halves = [batch[:middle], batch[middle:], *unsent_halves]
                 else:
+                    results.append(result)
                     done += len(batch)
                     bar.update(len(batch))
-        except Exception as error:  # the iterable's own too
+        except Exception as error:  # This includes errors from the caller's iterable.
             if done:
                 error.add_note(f"This batch began at input {done:,}. Those before it are done.")
             raise
-    return results
 
 
-def progress_bar(shown: bool | None, **options: Any) -> "tqdm[Any]":
-    """Unless told, it shows only on a terminal, and only for work that takes a while."""
-    if shown is None:
+def progress_bar(show: bool | None, **options: Any) -> "tqdm[Any]":
+    """If `show` is None, the bar appears only on a terminal, and only after a second."""
+    if show is None:
         return tqdm(disable=None, delay=1, leave=False, **options)
-    return tqdm(disable=not shown, **options)
+    return tqdm(disable=not show, **options)
 
 
-def _take(source: Iterator[T] | AsyncIterator[T], size: int) -> Plan[list[T]]:
-    batch, weight = list[T](), 0
-    while len(batch) < size and weight < _BATCH_BYTES:
-        item = (yield source) if isinstance(source, AsyncIterator) else next(source, END)
-        if item is END:
+def _next_batch(iterator: Iterator[T] | AsyncIterator[T], batch_size: int) -> Plan[list[T]]:
+    batch: list[T] = []
+    batch_bytes = 0
+    while len(batch) < batch_size and batch_bytes < _MAX_BATCH_BYTES:
+        if isinstance(iterator, AsyncIterator):
+            item = yield iterator
+        else:
+            item = next(iterator, EXHAUSTED)
+        if item is EXHAUSTED:
             break
-        weight += len(sent := encode(item))
-        # A document is kept as it was read, since a generator may fill the same one again.
-        batch.append(from_json(sent) if sent.startswith(b"{") else item)
+        encoded = encode_json(item)
+        batch_bytes += len(encoded)
+        # Documents are copied, because a generator may fill the same object again.
+        is_document = encoded.startswith(b"{")
+        batch.append(from_json(encoded) if is_document else item)
     return batch

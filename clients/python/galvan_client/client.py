@@ -1,4 +1,4 @@
-"""The client that blocks. It only carries out plans."""
+"""The sync client, which runs plans with blocking calls."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -11,7 +11,7 @@ import httpx
 from galvan_client import collections, jobs, models
 from galvan_client.collections import Place
 from galvan_client.errors import InvalidInputError
-from galvan_client.requests import RETRIES, TIMEOUT, Plan, Send, Server, Step
+from galvan_client.requests import DEFAULT_RETRIES, DEFAULT_TIMEOUT, HttpRequest, Plan, Server, Step
 from galvan_client.results import Document
 
 P = ParamSpec("P")
@@ -19,32 +19,41 @@ T = TypeVar("T")
 
 
 def _method(plan: Callable[Concatenate[Any, P], Plan[T]]) -> Callable[Concatenate[Any, P], T]:
+    """Turn a plan into a method, which supplies the plan's first argument and runs it."""
+
     @wraps(plan)
     def method(self: "Client | Collection", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return _run(plan(self._subject, *args, **kwargs), self._http)
+        return _run_plan(plan(self._target, *args, **kwargs), self._http)
 
     return method
 
 
-def _run(plan: Plan[T], http: httpx.Client) -> T:
+def _run_plan(plan: Plan[T], http: httpx.Client) -> T:
     with closing(plan):
         try:
             step = next(plan)
             while True:
                 try:
-                    outcome = _do(step, http)
+                    outcome = _run_step(step, http)
                 except Exception as error:
                     step = plan.throw(error)
                 else:
                     step = plan.send(outcome)
-        except StopIteration as end:
-            result: T = end.value
+        except StopIteration as stop:
+            result: T = stop.value
             return result
 
 
-def _do(step: Step, http: httpx.Client) -> object:
-    if isinstance(step, Send):
-        return http.request(content=step.content, **step.options)
+def _run_step(step: Step, http: httpx.Client) -> object:
+    if isinstance(step, HttpRequest):
+        return http.request(
+            step.method,
+            step.url,
+            params=step.query,
+            headers=step.headers,
+            timeout=step.timeout,
+            content=step.read_file() if step.read_file else step.body,
+        )
     if isinstance(step, float):
         sleep(step)
         return None
@@ -55,7 +64,9 @@ class Collection:
     """One collection on a server, which need not exist yet."""
 
     def __init__(self, place: Place, http: httpx.Client) -> None:
-        self.name, self._subject, self._http = place.name, place, http
+        self.name = place.name
+        self._target = place
+        self._http = http
 
     create = _method(collections.create)
     describe = _method(collections.describe)
@@ -68,10 +79,10 @@ class Collection:
     search = _method(collections.search)
     upload = _method(jobs.upload)
     reindex = _method(jobs.reindex)
-    jobs = _method(jobs.of_collection)
+    jobs = _method(jobs.list_for_collection)
 
     def documents(self) -> Iterator[Document]:
-        """Every document, in the order first stored."""
+        """Yield every document, in the order they were first stored."""
         after: int | None = 0
         while after is not None:
             page = self.page(after=after)
@@ -80,9 +91,10 @@ class Collection:
 
 
 class Client:
-    """Any number of threads may use one. `url` and `api_key` default to their GALVAN_* variables.
+    """A client for a Galvan server. Any number of threads may share it.
 
-    For a proxy or certificates of your own, pass an httpx client as `http`. It is closed with this.
+    `url` and `api_key` default to GALVAN_URL and GALVAN_API_KEY. To use a proxy or your own
+    certificates, pass an httpx client as `http`. Closing this client closes that one too.
     """
 
     def __init__(
@@ -90,12 +102,13 @@ class Client:
         url: str | None = None,
         *,
         api_key: str | None = None,
-        timeout: float | None = TIMEOUT,
-        retries: int = RETRIES,
+        timeout: float | None = DEFAULT_TIMEOUT,
+        retries: int = DEFAULT_RETRIES,
         http: httpx.Client | None = None,
     ) -> None:
-        self._subject, self._http = Server(url, api_key, timeout, retries), http or httpx.Client()
-        self.url = self._subject.url
+        self._target = Server(url, api_key, timeout, retries)
+        self._http = http or httpx.Client()
+        self.url = self._target.url
 
     def __enter__(self) -> Self:
         return self
@@ -107,8 +120,8 @@ class Client:
         self._http.close()
 
     def collection(self, name: str) -> Collection:
-        """Sends nothing."""
-        return Collection(Place(self._subject, name), self._http)
+        """Return a handle to a collection, which need not exist yet. No request is sent."""
+        return Collection(Place(self._target, name), self._http)
 
     embed = _method(models.embed)
     token_embeddings = _method(models.token_embeddings)
@@ -121,4 +134,4 @@ class Client:
     job = _method(jobs.get)
     wait = _method(jobs.wait)
     cancel = _method(jobs.cancel)
-    jobs = _method(jobs.of_server)
+    jobs = _method(jobs.list_all)

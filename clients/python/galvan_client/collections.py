@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 from urllib.parse import quote
 
-from galvan_client.batches import BATCH_SIZE, Items, in_batches
+from galvan_client.batches import BATCH_SIZE, Items, send_in_batches
 from galvan_client.errors import InvalidInputError
-from galvan_client.requests import Call, Plan, Server, segment
+from galvan_client.requests import Plan, Server, path_segment
 from galvan_client.results import (
     Chunking,
     Description,
@@ -19,30 +19,32 @@ from galvan_client.results import (
     Vector,
 )
 
-Given = str | Document | Mapping[str, Any]
-"""A document, its fields, or only its text."""
+DocumentLike = str | Document | Mapping[str, Any]
+"""A document, a mapping of its fields, or only its text."""
 
 
 @dataclass(frozen=True)
 class Place:
-    """A collection on a server."""
+    """Where a collection is: its server and its name."""
 
     server: Server
     name: str
 
     @property
     def path(self) -> str:
-        return f"/v1/collections/{segment(self.name)}"
+        return f"/v1/collections/{path_segment(self.name)}"
 
-    def document(self, id_: str) -> str:
-        # With its dots left bare, the id ".." would be read as a step up the path.
-        return f"{self.path}/documents/{quote(id_, safe='').replace('.', '%2E')}"
+    def document_path(self, document_id: str) -> str:
+        # Dots are escaped too, or the id ".." would be read as the parent path.
+        escaped = quote(document_id, safe="").replace(".", "%2E")
+        return f"{self.path}/documents/{escaped}"
 
 
 def collections(server: Server) -> Plan[list[Description | Unreadable]]:
-    """Every collection. One that cannot be opened is listed with the reason."""
-    call = Call("GET", "/v1/collections")
-    return server.ask(call, list[Description | Unreadable], "collections")
+    """List every collection. One that cannot be opened is listed with the reason."""
+    return server.request(
+        "GET", "/v1/collections", list[Description | Unreadable], field="collections"
+    )
 
 
 def create(
@@ -52,74 +54,83 @@ def create(
     chunking: Chunking | bool | None = None,
     dimensions: int | None = None,
 ) -> Plan[Description]:
-    """Make the collection. If it exists and agrees with what is given, nothing changes."""
+    """Create the collection. If it already exists with these settings, nothing changes."""
     body = {"model": model, "chunking": chunking, "dimensions": dimensions}
-    return place.server.ask(Call("PUT", place.path, body, effect="repeatable"), Description)
+    return place.server.request("PUT", place.path, Description, body=body, effect="idempotent")
 
 
 def describe(place: Place) -> Plan[Description]:
-    """The collection's settings and sizes."""
-    return place.server.ask(Call("GET", place.path), Description)
+    """Return the collection's settings and sizes."""
+    return place.server.request("GET", place.path, Description)
 
 
 def drop(place: Place) -> Plan[None]:
-    """Remove the collection and all that it holds."""
-    # Sent again, it could remove a new collection of the same name.
-    yield from place.server.ask(Call("DELETE", place.path, effect="once"), str, "deleted")
+    """Remove the collection and all its documents."""
+    # A retry could remove a new collection of the same name.
+    yield from place.server.request(
+        "DELETE", place.path, str, field="deleted", effect="non-idempotent"
+    )
 
 
 def upsert(
     place: Place,
-    documents: Given | Items[Given],
+    documents: DocumentLike | Items[DocumentLike],
     *,
     batch_size: int = BATCH_SIZE,
     progress: bool | None = None,
 ) -> Plan[Upserted]:
-    """Store the documents in place of any with the same ids. Each batch is stored all or none."""
+    """Store the documents, replacing any with the same ids. Each batch is atomic."""
 
-    def send(batch: list[Given], _: int) -> Plan[Upserted]:
-        body = {"documents": [{"text": one} if isinstance(one, str) else one for one in batch]}
-        call = Call("POST", f"{place.path}/documents", body, effect="repeatable")
-        return place.server.ask(call, Upserted)
+    def send(batch: list[DocumentLike], _start: int) -> Plan[Upserted]:
+        rows = [{"text": item} if isinstance(item, str) else item for item in batch]
+        path = f"{place.path}/documents"
+        body = {"documents": rows}
+        return place.server.request("POST", path, Upserted, body=body, effect="idempotent")
 
-    given = [documents] if isinstance(documents, str | Document | Mapping) else documents
-    parts = yield from in_batches(given, send, batch_size, progress)
+    items = [documents] if isinstance(documents, str | Document | Mapping) else documents
+    replies = yield from send_in_batches(items, send, batch_size, progress)
     return Upserted(
-        ids=[id_ for part in parts for id_ in part.ids],
-        added=sum(part.added for part in parts),
-        updated=sum(part.updated for part in parts),
-        unchanged=sum(part.unchanged for part in parts),
-        truncated=[id_ for part in parts for id_ in part.truncated],
+        ids=[id_ for reply in replies for id_ in reply.ids],
+        added=sum(reply.added for reply in replies),
+        updated=sum(reply.updated for reply in replies),
+        unchanged=sum(reply.unchanged for reply in replies),
+        truncated=[id_ for reply in replies for id_ in reply.truncated],
     )
 
 
 def get(place: Place, id: str) -> Plan[Document]:
-    """One document."""
-    return place.server.ask(Call("GET", place.document(id)), Document)
+    """Return the document with this id."""
+    return place.server.request("GET", place.document_path(id), Document)
 
 
 def page(place: Place, *, limit: int = 100, after: int = 0) -> Plan[Page]:
-    """Documents in the order first stored. Pass one page's `next` as `after`."""
-    call = Call("GET", f"{place.path}/documents", query={"limit": limit, "after": after})
-    return place.server.ask(call, Page)
+    """List documents in the order they were first stored. Pass a page's `next` as `after`."""
+    query = {"limit": limit, "after": after}
+    return place.server.request("GET", f"{place.path}/documents", Page, query=query)
 
 
 def patch(place: Place, id: str, metadata: Mapping[str, Any]) -> Plan[Document]:
-    """Merge into a document's metadata. None removes a key."""
-    call = Call("PATCH", place.document(id), {"metadata": metadata}, effect="repeatable")
-    return place.server.ask(call, Document)
+    """Merge `metadata` into a document's metadata. A value of None removes its key."""
+    path = place.document_path(id)
+    body = {"metadata": metadata}
+    return place.server.request("PATCH", path, Document, body=body, effect="idempotent")
 
 
 def delete(
     place: Place, ids: Sequence[str] | None = None, *, filter: Mapping[str, Any] | None = None
 ) -> Plan[int]:
-    """Delete by ids or by a filter, and count what was there. An empty filter is refused."""
+    """Delete documents by ids or by a filter, and return how many. An empty filter is refused."""
     if isinstance(ids, str):
         raise InvalidInputError(f"Give a list of ids, as in [{ids!r}].")
-    body = {"ids": None if ids is None else list(ids), "filter": filter}
-    # Sent again, a filter could match documents that were stored in between.
-    call = Call("POST", f"{place.path}/delete", body, effect="once" if filter else "repeatable")
-    return place.server.ask(call, int, "deleted")
+    return place.server.request(
+        "POST",
+        f"{place.path}/delete",
+        int,
+        field="deleted",
+        body={"ids": None if ids is None else list(ids), "filter": filter},
+        # On a retry, a filter could match documents that were stored in between.
+        effect="non-idempotent" if filter else "idempotent",
+    )
 
 
 def search(
@@ -136,7 +147,7 @@ def search(
     passages: int = 1,
     include: Sequence[Literal["text", "vector"]] = (),
 ) -> Plan[list[Hit]]:
-    """The best documents, each with its best passages."""
+    """Return the best documents, each with its best passages."""
     body = {
         "query": query,
         "vector": vector,
@@ -149,4 +160,4 @@ def search(
         "passages": passages,
         "include": include,
     }
-    return place.server.ask(Call("POST", f"{place.path}/search", body), list[Hit], "hits")
+    return place.server.request("POST", f"{place.path}/search", list[Hit], field="hits", body=body)

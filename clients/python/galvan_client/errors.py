@@ -7,7 +7,7 @@ if TYPE_CHECKING:
 
 
 class GalvanError(Exception):
-    """`status`, `code` and `request_id` are the server's, where it answered with them."""
+    """The base class. `status`, `code` and `request_id` are set if the server sent them."""
 
     status: int | None = None
     code: str | None = None
@@ -19,7 +19,7 @@ class InvalidInputError(GalvanError):
 
 
 class TooLargeError(InvalidInputError):
-    """The input is past one of the server's limits."""
+    """The input exceeds one of the server's limits."""
 
 
 class UnauthorizedError(GalvanError):
@@ -27,7 +27,7 @@ class UnauthorizedError(GalvanError):
 
 
 class ForbiddenError(GalvanError):
-    """The key, or the name that the server was reached by, may not do this."""
+    """The request is not allowed with this API key, or under this host name."""
 
 
 class NotFoundError(GalvanError):
@@ -35,7 +35,7 @@ class NotFoundError(GalvanError):
 
 
 class ConflictError(GalvanError):
-    """What is stored stands in the way."""
+    """The request conflicts with what is already stored."""
 
 
 class OverloadedError(GalvanError):
@@ -43,7 +43,7 @@ class OverloadedError(GalvanError):
 
 
 class ServerError(GalvanError):
-    """The server, its model or its disk failed; or what answered is not Galvan."""
+    """The server, its model or its disk failed, or the reply did not come from Galvan."""
 
 
 class UnreachableError(GalvanError):
@@ -61,7 +61,7 @@ class JobError(GalvanError):
 
 
 class TruncationWarning(UserWarning):
-    """Some inputs were longer than the model reads, and were cut."""
+    """Some inputs were longer than the model's limit, and were truncated."""
 
 
 BY_STATUS: dict[int, type[GalvanError]] = {

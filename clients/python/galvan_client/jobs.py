@@ -14,11 +14,12 @@ from typing import IO, Any
 from galvan_client.batches import progress_bar
 from galvan_client.collections import Place
 from galvan_client.errors import InvalidInputError, JobError
-from galvan_client.requests import Call, Plan, Server, encode, segment
+from galvan_client.requests import Plan, Server, encode_json, path_segment
 from galvan_client.results import Chunking, Job
 
-_CHUNK = 2**20
-_FIRST_POLL, _SLOWEST_POLL = 0.02, 0.5
+_CHUNK_BYTES = 2**20
+_FIRST_POLL_SECONDS = 0.02
+_MAX_POLL_SECONDS = 0.5
 
 
 def upload(
@@ -32,75 +33,92 @@ def upload(
     strict: bool = False,
     prepared: bool = False,
 ) -> Plan[Job]:
-    """Start a job that indexes a file: a path, or bytes or an open file with a `filename`.
+    """Start a job that indexes a file, given as a path, or as bytes or a stream with a `filename`.
 
-    `options` are the reading options. `prepared` is for the rows that `galvan index` has read.
+    `options` says how to read the file. `prepared` is for rows that `galvan index` has read.
     """
     with ExitStack() as stack:
         if isinstance(file, str | os.PathLike):
-            filename, file = filename or Path(file).name, stack.enter_context(Path(file).open("rb"))
+            filename = filename or Path(file).name
+            file = stack.enter_context(Path(file).open("rb"))
         if not filename or isinstance(file, io.TextIOBase):
-            raise InvalidInputError("Give a path; or bytes or a binary file, and a filename.")
+            raise InvalidInputError("Give a path, or give bytes or a binary file with a filename.")
         stream = io.BytesIO(file) if isinstance(file, bytes) else file
-        if not stream.seekable():  # a pipe could not be sent a second time
-            shutil.copyfileobj(stream, copy := stack.enter_context(tempfile.TemporaryFile()))
+        if not stream.seekable():  # A pipe could not be read again for a retry.
+            copy = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(stream, copy)
             copy.seek(0)
             stream = copy
-        start, end = stream.tell(), stream.seek(0, os.SEEK_END)
-        names = {"filename": filename, "source": source}
-        flags = {"prune": prune, "strict": strict, "prepared": prepared}
-        call = Call(
+        start = stream.tell()
+        end = stream.seek(0, os.SEEK_END)
+        query = {
+            "filename": filename,
+            "source": source,
+            "prune": prune,
+            "strict": strict,
+            "prepared": prepared,
+            "options": encode_json(options).decode() if options else None,
+        }
+        job = yield from place.server.request(
             "POST",
             f"{place.path}/jobs",
-            query={**names, **flags, "options": encode(options).decode() if options else None},
-            headers={"content-length": str(end - start), **_new_key()},
-            file=lambda: _chunks(stream, start, end),
-            effect="repeatable",
+            Job,
+            query=query,
+            headers={"content-length": str(end - start), **_idempotency_header()},
+            read_file=lambda: _read_chunks(stream, start, end),
+            effect="idempotent",
         )
-        return (yield from place.server.ask(call, Job))
+    return job
 
 
-def _chunks(stream: IO[bytes], start: int, end: int) -> Iterator[bytes]:
+def _read_chunks(stream: IO[bytes], start: int, end: int) -> Iterator[bytes]:
     stream.seek(start)
-    while start < end:
-        if not (chunk := stream.read(min(_CHUNK, end - start))):
+    remaining = end - start
+    while remaining > 0:
+        chunk = stream.read(min(_CHUNK_BYTES, remaining))
+        if not chunk:
             raise InvalidInputError("The file shrank while it was being sent. Send it again.")
-        start += len(chunk)
+        remaining -= len(chunk)
         yield chunk
 
 
-def _new_key() -> dict[str, str]:
-    """Every attempt carries the same key, and the server starts one job for a key."""
+def _idempotency_header() -> dict[str, str]:
+    """Every attempt of a request carries the same key, so the server starts only one job."""
     return {"idempotency-key": secrets.token_hex(16)}
 
 
 def reindex(
     place: Place, model: str | None = None, *, chunking: Chunking | bool | None = None
 ) -> Plan[Job]:
-    """Start a job that moves the collection to another served model, or to other chunking."""
-    body = {"model": model, "chunking": chunking}
-    call = Call("POST", f"{place.path}/reindex", body, headers=_new_key(), effect="repeatable")
-    return place.server.ask(call, Job)
+    """Start a job that reindexes the collection with another served model or other chunking."""
+    return place.server.request(
+        "POST",
+        f"{place.path}/reindex",
+        Job,
+        body={"model": model, "chunking": chunking},
+        headers=_idempotency_header(),
+        effect="idempotent",
+    )
 
 
-def of_collection(place: Place) -> Plan[list[Job]]:
-    """The collection's jobs, newest first."""
-    return place.server.ask(Call("GET", f"{place.path}/jobs"), list[Job], "jobs")
+def list_for_collection(place: Place) -> Plan[list[Job]]:
+    """List the collection's jobs, newest first."""
+    return place.server.request("GET", f"{place.path}/jobs", list[Job], field="jobs")
 
 
-def of_server(server: Server) -> Plan[list[Job]]:
-    """Every collection's jobs, newest first."""
-    return server.ask(Call("GET", "/v1/jobs"), list[Job], "jobs")
+def list_all(server: Server) -> Plan[list[Job]]:
+    """List the jobs of every collection, newest first."""
+    return server.request("GET", "/v1/jobs", list[Job], field="jobs")
 
 
 def get(server: Server, job: Job | str) -> Plan[Job]:
-    """A job as it is now."""
-    return server.ask(Call("GET", _path(job)), Job)
+    """Return a job's current state."""
+    return server.request("GET", _job_path(job), Job)
 
 
 def cancel(server: Server, job: Job | str) -> Plan[Job]:
-    """Stop a job. What it has stored stays."""
-    return server.ask(Call("DELETE", _path(job), effect="repeatable"), Job)
+    """Stop a job. The documents that it has already stored are kept."""
+    return server.request("DELETE", _job_path(job), Job, effect="idempotent")
 
 
 def wait(
@@ -111,25 +129,31 @@ def wait(
     on_progress: Callable[[Job], object] = lambda _: None,
     progress: bool | None = None,
 ) -> Plan[Job]:
-    """The job once it is done. If it ends otherwise, or outlasts `timeout` seconds, `JobError`."""
-    start, pause = time.monotonic(), _FIRST_POLL
+    """Wait until a job is done, and return it.
+
+    Raises `JobError` if the job fails, is cancelled, or has not ended after `timeout` seconds.
+    """
+    start = time.monotonic()
+    poll_seconds = _FIRST_POLL_SECONDS
     with progress_bar(progress, total=100, unit="%") as bar:
         while True:
             job = yield from get(server, job)
             on_progress(job)
-            bar.update(round(100 * (job.progress.fraction or 0)) - bar.n)
-            if not job.unfinished or (timeout is not None and time.monotonic() - start >= timeout):
+            percent = round(100 * (job.progress.fraction or 0))
+            bar.update(percent - bar.n)
+            has_timed_out = timeout is not None and time.monotonic() - start >= timeout
+            if has_timed_out or not job.unfinished:
                 break
-            yield pause
-            pause = min(2 * pause, _SLOWEST_POLL)
+            yield poll_seconds
+            poll_seconds = min(2 * poll_seconds, _MAX_POLL_SECONDS)
     if job.state == "done":
         return job
-    error = JobError(
-        job.error or f"The job {job.id} {'is still' if job.unfinished else 'was'} {job.state}."
-    )
+    verb = "is still" if job.unfinished else "was"
+    error = JobError(job.error or f"The job {job.id} {verb} {job.state}.")
     error.job = job
     raise error
 
 
-def _path(job: Job | str) -> str:
-    return f"/v1/jobs/{segment(job if isinstance(job, str) else job.id)}"
+def _job_path(job: Job | str) -> str:
+    job_id = job if isinstance(job, str) else job.id
+    return f"/v1/jobs/{path_segment(job_id)}"

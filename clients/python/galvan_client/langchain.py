@@ -1,8 +1,7 @@
-"""LangChain's embeddings, vector store and compressor. Their async methods run these in threads."""
+"""Embeddings, a vector store and a reranker for LangChain. Their async methods use threads."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import repeat
 from typing import Any, Self
 
 import numpy as np
@@ -29,7 +28,7 @@ __all__ = ["GalvanEmbeddings", "GalvanReranker", "GalvanVectorStore"]
 
 
 class GalvanEmbeddings(Embeddings):
-    """Queries and documents each get the model's own prompt."""
+    """Embeds queries with the model's query prompt, and documents with its document prompt."""
 
     def __init__(
         self,
@@ -38,7 +37,9 @@ class GalvanEmbeddings(Embeddings):
         model: str | None = None,
         dimensions: int | None = None,
     ) -> None:
-        self.client, self.model, self.dimensions = client or Client(), model, dimensions
+        self.client = client or Client()
+        self.model = model
+        self.dimensions = dimensions
 
     @property
     def url(self) -> str:
@@ -79,10 +80,11 @@ class GalvanReranker(BaseDocumentCompressor):
 
 
 class GalvanVectorStore(VectorStore):
-    """A collection, made by the first write. The server embeds, unless given an `embedding`.
+    """A vector store backed by a collection, which the first write creates.
 
-    With `best_passage`, a search returns that in place of each document's whole text. Searches
-    also take the keywords of `Collection.search`, such as `filter`, `mode` and `rerank`.
+    The server embeds the texts, unless you pass an `embedding`. With `best_passage`, a search
+    returns each document's best passage instead of its whole text. Searches also take the keywords
+    of `Collection.search`, such as `filter`, `mode` and `rerank`.
     """
 
     def __init__(
@@ -97,8 +99,10 @@ class GalvanVectorStore(VectorStore):
     ) -> None:
         self.client = client or Client()
         self.collection = self.client.collection(collection)
-        self._embedding, self._best_passage = embedding, best_passage
-        self._model, self._chunking = model, chunking
+        self._embedding = embedding
+        self._best_passage = best_passage
+        self._model = model
+        self._chunking = chunking
 
     @property
     def embeddings(self) -> Embeddings | None:
@@ -127,56 +131,66 @@ class GalvanVectorStore(VectorStore):
         **kwargs: Any,
     ) -> list[str]:
         texts = list(texts)
-        if any(given and len(given) != len(texts) for given in (metadatas, ids)):
+        if any(column and len(column) != len(texts) for column in (metadatas, ids)):
             raise ValueError("Give as many metadatas and ids as texts.")
         if not texts:
             return []
         vectors = self._embedding.embed_documents(texts) if self._embedding else None
         dimensions = len(vectors[0]) if vectors else None
         self.collection.create(model=self._model, chunking=self._chunking, dimensions=dimensions)
-        columns = metadatas or repeat(None), ids or repeat(None), vectors or repeat(None)
         documents = [
-            {"text": text, "metadata": metadata, "id": id_, "vector": vector}
-            for text, metadata, id_, vector in zip(texts, *columns, strict=False)
+            {
+                "text": text,
+                "metadata": metadatas[index] if metadatas else None,
+                "id": ids[index] if ids else None,
+                "vector": vectors[index] if vectors else None,
+            }
+            for index, text in enumerate(texts)
         ]
-        size = kwargs.get("batch_size", BATCH_SIZE)
-        return self.collection.upsert(documents, batch_size=size).ids
+        batch_size = kwargs.get("batch_size", BATCH_SIZE)
+        return self.collection.upsert(documents, batch_size=batch_size).ids
 
     def delete(self, ids: list[str] | None = None, **kwargs: Any) -> bool:
-        """By ids, or by `filter`. With neither it is refused: use `collection.drop()`."""
-        with _unless_missing():
+        """Delete by ids or by `filter`. To delete everything, use `collection.drop()`."""
+        with _ignore_not_found():
             self.collection.delete(ids, **kwargs)
         return True
 
     def get_by_ids(self, ids: Sequence[str], /) -> list[Document]:
-        found = []
+        documents = []
         for id_ in dict.fromkeys(ids):
-            with _unless_missing():
+            with _ignore_not_found():
                 stored = self.collection.get(id_)
-                found.append(_document(stored, stored.text))
-        return found
+                documents.append(_langchain_document(stored, stored.text))
+        return documents
 
     def similarity_search(self, query: str, k: int = 4, **kwargs: Any) -> list[Document]:
-        return list(map(self._shown, self._hits(query, k, **kwargs)))
+        return [self._hit_document(hit) for hit in self._search(query, k, **kwargs)]
 
     def similarity_search_by_vector(
         self, embedding: list[float], k: int = 4, **kwargs: Any
     ) -> list[Document]:
-        return list(map(self._shown, self._hits(None, k, vector=embedding, **kwargs)))
+        return [
+            self._hit_document(hit) for hit in self._search(None, k, vector=embedding, **kwargs)
+        ]
 
     def similarity_search_with_score(
         self, query: str, k: int = 4, **kwargs: Any
     ) -> list[tuple[Document, float]]:
-        """The scores that order the hits: higher is better."""
-        return [(self._shown(hit), hit.score) for hit in self._hits(query, k, **kwargs)]
+        """Return each document with the score that ranked it. Higher is better."""
+        return [(self._hit_document(hit), hit.score) for hit in self._search(query, k, **kwargs)]
 
     def _similarity_search_with_relevance_scores(
         self, query: str, k: int = 4, **kwargs: Any
     ) -> list[tuple[Document, float]]:
-        """A threshold needs a score that means the same in every search, and a blend does not."""
-        if kwargs.setdefault("mode", "dense") != "dense" and not kwargs.get("rerank"):
+        # A threshold needs scores that are comparable between searches, and hybrid scores are not.
+        kwargs.setdefault("mode", "dense")
+        if kwargs["mode"] != "dense" and not kwargs.get("rerank"):
             raise InvalidInputError("Relevance scores need mode='dense' or rerank=True.")
-        return [(self._shown(hit), _relevance(hit)) for hit in self._hits(query, k, **kwargs)]
+        return [
+            (self._hit_document(hit), _relevance_score(hit))
+            for hit in self._search(query, k, **kwargs)
+        ]
 
     async def _asimilarity_search_with_relevance_scores(
         self, query: str, k: int = 4, **kwargs: Any
@@ -187,7 +201,7 @@ class GalvanVectorStore(VectorStore):
     def max_marginal_relevance_search(
         self, query: str, k: int = 4, fetch_k: int = 20, lambda_mult: float = 0.5, **kwargs: Any
     ) -> list[Document]:
-        with _unless_missing():
+        with _ignore_not_found():
             embedding = self._embedding or GalvanEmbeddings(
                 client=self.client, model=self.collection.describe().model
             )
@@ -204,37 +218,38 @@ class GalvanVectorStore(VectorStore):
         lambda_mult: float = 0.5,
         **kwargs: Any,
     ) -> list[Document]:
-        hits = self._hits(None, fetch_k, vector=embedding, include=["text", "vector"], **kwargs)
+        hits = self._search(None, fetch_k, vector=embedding, include=["text", "vector"], **kwargs)
         vectors = [hit.vector or [] for hit in hits]
         chosen = maximal_marginal_relevance(np.array(embedding), vectors, lambda_mult, k)
-        return [self._shown(hits[place]) for place in chosen]
+        return [self._hit_document(hits[index]) for index in chosen]
 
-    def _hits(self, query: str | None, k: int, **options: Any) -> list[Hit]:
+    def _search(self, query: str | None, k: int, **options: Any) -> list[Hit]:
         if query is not None and self._embedding:
             options["vector"] = self._embedding.embed_query(query)
         options.setdefault("include", [] if self._best_passage else ["text"])
-        with _unless_missing():
+        with _ignore_not_found():
             return self.collection.search(query, k=k, **options)
         return []
 
-    def _shown(self, hit: Hit) -> Document:
-        passage = hit.passages[0].text if hit.passages else ""
-        return _document(hit, passage if self._best_passage else hit.text or "")
+    def _hit_document(self, hit: Hit) -> Document:
+        if not self._best_passage:
+            return _langchain_document(hit, hit.text or "")
+        return _langchain_document(hit, hit.passages[0].text if hit.passages else "")
 
 
-def _document(stored: Hit | galvan_client.Document, text: str) -> Document:
+def _langchain_document(stored: Hit | galvan_client.Document, text: str) -> Document:
     title = {"title": stored.title} if stored.title else {}
     return Document(id=stored.id, page_content=text, metadata=title | stored.metadata)
 
 
-def _relevance(hit: Hit) -> float:
+def _relevance_score(hit: Hit) -> float:
     score = hit.scores.dense if hit.scores.rerank is None else hit.scores.rerank
     return min(max(score or 0.0, 0.0), 1.0)
 
 
 @contextmanager
-def _unless_missing() -> Iterator[None]:
-    """A store that nothing was added to is empty. A missing model is still an error."""
+def _ignore_not_found() -> Iterator[None]:
+    """Ignore a missing collection or document. A missing model is still an error."""
     try:
         yield
     except NotFoundError as error:

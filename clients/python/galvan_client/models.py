@@ -1,40 +1,36 @@
-"""The plans that use a model."""
+"""The plans that run a model."""
 
 import base64
 import warnings
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
+from pydantic import BaseModel
 
-from galvan_client.batches import BATCH_SIZE, Items, in_batches
+from galvan_client.batches import BATCH_SIZE, Items, send_in_batches
 from galvan_client.errors import InvalidInputError, TruncationWarning
-from galvan_client.requests import Call, Plan, Server
-from galvan_client.results import Floats, Label, Model, Ranked, Result, Span, Tag, TokenEmbeddings
+from galvan_client.requests import Plan, Server
+from galvan_client.results import Floats, Label, Model, Ranked, Span, Tag, TokenEmbeddings
 
 T = TypeVar("T")
+Row = dict[str, Any]
 
 
-class _Reply(Result, frozen=True):
+class _DataReply(BaseModel, Generic[T]):
+    data: list[T]
     truncated: list[int] = []
 
 
-class _Rows(_Reply, frozen=True):
-    data: list[dict[str, Any]]
-
-
-class _Ranking(_Reply, frozen=True):
-    results: list[dict[str, Any]]
-
-
-class _Labels(_Reply, frozen=True):
-    data: list[list[Label]]
+class _RerankReply(BaseModel):
+    results: list[Row]
+    truncated: list[int] = []
 
 
 def models(server: Server) -> Plan[list[Model]]:
-    """The served models."""
-    return server.ask(Call("GET", "/v1/models"), list[Model], "data")
+    """List the served models."""
+    return server.request("GET", "/v1/models", list[Model], field="data")
 
 
 def embed(
@@ -49,23 +45,35 @@ def embed(
     batch_size: int = BATCH_SIZE,
     progress: bool | None = None,
 ) -> Plan[Floats]:
-    """A row for each text; for one string, its vector. Give queries `input_type="query"`."""
-    body = {"model": model, "input_type": input_type, "dimensions": dimensions}
-    options = body | {"normalize": normalize, "truncate": truncate, "encoding_format": "base64"}
-    cut = list[int]()
+    """Return a matrix with a row for each text, or a vector for a single string.
+
+    For search queries, pass `input_type="query"`.
+    """
+    truncated: list[int] = []
 
     def send(batch: list[str], start: int) -> Plan[Floats]:
-        if not all(isinstance(text, str) for text in batch):  # numbers would pass for token ids
+        # The route would take numbers for token ids.
+        if not all(isinstance(text, str) for text in batch):
             raise InvalidInputError("Every text must be a string.")
-        call = Call("POST", "/v1/embeddings", {"input": batch, **options})
-        reply = yield from server.ask(call, _Rows)
-        cut.extend(start + place for place in reply.truncated)
+        body = {
+            "input": batch,
+            "model": model,
+            "input_type": input_type,
+            "dimensions": dimensions,
+            "normalize": normalize,
+            "truncate": truncate,
+            "encoding_format": "base64",
+        }
+        reply = yield from server.request("POST", "/v1/embeddings", _DataReply[Row], body=body)
+        truncated.extend(start + index for index in reply.truncated)
         raw = b"".join(base64.b64decode(row["embedding"]) for row in reply.data)
         return np.frombuffer(raw, "<f4").reshape(len(batch), -1)
 
-    parts = yield from in_batches(_listed(texts), send, batch_size, progress)
-    _warn(cut)
-    vectors = np.concatenate(parts) if parts else np.empty((0, dimensions or 0), np.float32)
+    batches = yield from send_in_batches(_as_items(texts), send, batch_size, progress)
+    _warn_of_truncation(truncated)
+    if not batches:
+        return np.empty((0, dimensions or 0), np.float32)
+    vectors = np.concatenate(batches)
     return vectors[0] if isinstance(texts, str) else vectors
 
 
@@ -81,24 +89,32 @@ def token_embeddings(
     batch_size: int = 32,
     progress: bool | None = None,
 ) -> Plan[list[TokenEmbeddings]]:
-    """For each text, a vector for each token, and one for each of that text's `spans`."""
-    options = {"layer": layer, "tokens": tokens, "model": model, "input_type": input_type}
+    """For each text, return a vector for each of its tokens and for each of its `spans`."""
 
     def send(batch: list[str], start: int) -> Plan[list[TokenEmbeddings]]:
-        own = None if spans is None else spans[start : start + len(batch)]
-        call = Call("POST", "/v1/token-embeddings", {"input": batch, "spans": own, **options})
-        return list(map(_token_embeddings, (yield from server.ask(call, _Rows)).data))
+        body = {
+            "input": batch,
+            "spans": None if spans is None else spans[start : start + len(batch)],
+            "layer": layer,
+            "tokens": tokens,
+            "model": model,
+            "input_type": input_type,
+        }
+        path = "/v1/token-embeddings"
+        rows = yield from server.request("POST", path, list[Row], field="data", body=body)
+        return [_to_token_embeddings(row) for row in rows]
 
-    found = list(chain(*(yield from in_batches(_listed(texts), send, batch_size, progress))))
-    if spans is not None and len(spans) != len(found):
-        raise InvalidInputError(f"spans must hold one list for each of {len(found)} texts.")
-    return found
+    batches = yield from send_in_batches(_as_items(texts), send, batch_size, progress)
+    results = list(chain.from_iterable(batches))
+    if spans is not None and len(spans) != len(results):
+        raise InvalidInputError(f"spans must hold one list for each of {len(results)} texts.")
+    return results
 
 
-def _token_embeddings(row: dict[str, Any]) -> TokenEmbeddings:
-    tokens, spans = row["tokens"], row["spans"]
-    rows = [one["embedding"] for one in tokens + spans]
-    vectors = np.array(rows, np.float32) if rows else np.empty((0, 0), np.float32)
+def _to_token_embeddings(row: Row) -> TokenEmbeddings:
+    tokens = row["tokens"]
+    embeddings = [item["embedding"] for item in tokens + row["spans"]]
+    vectors = np.array(embeddings, np.float32) if embeddings else np.empty((0, 0), np.float32)
     return TokenEmbeddings(
         tokens=[token["text"] for token in tokens],
         offsets=[(token["start"], token["end"]) for token in tokens],
@@ -119,20 +135,31 @@ def rerank(
     batch_size: int = BATCH_SIZE,
     progress: bool | None = None,
 ) -> Plan[list[Ranked]]:
-    """The documents by relevance to the query, best first."""
-    options = {"top_n": top_n, "model": model, "raw_scores": raw_scores, "truncate": truncate}
-    cut = list[int]()
+    """Order the documents by their relevance to the query, best first."""
+    truncated: list[int] = []
 
     def send(batch: list[str], start: int) -> Plan[list[Ranked]]:
-        call = Call("POST", "/v1/rerank", {"query": query, "documents": batch, **options})
-        reply = yield from server.ask(call, _Ranking)
-        cut.extend(start + place for place in reply.truncated)
-        scores = {one["index"]: one["relevance_score"] for one in reply.results}
-        return [Ranked(index=start + i, score=score, text=batch[i]) for i, score in scores.items()]
+        body = {
+            "query": query,
+            "documents": batch,
+            "top_n": top_n,
+            "model": model,
+            "raw_scores": raw_scores,
+            "truncate": truncate,
+        }
+        reply = yield from server.request("POST", "/v1/rerank", _RerankReply, body=body)
+        truncated.extend(start + index for index in reply.truncated)
+        return [
+            Ranked(
+                index=start + row["index"], score=row["relevance_score"], text=batch[row["index"]]
+            )
+            for row in reply.results
+        ]
 
-    parts = yield from in_batches(_listed(documents), send, batch_size, progress)
-    _warn(cut)
-    return sorted(chain(*parts), key=lambda one: -one.score)[:top_n]
+    batches = yield from send_in_batches(_as_items(documents), send, batch_size, progress)
+    _warn_of_truncation(truncated)
+    ranking = sorted(chain.from_iterable(batches), key=lambda ranked: -ranked.score)
+    return ranking[:top_n]
 
 
 def classify(
@@ -146,19 +173,25 @@ def classify(
     batch_size: int = BATCH_SIZE,
     progress: bool | None = None,
 ) -> Plan[list[list[Label]]]:
-    """For each text or pair of texts, the labels, best first."""
-    options = {"top_k": top_k, "model": model, "raw_scores": raw_scores, "truncate": truncate}
-    cut = list[int]()
+    """Return the labels of each text or pair of texts, best first."""
+    truncated: list[int] = []
 
     def send(batch: list[str | tuple[str, str]], start: int) -> Plan[list[list[Label]]]:
-        call = Call("POST", "/v1/classify", {"input": batch, **options})
-        reply = yield from server.ask(call, _Labels)
-        cut.extend(start + place for place in reply.truncated)
+        body = {
+            "input": batch,
+            "top_k": top_k,
+            "model": model,
+            "raw_scores": raw_scores,
+            "truncate": truncate,
+        }
+        reply_type = _DataReply[list[Label]]
+        reply = yield from server.request("POST", "/v1/classify", reply_type, body=body)
+        truncated.extend(start + index for index in reply.truncated)
         return reply.data
 
-    parts = yield from in_batches(_listed(inputs), send, batch_size, progress)
-    _warn(cut)
-    return list(chain(*parts))
+    batches = yield from send_in_batches(_as_items(inputs), send, batch_size, progress)
+    _warn_of_truncation(truncated)
+    return list(chain.from_iterable(batches))
 
 
 def tag(
@@ -170,13 +203,14 @@ def tag(
     batch_size: int = BATCH_SIZE,
     progress: bool | None = None,
 ) -> Plan[list[list[Tag]]]:
-    """For each text, its labelled spans."""
+    """Return the labelled spans of each text."""
 
-    def send(batch: list[str], _: int) -> Plan[list[list[Tag]]]:
+    def send(batch: list[str], _start: int) -> Plan[list[list[Tag]]]:
         body = {"input": batch, "aggregation": aggregation, "model": model}
-        return server.ask(Call("POST", "/v1/tag", body), list[list[Tag]], "data")
+        return server.request("POST", "/v1/tag", list[list[Tag]], field="data", body=body)
 
-    return list(chain(*(yield from in_batches(_listed(texts), send, batch_size, progress))))
+    batches = yield from send_in_batches(_as_items(texts), send, batch_size, progress)
+    return list(chain.from_iterable(batches))
 
 
 def answer(
@@ -188,20 +222,26 @@ def answer(
     max_answer_tokens: int | None = None,
     model: str | None = None,
 ) -> Plan[list[Span]]:
-    """The spans of the context that best answer the question."""
-    options = {"top_k": top_k, "max_answer_tokens": max_answer_tokens, "model": model}
-    body = {"question": question, "context": context, **options}
-    return server.ask(Call("POST", "/v1/answer", body), list[Span], "data")
+    """Return the spans of the context that best answer the question."""
+    body = {
+        "question": question,
+        "context": context,
+        "top_k": top_k,
+        "max_answer_tokens": max_answer_tokens,
+        "model": model,
+    }
+    return server.request("POST", "/v1/answer", list[Span], field="data", body=body)
 
 
-def _listed(items: str | Items[T]) -> Items[Any]:
+def _as_items(items: str | Items[T]) -> Items[Any]:
     return [items] if isinstance(items, str) else items
 
 
-def _warn(cut: list[int]) -> None:
-    if cut:
-        message = (
-            f"Inputs cut to the model's limit: {len(cut):,}, the first at position {cut[0]:,}. "
-            "Split long texts, or pass truncate=False to have them refused."
-        )
-        warnings.warn(message, TruncationWarning, stacklevel=5)  # the line that called the client
+def _warn_of_truncation(indices: list[int]) -> None:
+    if not indices:
+        return
+    message = (
+        f"Inputs truncated to the model's limit: {len(indices):,}, the first at position "
+        f"{indices[0]:,}. Split long texts, or pass truncate=False to have them refused."
+    )
+    warnings.warn(message, TruncationWarning, stacklevel=5)  # The line that called the client.

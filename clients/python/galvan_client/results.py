@@ -1,4 +1,7 @@
-"""What the server returns. Every `start` and `end` counts code points, as Python's slices do."""
+"""The types of the server's replies. Fields that a newer server adds are ignored.
+
+Every `start` and `end` counts code points, as Python's slices do.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,11 +16,7 @@ Floats = NDArray[np.float32]
 Vector = Sequence[float] | NDArray[np.floating[Any]]
 
 
-class Result(BaseModel, frozen=True):
-    """Fields that a newer server adds are ignored."""
-
-
-class Model(Result, frozen=True):
+class Model(BaseModel, frozen=True):
     id: str
     task: str
     dimensions: int | None
@@ -37,19 +36,19 @@ class TokenEmbeddings:
     """A row for each span that was asked for."""
 
 
-class Ranked(Result, frozen=True):
+class Ranked(BaseModel, frozen=True):
     index: int
-    """The document's place in the input."""
+    """The document's index in the input."""
     score: float
     text: str
 
 
-class Label(Result, frozen=True):
+class Label(BaseModel, frozen=True):
     label: str
     score: float
 
 
-class Span(Result, frozen=True):
+class Span(BaseModel, frozen=True):
     """A passage, or an answer."""
 
     text: str
@@ -62,12 +61,12 @@ class Tag(Span, frozen=True):
     label: str
 
 
-class Chunking(Result, frozen=True):
+class Chunking(BaseModel, frozen=True):
     tokens: int | None = None
     overlap: int | None = None
 
 
-class Description(Result, frozen=True):
+class Description(BaseModel, frozen=True):
     name: str
     model: str | None
     space_id: str | None
@@ -80,7 +79,7 @@ class Description(Result, frozen=True):
     bytes: int
 
 
-class Unreadable(Result, frozen=True):
+class Unreadable(BaseModel, frozen=True):
     """A collection that the server cannot open."""
 
     name: str
@@ -91,19 +90,19 @@ class Unreadable(Result, frozen=True):
 class Document:
     text: str = ""
     id: str | None = None
-    """Left out, it is derived from the contents, so a document sent twice is stored once."""
+    """By default it is derived from the contents, so a document sent twice is stored once."""
     title: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     vector: Any = None
-    """A list or an array, made elsewhere. It is sent, and never read back."""
+    """A precomputed vector, as a list or an array. Documents that are read back do not have it."""
 
 
-class Page(Result, frozen=True):
+class Page(BaseModel, frozen=True):
     documents: list[Document]
     next: int | None
 
 
-class Upserted(Result, frozen=True):
+class Upserted(BaseModel, frozen=True):
     ids: list[str]
     added: int
     updated: int
@@ -111,13 +110,13 @@ class Upserted(Result, frozen=True):
     truncated: list[str]
 
 
-class Scores(Result, frozen=True):
+class Scores(BaseModel, frozen=True):
     dense: float | None
     keyword: float | None
     rerank: float | None
 
 
-class Hit(Result, frozen=True):
+class Hit(BaseModel, frozen=True):
     id: str
     score: float
     scores: Scores
@@ -128,7 +127,7 @@ class Hit(Result, frozen=True):
     vector: list[float] | None = None
 
 
-class Progress(Result, frozen=True):
+class Progress(BaseModel, frozen=True):
     added: int
     updated: int
     unchanged: int
@@ -139,14 +138,14 @@ class Progress(Result, frozen=True):
     fraction: float | None
 
 
-class RejectedRow(Result, frozen=True):
+class RejectedRow(BaseModel, frozen=True):
     file: str
     line: int | None
     reason: str
     id: str | None
 
 
-class Job(Result, frozen=True):
+class Job(BaseModel, frozen=True):
     id: str
     collection: str
     task: dict[str, Any]

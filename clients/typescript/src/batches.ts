@@ -1,56 +1,61 @@
-/** Sends any iterable in requests of a size that the server takes, reading it only as needed. */
+/** Splits any iterable into requests of a size that the server accepts, reading it lazily. */
 
 import { InvalidInputError, TooLargeError } from "./errors.js";
-import { type Cancellable, encode } from "./requests.js";
+import { type Cancellable, encodeJson } from "./requests.js";
 
 export type Items<T> = Iterable<T> | AsyncIterable<T>;
 
 export interface Batching extends Cancellable {
   batchSize?: number;
-  /** Told after each batch how many items are done. */
+  /** Called after each batch with the number of items that are done. */
   onProgress?: (done: number) => void;
 }
 
-const MOST_INPUTS = 2048; // the server's limit
-const BATCH_CHARACTERS = 1_000_000; // a batch ends at this, to keep under the token limit
+const MAX_BATCH_SIZE = 2048; // The server's limit.
+const MAX_BATCH_CHARACTERS = 1_000_000; // This keeps most batches under the server's token limit.
 
-/** What `send` returns for each batch, joined. It is also given the first item's place. */
-export async function inBatches<T, R>(
+/** Call `send` with each batch and the index of its first item, and concatenate the results. */
+export async function sendInBatches<T, R>(
   items: Items<T>,
   { batchSize = 256, onProgress }: Batching,
   send: (batch: T[], start: number) => Promise<R[]>,
 ): Promise<R[]> {
-  if (!(batchSize >= 1 && batchSize <= MOST_INPUTS)) {
-    throw new InvalidInputError(`batchSize must be 1 to ${MOST_INPUTS}.`);
+  if (!(batchSize >= 1 && batchSize <= MAX_BATCH_SIZE)) {
+    throw new InvalidInputError(`batchSize must be 1 to ${MAX_BATCH_SIZE}.`);
   }
   const results: R[][] = [];
   let done = 0;
 
-  // Only the server can count tokens, so it is left to say when a batch is too large.
-  async function halving(batch: T[]): Promise<void> {
+  // Only the server can count tokens, so it decides whether a batch is too large.
+  async function sendOrSplit(batch: T[]): Promise<void> {
     try {
       results.push(await send(batch, done));
     } catch (error) {
       if (!(error instanceof TooLargeError) || batch.length === 1) throw error;
-      await halving(batch.slice(0, batch.length >> 1));
-      return halving(batch.slice(batch.length >> 1));
+      const middle = Math.floor(batch.length / 2);
+      await sendOrSplit(batch.slice(0, middle));
+      await sendOrSplit(batch.slice(middle));
+      return;
     }
     done += batch.length;
     onProgress?.(done);
   }
 
+  // A string is one item, although it is iterable.
+  const iterable = typeof items === "string" ? [items as T] : items;
   let batch: T[] = [];
-  let weight = 0;
-  // A string is one item, though it can be iterated.
-  for await (const item of typeof items === "string" ? [items as T] : items) {
-    const sent = encode([item]);
-    batch.push(JSON.parse(sent)[0]); // a copy, since a generator may fill the same object again
-    weight += sent.length;
-    if (batch.length >= batchSize || weight >= BATCH_CHARACTERS) {
-      await halving(batch);
-      [batch, weight] = [[], 0];
+  let characters = 0;
+  for await (const item of iterable) {
+    // The item is copied, because a generator may fill the same object again.
+    const encoded = encodeJson([item]);
+    batch.push(JSON.parse(encoded)[0]);
+    characters += encoded.length;
+    if (batch.length >= batchSize || characters >= MAX_BATCH_CHARACTERS) {
+      await sendOrSplit(batch);
+      batch = [];
+      characters = 0;
     }
   }
-  if (batch.length) await halving(batch);
+  if (batch.length > 0) await sendOrSplit(batch);
   return results.flat();
 }

@@ -1,18 +1,22 @@
-/** The models and the jobs of a server. Options are the routes' own fields. */
+/** The client for a server's models and jobs. Options have the names of the routes' fields. */
 
-import { type Batching, type Items, inBatches } from "./batches.js";
+import { type Batching, type Items, sendInBatches } from "./batches.js";
 import { Collection } from "./collection.js";
 import { JobError } from "./errors.js";
-import { type Cancellable, type ClientOptions, Server, segment, sleep } from "./requests.js";
+import { type Cancellable, type ClientOptions, Server, pathSegment, sleep } from "./requests.js";
 import type { Job, Schemas } from "./types.js";
 
-type Options<Name extends keyof Schemas, Given extends string = "input"> = Batching &
-  Omit<Schemas[Name], Given>;
+/** A request's fields, without those that the method takes as arguments or sets itself. */
+type Options<Name extends keyof Schemas, Omitted extends string = "input"> = Batching &
+  Omit<Schemas[Name], Omitted>;
 
-interface Cutting {
-  /** Told the places of inputs that were cut to the model's limit. */
-  onTruncated?: (places: number[]) => void;
+interface Truncation {
+  /** Called with the indices of inputs that were truncated to the model's limit. */
+  onTruncated?: (indices: number[]) => void;
 }
+
+const FIRST_POLL_MS = 20;
+const MAX_POLL_MS = 500;
 
 export class Client {
   readonly #server: Server;
@@ -21,135 +25,148 @@ export class Client {
     this.#server = new Server(options);
   }
 
-  async models(call: Cancellable = {}): Promise<Schemas["ModelCard"][]> {
-    return (await this.#server.ask<Schemas["ModelList"]>("GET", "/v1/models", call)).data;
+  async models(options: Cancellable = {}): Promise<Schemas["ModelCard"][]> {
+    const reply = await this.#server.request<Schemas["ModelList"]>("GET", "/v1/models", options);
+    return reply.data;
   }
 
-  /** A vector for each text. Give queries `input_type: "query"`. */
+  /** Return a vector for each text. For search queries, pass `input_type: "query"`. */
   embed(
     texts: Items<string>,
-    options: Options<"EmbeddingsRequest", "input" | "encoding_format"> & Cutting = {},
+    options: Options<"EmbeddingsRequest", "input" | "encoding_format"> & Truncation = {},
   ): Promise<Float32Array[]> {
-    return inBatches(texts, options, async (input, start) => {
-      const own = { input, encoding_format: "base64" };
-      const reply = await this.#post<"EmbeddingsReply">("embeddings", own, options, start);
-      return reply.data.map(({ embedding }) => {
-        const bytes = Uint8Array.from(atob(embedding as string), (byte) => byte.charCodeAt(0));
-        return new Float32Array(bytes.buffer);
-      });
+    return sendInBatches(texts, options, async (input, start) => {
+      const inputs = { input, encoding_format: "base64" };
+      const reply = await this.#post<"EmbeddingsReply">("embeddings", inputs, options, start);
+      return reply.data.map(({ embedding }) => decodeVector(embedding as string));
     });
   }
 
-  /** For each text, a vector for each token, and one for each of that text's `spans`. */
+  /** For each text, return a vector for each of its tokens and for each of its `spans`. */
   tokenEmbeddings(
     texts: Items<string>,
     options: Options<"TokenEmbeddingsRequest"> = {},
   ): Promise<Schemas["TextEmbeddings"][]> {
-    return inBatches(texts, { batchSize: 32, ...options }, async (input, start) => {
-      const own = { input, spans: options.spans?.slice(start, start + input.length) };
-      return (await this.#post<"TokenEmbeddingsReply">("token-embeddings", own, options)).data;
+    return sendInBatches(texts, { batchSize: 32, ...options }, async (input, start) => {
+      const inputs = { input, spans: options.spans?.slice(start, start + input.length) };
+      const reply = await this.#post<"TokenEmbeddingsReply">("token-embeddings", inputs, options);
+      return reply.data;
     });
   }
 
-  /** The documents by relevance to the query, best first. */
+  /** Order the documents by their relevance to the query, best first. */
   async rerank(
     query: string,
     documents: Items<Schemas["RerankRequest"]["documents"][number]>,
-    options: Options<"RerankRequest", "query" | "documents"> & Cutting = {},
+    options: Options<"RerankRequest", "query" | "documents"> & Truncation = {},
   ): Promise<Schemas["RerankResult"][]> {
-    const all = await inBatches(documents, options, async (batch, start) => {
-      const own = { query, documents: batch };
-      const { results } = await this.#post<"RerankReply">("rerank", own, options, start);
+    const ranking = await sendInBatches(documents, options, async (batch, start) => {
+      const inputs = { query, documents: batch };
+      const { results } = await this.#post<"RerankReply">("rerank", inputs, options, start);
       return results.map((result) => ({ ...result, index: start + result.index }));
     });
-    all.sort((a, b) => b.relevance_score - a.relevance_score);
-    return all.slice(0, options.top_n ?? undefined);
+    ranking.sort((a, b) => b.relevance_score - a.relevance_score);
+    return ranking.slice(0, options.top_n ?? undefined);
   }
 
-  /** For each text or pair of texts, the labels, best first. */
+  /** Return the labels of each text or pair of texts, best first. */
   classify(
     inputs: Items<string | [string, string]>,
-    options: Options<"ClassifyRequest"> & Cutting = {},
+    options: Options<"ClassifyRequest"> & Truncation = {},
   ): Promise<Schemas["Label"][][]> {
-    return inBatches(inputs, options, async (input, start) => {
-      return (await this.#post<"ClassifyReply">("classify", { input }, options, start)).data;
+    return sendInBatches(inputs, options, async (input, start) => {
+      const reply = await this.#post<"ClassifyReply">("classify", { input }, options, start);
+      return reply.data;
     });
   }
 
-  /** For each text, its labelled spans. */
+  /** Return the labelled spans of each text. */
   tag(texts: Items<string>, options: Options<"TagRequest"> = {}): Promise<Schemas["Tag"][][]> {
-    return inBatches(texts, options, async (input) => {
-      return (await this.#post<"TagReply">("tag", { input }, options)).data;
+    return sendInBatches(texts, options, async (input) => {
+      const reply = await this.#post<"TagReply">("tag", { input }, options);
+      return reply.data;
     });
   }
 
-  /** The spans of the context that best answer the question. */
+  /** Return the spans of the context that best answer the question. */
   async answer(
     question: string,
     context: string,
     options: Omit<Schemas["AnswerRequest"], "question" | "context"> & Cancellable = {},
   ): Promise<Schemas["Answer"][]> {
-    return (await this.#post<"AnswerReply">("answer", { question, context }, options)).data;
+    const reply = await this.#post<"AnswerReply">("answer", { question, context }, options);
+    return reply.data;
   }
 
-  async #post<Reply extends keyof Schemas>(
+  /** Send one batch, whose first input has the index `start`, to a model's route. */
+  async #post<Name extends keyof Schemas>(
     route: string,
-    own: object,
-    { signal, batchSize, onProgress, onTruncated, ...fields }: Batching & Cutting,
+    inputs: object,
+    { signal, batchSize, onProgress, onTruncated, ...fields }: Batching & Truncation,
     start = 0,
-  ): Promise<Schemas[Reply]> {
-    type Answer = Schemas[Reply] & { truncated?: number[] };
-    const body = { ...fields, ...own };
-    const reply = await this.#server.ask<Answer>("POST", `/v1/${route}`, { body, signal });
-    if (reply.truncated?.length) onTruncated?.(reply.truncated.map((place) => start + place));
+  ): Promise<Schemas[Name]> {
+    type Reply = Schemas[Name] & { truncated?: number[] };
+    const body = { ...fields, ...inputs };
+    const reply = await this.#server.request<Reply>("POST", `/v1/${route}`, { body, signal });
+    if (reply.truncated?.length) onTruncated?.(reply.truncated.map((index) => start + index));
     return reply;
   }
 
-  /** Sends nothing. */
+  /** Return a handle to a collection, which need not exist yet. No request is sent. */
   collection(name: string): Collection {
     return new Collection(this.#server, name);
   }
 
-  async collections(call: Cancellable = {}): Promise<Schemas["CollectionList"]["collections"]> {
-    const reply = await this.#server.ask<Schemas["CollectionList"]>("GET", "/v1/collections", call);
+  async collections(options: Cancellable = {}): Promise<Schemas["CollectionList"]["collections"]> {
+    const path = "/v1/collections";
+    const reply = await this.#server.request<Schemas["CollectionList"]>("GET", path, options);
     return reply.collections;
   }
 
-  /** Every collection's jobs, newest first. */
-  async jobs(call: Cancellable = {}): Promise<Job[]> {
-    return (await this.#server.ask<{ jobs: Job[] }>("GET", "/v1/jobs", call)).jobs;
+  /** List the jobs of every collection, newest first. */
+  async jobs(options: Cancellable = {}): Promise<Job[]> {
+    const reply = await this.#server.request<{ jobs: Job[] }>("GET", "/v1/jobs", options);
+    return reply.jobs;
   }
 
-  /** A job as it is now. */
-  async job(job: Job | string, call: Cancellable = {}): Promise<Job> {
-    return this.#server.ask("GET", jobPath(job), call);
+  /** Return a job's current state. */
+  async job(job: Job | string, options: Cancellable = {}): Promise<Job> {
+    return this.#server.request("GET", jobPath(job), options);
   }
 
-  /** Stop a job. What it has stored stays. */
+  /** Stop a job. The documents that it has already stored are kept. */
   async cancel(job: Job | string, { signal }: Cancellable = {}): Promise<Job> {
-    return this.#server.ask("DELETE", jobPath(job), { signal, write: "repeatable" });
+    return this.#server.request("DELETE", jobPath(job), { signal, write: "idempotent" });
   }
 
-  /** The job once it is done. If it ends otherwise, a `JobError`. */
+  /** Wait until a job is done, and return it. Throws `JobError` if it fails or is cancelled. */
   async wait(
     job: Job | string,
     { signal, onProgress }: Cancellable & { onProgress?: (job: Job) => void } = {},
   ): Promise<Job> {
-    for (let pause = 20; ; pause = Math.min(2 * pause, 500)) {
-      const now = await this.job(job, { signal });
-      onProgress?.(now);
-      if (now.state === "done") return now;
-      if (now.state === "failed" || now.state === "cancelled") throw new JobError(now);
-      await sleep(pause, signal);
+    let pollMs = FIRST_POLL_MS;
+    while (true) {
+      const current = await this.job(job, { signal });
+      onProgress?.(current);
+      if (current.state === "done") return current;
+      if (current.state === "failed" || current.state === "cancelled") throw new JobError(current);
+      await sleep(pollMs, signal);
+      pollMs = Math.min(2 * pollMs, MAX_POLL_MS);
     }
   }
 }
 
-/** The part of a text that a span covers. Offsets count code points, and `String.slice` does not. */
+/** Return the text that a span covers. Its offsets count code points, unlike `String.slice`. */
 export function slice(text: string, { start, end }: { start: number; end: number }): string {
   return [...text].slice(start, end).join("");
 }
 
+function decodeVector(base64: string): Float32Array {
+  const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
+  return new Float32Array(bytes.buffer);
+}
+
 function jobPath(job: Job | string): string {
-  return `/v1/jobs/${segment(typeof job === "string" ? job : job.id)}`;
+  const id = typeof job === "string" ? job : job.id;
+  return `/v1/jobs/${pathSegment(id)}`;
 }

@@ -1,12 +1,13 @@
 /** One collection on a server, which need not exist yet. */
 
-import { type Batching, type Items, inBatches } from "./batches.js";
+import { type Batching, type Items, sendInBatches } from "./batches.js";
 import { InvalidInputError } from "./errors.js";
-import { type Cancellable, type Server, encode, segment } from "./requests.js";
+import { type Cancellable, type Server, encodeJson, pathSegment } from "./requests.js";
 import type { paths } from "./schema.js";
 import type { Hit, Job, Schemas, Upserted } from "./types.js";
 
-type Stored = Schemas["DocumentReply"];
+type StoredDocument = Schemas["DocumentReply"];
+type Page = Schemas["DocumentPage"];
 type WithVector<T> = Omit<T, "vector"> & { vector?: number[] | Float32Array | null };
 type UploadQuery = NonNullable<paths["/v1/collections/{name}/jobs"]["post"]["parameters"]["query"]>;
 type UploadOptions = Omit<UploadQuery, "options" | "prepared"> & {
@@ -22,107 +23,123 @@ export class Collection {
     readonly name: string,
   ) {
     this.#server = server;
-    this.#path = `/v1/collections/${segment(name)}`;
+    this.#path = `/v1/collections/${pathSegment(name)}`;
   }
 
-  /** Make the collection. If it exists and agrees with what is given, nothing changes. */
+  /** Create the collection. If it already exists with these settings, nothing changes. */
   create(
     options: Schemas["CollectionRequest"] & Cancellable = {},
   ): Promise<Schemas["Description"]> {
     const { signal, ...body } = options;
-    return this.#server.ask("PUT", this.#path, { body, signal, write: "repeatable" });
+    return this.#server.request("PUT", this.#path, { body, signal, write: "idempotent" });
   }
 
-  describe(call: Cancellable = {}): Promise<Schemas["Description"]> {
-    return this.#server.ask("GET", this.#path, call);
+  describe(options: Cancellable = {}): Promise<Schemas["Description"]> {
+    return this.#server.request("GET", this.#path, options);
   }
 
-  /** Remove the collection and all that it holds. */
+  /** Remove the collection and all its documents. */
   async drop({ signal }: Cancellable = {}): Promise<void> {
-    // Sent again, it could remove a new collection of the same name.
-    await this.#server.ask("DELETE", this.#path, { signal, write: "once" });
+    // A retry could remove a new collection of the same name.
+    await this.#server.request("DELETE", this.#path, { signal, write: "non-idempotent" });
   }
 
-  /** Store the documents in place of any with the same ids. Each batch is stored all or none. */
+  /** Store the documents, replacing any with the same ids. Each batch is atomic. */
   async upsert(
     documents: Items<string | WithVector<Schemas["DocumentBody"]>>,
     options: Batching = {},
   ): Promise<Upserted> {
-    const parts = await inBatches(documents, options, async (batch) => {
-      const body = { documents: batch.map((one) => (typeof one === "string" ? { text: one } : one)) };
-      const call = { body, signal: options.signal, write: "repeatable" } as const;
-      return [await this.#server.ask<Upserted>("POST", `${this.#path}/documents`, call)];
+    const replies = await sendInBatches(documents, options, async (batch) => {
+      const rows = batch.map((item) => (typeof item === "string" ? { text: item } : item));
+      const reply = await this.#server.request<Upserted>("POST", `${this.#path}/documents`, {
+        body: { documents: rows },
+        signal: options.signal,
+        write: "idempotent",
+      });
+      return [reply];
     });
-    const sum = (count: "added" | "updated" | "unchanged") =>
-      parts.reduce((total, part) => total + part[count], 0);
+    const sum = (field: "added" | "updated" | "unchanged") =>
+      replies.reduce((total, reply) => total + reply[field], 0);
     return {
-      ids: parts.flatMap((part) => part.ids),
+      ids: replies.flatMap((reply) => reply.ids),
       added: sum("added"),
       updated: sum("updated"),
       unchanged: sum("unchanged"),
-      truncated: parts.flatMap((part) => part.truncated),
+      truncated: replies.flatMap((reply) => reply.truncated),
     };
   }
 
-  async get(id: string, call: Cancellable = {}): Promise<Stored> {
-    return this.#server.ask("GET", this.#document(id), call);
+  async get(id: string, options: Cancellable = {}): Promise<StoredDocument> {
+    return this.#server.request("GET", this.#documentPath(id), options);
   }
 
-  /** Merge into a document's metadata. Null removes a key. */
-  async patch(id: string, metadata: Stored["metadata"], call: Cancellable = {}): Promise<Stored> {
-    const body = { metadata };
-    return this.#server.ask("PATCH", this.#document(id), { ...call, body, write: "repeatable" });
+  /** Merge `metadata` into a document's metadata. A value of null removes its key. */
+  async patch(
+    id: string,
+    metadata: StoredDocument["metadata"],
+    { signal }: Cancellable = {},
+  ): Promise<StoredDocument> {
+    const path = this.#documentPath(id);
+    return this.#server.request("PATCH", path, { body: { metadata }, signal, write: "idempotent" });
   }
 
-  /** Every document, in the order first stored. */
-  async *documents({ signal }: Cancellable = {}): AsyncGenerator<Stored> {
-    let page: Schemas["DocumentPage"] = { documents: [], next: 0 };
-    while (page.next !== null) {
-      const query = { after: page.next };
-      page = await this.#server.ask("GET", `${this.#path}/documents`, { query, signal });
+  /** Yield every document, in the order they were first stored. */
+  async *documents({ signal }: Cancellable = {}): AsyncGenerator<StoredDocument> {
+    const path = `${this.#path}/documents`;
+    let after: Page["next"] = 0;
+    while (after !== null) {
+      const page: Page = await this.#server.request("GET", path, { query: { after }, signal });
       yield* page.documents;
+      after = page.next;
     }
   }
 
-  /** Delete by ids or by a filter, and count what was there. An empty filter is refused. */
+  /** Delete documents by ids or by a filter, and return how many. An empty filter is refused. */
   async delete({ signal, ...body }: Schemas["DeleteRequest"] & Cancellable): Promise<number> {
-    checkDefined(body.filter ?? {});
-    // Sent again, a filter could match documents that were stored in between.
-    const call = { body, signal, write: body.filter ? "once" : "repeatable" } as const;
-    return (await this.#server.ask<Schemas["Deleted"]>("POST", `${this.#path}/delete`, call)).deleted;
+    refuseUndefined(body.filter ?? {});
+    const reply = await this.#server.request<Schemas["Deleted"]>("POST", `${this.#path}/delete`, {
+      body,
+      signal,
+      // On a retry, a filter could match documents that were stored in between.
+      write: body.filter ? "non-idempotent" : "idempotent",
+    });
+    return reply.deleted;
   }
 
-  /** The best documents, each with its best passages. With a `vector`, the query may be null. */
+  /** Return the best documents, with their best passages. With a `vector`, `query` may be null. */
   async search(
     query: string | null,
     { signal, ...fields }: WithVector<Omit<Schemas["SearchRequest"], "query">> & Cancellable = {},
   ): Promise<Hit[]> {
-    checkDefined(fields.filter ?? {});
-    const call = { body: { ...fields, query }, signal };
-    return (await this.#server.ask<{ hits: Hit[] }>("POST", `${this.#path}/search`, call)).hits;
+    refuseUndefined(fields.filter ?? {});
+    const path = `${this.#path}/search`;
+    const body = { ...fields, query };
+    const reply = await this.#server.request<{ hits: Hit[] }>("POST", path, { body, signal });
+    return reply.hits;
   }
 
-  /** Start a job that indexes a file. `filename`, by default a `File`'s own, tells its format. */
+  /** Start a job that indexes a file. Its format is read from `filename`, or a `File`'s name. */
   upload(
     file: Blob & { name?: string },
-    { signal, options, ...rest }: UploadOptions & Cancellable = {},
+    { signal, options, ...fields }: UploadOptions & Cancellable = {},
   ): Promise<Job> {
-    const query = { filename: file.name, ...rest, options: options && encode(options) };
-    const call = { body: file, query, signal, write: "job" } as const;
-    return this.#server.ask("POST", `${this.#path}/jobs`, call);
+    const path = `${this.#path}/jobs`;
+    const query = { filename: file.name, ...fields, options: options && encodeJson(options) };
+    return this.#server.request("POST", path, { body: file, query, signal, write: "job" });
   }
 
-  /** Start a job that moves the collection to another served model, or to other chunking. */
+  /** Start a job that reindexes the collection with another served model or other chunking. */
   reindex({ signal, ...body }: Schemas["ReindexRequest"] & Cancellable): Promise<Job> {
-    return this.#server.ask("POST", `${this.#path}/reindex`, { body, signal, write: "job" });
+    return this.#server.request("POST", `${this.#path}/reindex`, { body, signal, write: "job" });
   }
 
-  /** The collection's jobs, newest first. */
-  async jobs(call: Cancellable = {}): Promise<Job[]> {
-    return (await this.#server.ask<{ jobs: Job[] }>("GET", `${this.#path}/jobs`, call)).jobs;
+  /** List the collection's jobs, newest first. */
+  async jobs(options: Cancellable = {}): Promise<Job[]> {
+    const reply = await this.#server.request<{ jobs: Job[] }>("GET", `${this.#path}/jobs`, options);
+    return reply.jobs;
   }
 
-  #document(id: string): string {
+  #documentPath(id: string): string {
     if (id === "." || id === "..") {
       throw new InvalidInputError(`fetch cannot put the id ${id} in a URL. Use documents().`);
     }
@@ -130,10 +147,10 @@ export class Collection {
   }
 }
 
-/** JSON would leave the condition out, and the filter would match more than was meant. */
-function checkDefined(filter: object): void {
+/** JSON would drop an undefined condition, and the filter would match more than was meant. */
+function refuseUndefined(filter: object): void {
   for (const [key, value] of Object.entries(filter)) {
     if (value === undefined) throw new InvalidInputError(`The filter's ${key} is undefined.`);
-    if (typeof value === "object" && value !== null) checkDefined(value);
+    if (typeof value === "object" && value !== null) refuseUndefined(value);
   }
 }

@@ -2,7 +2,7 @@
 
 import type { Job } from "./types.js";
 
-/** `status`, `code` and `requestId` are the server's, where it answered with them. */
+/** The base class. `status`, `code` and `requestId` are set if the server sent them. */
 export class GalvanError extends Error {
   override name = this.constructor.name;
   status?: number;
@@ -12,19 +12,19 @@ export class GalvanError extends Error {
 
 /** The request is wrong, and would be refused again. */
 export class InvalidInputError extends GalvanError {}
-/** The input is past one of the server's limits. */
+/** The input exceeds one of the server's limits. */
 export class TooLargeError extends InvalidInputError {}
 /** The request has no valid API key. */
 export class UnauthorizedError extends GalvanError {}
-/** The key, or the site that the request came from, may not do this. */
+/** The request is not allowed with this API key, or from this origin. */
 export class ForbiddenError extends GalvanError {}
 /** No model, collection, document or job has that name. */
 export class NotFoundError extends GalvanError {}
-/** What is stored stands in the way. */
+/** The request conflicts with what is already stored. */
 export class ConflictError extends GalvanError {}
 /** The server was still too busy after the last retry. */
 export class OverloadedError extends GalvanError {}
-/** The server, its model or its disk failed; or what answered is not Galvan. */
+/** The server, its model or its disk failed, or the reply did not come from Galvan. */
 export class ServerError extends GalvanError {}
 /** No answer came, and nothing was changed. */
 export class UnreachableError extends GalvanError {}

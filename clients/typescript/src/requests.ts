@@ -1,4 +1,4 @@
-/** What is sent, when it is sent again, and what a reply means. */
+/** Builds requests, decides when to retry them, and turns replies into results or errors. */
 
 import * as errors from "./errors.js";
 import type { Schemas } from "./types.js";
@@ -6,7 +6,7 @@ import type { Schemas } from "./types.js";
 export interface ClientOptions {
   url?: string;
   apiKey?: string;
-  /** Milliseconds for one attempt. */
+  /** The time limit for one attempt, in milliseconds. */
   timeout?: number;
   retries?: number;
   fetch?: typeof fetch;
@@ -16,28 +16,40 @@ export interface Cancellable {
   signal?: AbortSignal;
 }
 
-interface Call extends Cancellable {
+interface RequestOptions extends Cancellable {
   body?: object;
   query?: Record<string, string | number | boolean | null | undefined>;
-  /** A write is repeatable if it leaves the same state however often it arrives. A job is made so
-   * by a key, which every attempt carries: the server starts one job for a key. */
-  write?: "repeatable" | "job" | "once";
+  /**
+   * An idempotent write leaves the same state however often it arrives, so it is safe to retry.
+   * So is starting a job: every attempt carries the same key, and the server starts only one job.
+   */
+  write?: "idempotent" | "job" | "non-idempotent";
 }
 
 interface Failure {
   error: errors.GalvanError;
-  /** Whether the server may have acted. */
-  lost: boolean;
+  /** Whether the server may have acted on the request. */
+  mayHaveActed: boolean;
   /** Whether another attempt could succeed. */
-  passing: boolean;
+  isTransient: boolean;
   retryAfter: number;
 }
 
-const FIRST_PAUSE = 250;
-const LONGEST_PAUSE = 8000;
-const LONGEST_RETRY_AFTER = 120_000;
-// Only Node says why a fetch failed. Elsewhere, any request may have been sent.
+type ErrorBody = Partial<Schemas["ErrorReply"] & Schemas["ErrorDetail"]>;
+
+const DEFAULT_URL = "http://127.0.0.1:8000";
+const DEFAULT_RETRIES = 5;
+
+// All times are in milliseconds.
+const DEFAULT_TIMEOUT = 300_000;
+const FIRST_BACKOFF = 250;
+const MAX_BACKOFF = 8000;
+const MAX_RETRY_AFTER = 120_000;
+
+// Only Node says why a fetch failed. Elsewhere, any failed request may have been sent.
 const NEVER_SENT = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"];
+const GATEWAY_STATUSES = [502, 503, 504];
+const TRANSIENT_STATUSES = [408, 429, ...GATEWAY_STATUSES];
 const BY_STATUS: Record<number, typeof errors.GalvanError> = {
   400: errors.InvalidInputError,
   401: errors.UnauthorizedError,
@@ -48,13 +60,15 @@ const BY_STATUS: Record<number, typeof errors.GalvanError> = {
   429: errors.OverloadedError,
 };
 
+/** A server's address, and the settings that apply to every request to it. */
 export class Server {
   readonly url: string;
   readonly #options: ClientOptions;
 
   constructor(options: ClientOptions) {
-    const { url = "http://127.0.0.1:8000", apiKey = "" } = options;
-    this.url = (url.includes("://") ? url : `http://${url}`).replace(/(\/v1)?\/*$/, "");
+    const { url = DEFAULT_URL, apiKey = "" } = options;
+    const urlWithScheme = url.includes("://") ? url : `http://${url}`;
+    this.url = urlWithScheme.replace(/(\/v1)?\/*$/, "");
     if (!/^https?:/.test(this.url) || !URL.canParse(this.url)) {
       throw new errors.InvalidInputError(`Cannot use the URL ${url}.`);
     }
@@ -64,89 +78,109 @@ export class Server {
     this.#options = { ...options, apiKey: apiKey.trim() };
   }
 
-  async ask<T>(method: string, path: string, call: Call = {}): Promise<T> {
-    const query = Object.entries(call.query ?? {}).filter(([, value]) => value != null);
-    const search = new URLSearchParams(query.map(([k, v]): [string, string] => [k, String(v)]));
-    const url = `${this.url}${path}${query.length ? "?" : ""}${search}`;
-    const request = this.#request(method, call);
-    let inDoubt = false;
+  /** Send a request, retrying it where that is safe, and return the reply's JSON. */
+  async request<T>(method: string, path: string, options: RequestOptions = {}): Promise<T> {
+    const url = this.url + path + queryString(options.query);
+    const init = this.#requestInit(method, options);
+    const retries = this.#options.retries ?? DEFAULT_RETRIES;
+    let mayHaveWritten = false;
     for (let attempt = 0; ; attempt++) {
-      const outcome = await this.#attempt(url, request, call.signal);
+      const outcome = await this.#attempt(url, init, options.signal);
       if ("content" in outcome) return outcome.content as T;
-      const { error, lost, passing, retryAfter } = outcome;
-      inDoubt ||= lost && call.write !== undefined;
-      const mayRetry = passing && !(inDoubt && call.write === "once");
-      if (mayRetry && attempt < (this.#options.retries ?? 5) && retryAfter <= LONGEST_RETRY_AFTER) {
-        // Spread out, so that clients that were refused together do not return together.
-        const backoff = Math.min(FIRST_PAUSE * 2 ** attempt, LONGEST_PAUSE);
-        await sleep(retryAfter + (backoff * (1 + Math.random())) / 2, call.signal);
-        continue;
+
+      const { error, mayHaveActed, isTransient, retryAfter } = outcome;
+      if (mayHaveActed && options.write) mayHaveWritten = true;
+      const isSafe = !(mayHaveWritten && options.write === "non-idempotent");
+      const isWithinLimits = attempt < retries && retryAfter <= MAX_RETRY_AFTER;
+      if (isTransient && isSafe && isWithinLimits) {
+        await sleep(retryAfter + backoff(attempt), options.signal);
+      } else if (mayHaveWritten) {
+        throw new errors.UncertainError(
+          `The answer to ${method} ${path} was lost, so the write may or may not have been made. ` +
+            `Check before you repeat it. Last error: ${error.message}`,
+          { cause: error },
+        );
+      } else {
+        throw error;
       }
-      if (!inDoubt) throw error;
-      throw new errors.UncertainError(
-        `The answer to ${method} ${path} was lost, so the write may or may not have been made. ` +
-          `Look before you repeat it. Last error: ${error.message}`,
-        { cause: error },
-      );
     }
   }
 
-  #request(method: string, { body, write }: Call): RequestInit {
-    const isFile = body instanceof Blob;
+  #requestInit(method: string, { body, write }: RequestOptions): RequestInit {
     const headers = new Headers();
-    if (body) headers.set("content-type", `application/${isFile ? "octet-stream" : "json"}`);
+    const init: RequestInit = { method, headers, redirect: "manual" };
+    if (body instanceof Blob) {
+      headers.set("content-type", "application/octet-stream");
+      init.body = body;
+    } else if (body) {
+      headers.set("content-type", "application/json");
+      init.body = encodeJson(body);
+    }
     if (this.#options.apiKey) headers.set("authorization", `Bearer ${this.#options.apiKey}`);
     if (write === "job") {
       headers.set("idempotency-key", crypto.getRandomValues(new Uint32Array(4)).join("-"));
     }
-    return { method, headers, body: isFile ? body : body && encode(body), redirect: "manual" };
+    return init;
   }
 
   async #attempt(
     url: string,
-    request: RequestInit,
-    given?: AbortSignal,
+    init: RequestInit,
+    callerSignal?: AbortSignal,
   ): Promise<{ content: unknown } | Failure> {
-    const { fetch: send = fetch, timeout = 300_000 } = this.#options;
-    const late = AbortSignal.timeout(timeout);
-    let reply: Response, text: string;
+    const { fetch: send = fetch, timeout = DEFAULT_TIMEOUT } = this.#options;
+    const timeoutSignal = AbortSignal.timeout(timeout);
+    let reply: Response;
+    let text: string;
     try {
-      reply = await send(url, { ...request, signal: given ? AbortSignal.any([given, late]) : late });
+      const signal = callerSignal ? AbortSignal.any([callerSignal, timeoutSignal]) : timeoutSignal;
+      reply = await send(url, { ...init, signal });
       text = await reply.text();
     } catch (cause) {
-      given?.throwIfAborted();
-      const { message, cause: inner } = cause as Error & { cause?: { code?: string } };
-      const said = `Cannot reach ${this.url} (${inner?.code ?? message}). Is it serving?`;
-      const error = new errors.UnreachableError(said, { cause });
-      // A server that is slow to answer may still be at work, and gains nothing from more.
-      const passing = !late.aborted && inner?.code !== "UND_ERR_HEADERS_TIMEOUT";
-      return { error, lost: !NEVER_SENT.includes(inner?.code ?? ""), passing, retryAfter: 0 };
+      callerSignal?.throwIfAborted();
+      return this.#connectionFailure(cause as Error, timeoutSignal.aborted);
     }
-    const content = parsed(text);
-    return reply.ok && content ? { content } : this.#refusal(reply, content);
+    const content = parseJson(text);
+    if (reply.ok && content) return { content };
+    return this.#replyFailure(reply, content as ErrorBody | undefined);
   }
 
-  #refusal({ status, headers }: Response, content: unknown): Failure {
-    type Said = Partial<Schemas["ErrorReply"] & Schemas["ErrorDetail"]> | undefined;
-    const said = (content as Said)?.error ?? (content as Said); // rerank has Cohere's shape
-    const kind = said?.message || [413, 429].includes(status) ? BY_STATUS[status] : undefined;
-    const foreign = `${this.url} does not answer as Galvan does (${status}). Check the URL.`;
-    const error = new (kind ?? errors.ServerError)(said?.message ?? foreign);
-    const requestId = headers.get("x-request-id") ?? undefined;
-    const wait = headers.get("retry-after") ?? "0"; // seconds, or a date
-    const retryAfter = Number.isNaN(+wait) ? Date.parse(wait) - Date.now() : 1000 * +wait;
+  #connectionFailure(cause: Error, hasTimedOut: boolean): Failure {
+    const code = (cause.cause as { code?: string } | undefined)?.code;
+    const message = `Cannot reach ${this.url} (${code ?? cause.message}). Is it serving?`;
     return {
-      error: Object.assign(error, { status, code: said?.code, requestId }),
-      // Galvan's own 503 did nothing. A proxy's may come after the server has acted.
-      lost: [502, 503, 504].includes(status) && said?.code !== "unavailable",
-      passing: [408, 429, 502, 503, 504].includes(status),
-      retryAfter: Math.max(retryAfter || 0, 0),
+      error: new errors.UnreachableError(message, { cause }),
+      mayHaveActed: !NEVER_SENT.includes(code ?? ""),
+      // A server that is slow to answer may still be working, so a retry only adds load.
+      isTransient: !hasTimedOut && code !== "UND_ERR_HEADERS_TIMEOUT",
+      retryAfter: 0,
+    };
+  }
+
+  #replyFailure({ status, headers }: Response, body?: ErrorBody): Failure {
+    // The rerank route follows Cohere, whose errors are not wrapped in an "error" field.
+    const details = body?.error ?? body;
+    // If a proxy or another service answered, only its 413 and 429 mean what Galvan's do.
+    const isMeaningful = Boolean(details?.message) || status === 413 || status === 429;
+    const errorType = isMeaningful ? (BY_STATUS[status] ?? errors.ServerError) : errors.ServerError;
+    const error = new errorType(
+      details?.message ?? `${this.url} does not answer as Galvan does (${status}). Check the URL.`,
+    );
+    error.status = status;
+    error.code = details?.code;
+    error.requestId = headers.get("x-request-id") ?? undefined;
+    return {
+      error,
+      // Galvan's own 503 means that it did nothing. A proxy's may come after it has acted.
+      mayHaveActed: GATEWAY_STATUSES.includes(status) && error.code !== "unavailable",
+      isTransient: TRANSIENT_STATUSES.includes(status),
+      retryAfter: readRetryAfter(headers),
     };
   }
 }
 
 /** JSON would turn NaN into null, a typed array into an object, and a set or map into `{}`. */
-export function encode(content: unknown): string {
+export function encodeJson(content: unknown): string {
   return JSON.stringify(content, (key, value: unknown) => {
     if (typeof value === "number" && !Number.isFinite(value)) {
       throw new errors.InvalidInputError(`${key} is ${value}, which cannot be sent as JSON.`);
@@ -157,33 +191,56 @@ export function encode(content: unknown): string {
   });
 }
 
-/** A collection's name or a job's id. Anything else could lead to another route. */
-export function segment(name: string): string {
+/** Check a collection's name or a job's id, since other characters could change the route. */
+export function pathSegment(name: string): string {
   if (/^[a-z0-9_-]+$/.test(name)) return name;
   throw new errors.InvalidInputError(
-    `A name is lower-case letters, digits, - and _; not ${JSON.stringify(name)}.`,
+    `${JSON.stringify(name)} is not a valid name. Use only lower-case letters, digits, - and _.`,
   );
 }
 
 export function sleep(milliseconds: number, signal?: AbortSignal): Promise<void> {
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
-    const stop = () => {
+    const onAbort = () => {
       clearTimeout(timer);
       reject(signal?.reason);
     };
     const timer = setTimeout(() => {
-      signal?.removeEventListener("abort", stop);
+      signal?.removeEventListener("abort", onAbort);
       resolve();
     }, milliseconds);
-    signal?.addEventListener("abort", stop, { once: true });
+    signal?.addEventListener("abort", onAbort, { once: true });
   });
 }
 
-function parsed(text: string): unknown {
+function queryString(query: RequestOptions["query"]): string {
+  const parameters = new URLSearchParams();
+  for (const [name, value] of Object.entries(query ?? {})) {
+    if (value !== null && value !== undefined) parameters.set(name, String(value));
+  }
+  const encoded = parameters.toString();
+  return encoded ? `?${encoded}` : "";
+}
+
+function parseJson(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch {
     return undefined;
   }
+}
+
+/** Read the Retry-After header, which holds either a number of seconds or a date. */
+function readRetryAfter(headers: Headers): number {
+  const header = headers.get("retry-after") ?? "0";
+  const seconds = Number(header);
+  const milliseconds = Number.isNaN(seconds) ? Date.parse(header) - Date.now() : 1000 * seconds;
+  return Number.isNaN(milliseconds) ? 0 : Math.max(milliseconds, 0);
+}
+
+function backoff(attempt: number): number {
+  const longest = Math.min(FIRST_BACKOFF * 2 ** attempt, MAX_BACKOFF);
+  // The jitter keeps clients that were refused together from returning together.
+  return longest * (0.5 + Math.random() / 2);
 }

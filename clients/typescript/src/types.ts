@@ -1,12 +1,12 @@
-/** Names for the generated types. */
+/** Short names for the types that are generated from the OpenAPI document. */
 
 import type { components } from "./schema.js";
 
 export type Schemas = components["schemas"];
 
 /** A field with a default is optional in the schema, though every reply holds it. */
-type Filled<T, Inner> = Required<Omit<T, keyof Inner>> & Inner;
+type Complete<T, Overrides> = Required<Omit<T, keyof Overrides>> & Overrides;
 
-export type Job = Filled<Schemas["Job"], { progress: Required<Schemas["Progress"]> }>;
+export type Job = Complete<Schemas["Job"], { progress: Required<Schemas["Progress"]> }>;
 export type Upserted = Required<Schemas["Upserted"]>;
 export type Hit = Omit<Schemas["Hit"], "scores"> & { scores: Required<Schemas["Scores"]> };

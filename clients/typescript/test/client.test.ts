@@ -1,4 +1,4 @@
-/** Run by tests/clients/test_typescript.py, which starts the server and a relay that loses things. */
+/** tests/clients/test_typescript.py runs this, against a server behind a proxy that adds faults. */
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
@@ -6,34 +6,37 @@ import { after, beforeEach, mock, test } from "node:test";
 
 import * as galvan from "../src/index.js";
 
-interface Given {
+interface Fixture {
   url: string;
-  deafUrl: string;
+  closedUrl: string;
   apiKey: string;
   texts: string[];
-  /** sentence-transformers' answers. */
+  /** What sentence-transformers gives for the texts. */
   vectors: number[][];
   scores: number[];
 }
 
-const given: Given = JSON.parse(readFileSync(process.argv[2]!, "utf8"));
-const client = new galvan.Client({ ...given, retries: 2 });
+const fixture: Fixture = JSON.parse(readFileSync(process.argv[2]!, "utf8"));
+const client = new galvan.Client({ ...fixture, retries: 2 });
 const notes = client.collection("notes");
 const file = new File(["id,note\n1,the cat\n2,a dog\n"], "a.csv");
 const options = { text_fields: ["note"] };
 
-/** Sets what the next requests meet, and returns the server's statuses since the last call. */
+/** Set the faults for the next requests, and return the server's statuses since the last call. */
 async function faults(...next: unknown[]): Promise<unknown> {
-  return (await fetch(`${given.url}/faults`, { method: "POST", body: JSON.stringify(next) })).json();
+  const body = JSON.stringify(next);
+  const reply = await fetch(`${fixture.url}/faults`, { method: "POST", body });
+  return reply.json();
 }
 
-function assertClose(found: Iterable<number>, expected: number[]): void {
-  const gaps = [...found].map((value, place) => Math.abs(value - expected[place]!));
+function assertClose(actual: Iterable<number>, expected: number[]): void {
+  const gaps = [...actual].map((value, index) => Math.abs(value - expected[index]!));
   assert.equal(gaps.length, expected.length);
   assert.ok(Math.max(...gaps) < 1e-5);
 }
 
-// The client's pauses are noted and not taken. fetch's own timers, unlike them, are whole numbers.
+// Record the client's backoffs and skip them. Their jitter tells them from fetch's own timers,
+// whose delays are whole numbers.
 const pauses: number[] = [];
 const realTimeout = setTimeout;
 mock.method(globalThis, "setTimeout", (run: () => void, delay = 0, ...rest: []) => {
@@ -53,37 +56,38 @@ beforeEach(async () => {
 
 test("vectors and scores match sentence-transformers, across batches", async () => {
   async function* arriving() {
-    yield* given.texts;
+    yield* fixture.texts;
   }
   const done: number[] = [];
-  const cut: number[] = [];
+  const truncated: number[] = [];
   const vectors = await client.embed(arriving(), {
     batchSize: 4,
     onProgress: (count) => done.push(count),
-    onTruncated: (places) => cut.push(...places),
+    onTruncated: (indices) => truncated.push(...indices),
   });
-  assert.deepEqual([done, cut], [[4, 6], [5]]);
-  assertClose(vectors.flatMap((vector) => [...vector]), given.vectors.flat());
+  assert.deepEqual(done, [4, 6]);
+  assert.deepEqual(truncated, [5]);
+  assertClose(vectors.flatMap((vector) => [...vector]), fixture.vectors.flat());
   assert.equal((await client.embed("one text")).length, 1);
-  const best = await client.rerank("cat", given.texts, { batchSize: 2, top_n: 3 });
-  const expected = [...given.scores].sort((a, b) => b - a).slice(0, 3);
-  assertClose(best.map((one) => one.relevance_score), expected);
-  assertClose(best.map((one) => given.scores[one.index]!), expected);
+  const best = await client.rerank("cat", fixture.texts, { batchSize: 2, top_n: 3 });
+  const expected = [...fixture.scores].sort((a, b) => b - a).slice(0, 3);
+  assertClose(best.map((result) => result.relevance_score), expected);
+  assertClose(best.map((result) => fixture.scores[result.index]!), expected);
 });
 
 test("a batch that is too large is split", async () => {
   await faults([413, {}]);
-  const vectors = await client.embed(given.texts);
-  assertClose(vectors.flatMap((vector) => [...vector]), given.vectors.flat());
+  const vectors = await client.embed(fixture.texts);
+  assertClose(vectors.flatMap((vector) => [...vector]), fixture.vectors.flat());
 });
 
 test("spans count code points", async () => {
   const text = "🙂 the river bank";
   const spans: [number, number][][] = [[], [[12, 16]]];
-  const [, found] = await client.tokenEmbeddings(["a", text], { spans, batchSize: 1 });
-  assert.equal(galvan.slice(text, found!.spans[0]!), "bank");
+  const [, embeddings] = await client.tokenEmbeddings(["a", text], { spans, batchSize: 1 });
+  assert.equal(galvan.slice(text, embeddings!.spans[0]!), "bank");
   const [tags] = await client.tag([text], { model: "electra" });
-  for (const span of [...found!.tokens, ...tags!, ...(await client.answer("a", text))]) {
+  for (const span of [...embeddings!.tokens, ...tags!, ...(await client.answer("a", text))]) {
     assert.equal(galvan.slice(text, span), span.text);
   }
   const labels = await client.classify(["cat", ["a", "dog"]], { top_k: 2 });
@@ -122,7 +126,7 @@ test("errors are typed, and what JSON would change is refused", async () => {
   const missing = { name: "NotFoundError", status: 404, code: "model_not_found" };
   await assert.rejects(client.embed(["a"], { model: "absent" }), missing);
   await assert.rejects(client.rerank("a", ["b"], { model: "absent" }), /absent/);
-  await assert.rejects(new galvan.Client({ url: given.url }).models(), galvan.UnauthorizedError);
+  await assert.rejects(new galvan.Client({ url: fixture.url }).models(), galvan.UnauthorizedError);
   await assert.rejects(notes.delete({ filter: { a: 1, b: { $eq: undefined } } }), /undefined/);
   await assert.rejects(notes.delete({ filter: { a: NaN } }), galvan.InvalidInputError);
   await assert.rejects(notes.get(".."), galvan.InvalidInputError);
@@ -146,8 +150,8 @@ test("a lost connection doubles no document and no job", async () => {
   const job = await client.wait(await notes.upload(file, { options }));
   assert.deepEqual([job.progress.added, (await notes.describe()).documents], [2, 3]);
   await faults("lose reply");
-  const moved = await client.wait(await notes.reindex({ model: "org/prompted" }));
-  assert.deepEqual((await client.jobs()).map(({ id }) => id), [moved.id, job.id]);
+  const reindexed = await client.wait(await notes.reindex({ model: "org/prompted" }));
+  assert.deepEqual((await client.jobs()).map(({ id }) => id), [reindexed.id, job.id]);
 });
 
 test("a filter delete or a drop that may have arrived is not sent again", async () => {
@@ -159,7 +163,7 @@ test("a filter delete or a drop that may have arrived is not sent again", async 
 });
 
 test("a write that never connected is retried, and known not to be made", async () => {
-  const deaf = new galvan.Client({ url: given.deafUrl, retries: 2 });
-  await assert.rejects(deaf.collection("notes").drop(), galvan.UnreachableError);
+  const unreachable = new galvan.Client({ url: fixture.closedUrl, retries: 2 });
+  await assert.rejects(unreachable.collection("notes").drop(), galvan.UnreachableError);
   assert.equal(pauses.length, 2);
 });
