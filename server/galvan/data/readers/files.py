@@ -15,58 +15,93 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from galvan.data.readers.options import ReadOptions
-from galvan.data.readers.rows import ReadError, Rejected
+from galvan.data.readers.rows import ReadError, Rejected, Row, quoted
 from galvan_core.support.errors import InvalidInputError
 
 OnRead = Callable[[int], object]
-STDIN = Path("-")
+"""Is called with the number of bytes that were read since the last call."""
 
-_GZIP = b"\x1f\x8b"
+STDIN = Path("-")
+BYTE_ORDER_MARK = "\ufeff"
+"""Files that were joined end to end keep theirs, so one can start any line."""
+
+_GZIP_MAGIC = b"\x1f\x8b"
 _log = logging.getLogger(__name__)
 
 
 class File:
-    def __init__(self, path: Path, options: ReadOptions, name: str | None = None) -> None:
-        self.path, self.options = path, options
+    """What a reader is given. The reader also records here what it finds out."""
+
+    def __init__(
+        self,
+        path: Path,
+        options: ReadOptions,
+        name: str | None = None,
+        *,
+        header_names: tuple[str, ...] = (),
+        column_hint: str | None = None,
+    ) -> None:
+        self.path = path
+        self.options = options
         self.name = name or ("standard input" if path == STDIN else str(path))
+        self.header_names = header_names or options.content_names
+        """The header, or a list of rows in JSON, is recognised by having one of these names."""
+        self._column_hint = column_hint
+        """What to tell the user if no column has one, where a single flag is not the remedy."""
         self.position = 0
         """How many of the file's bytes the rows so far account for."""
         self.layout: dict[str, str] = {}
-        """What the reader found out, such as the separator."""
+        """What a dry run shows of the layout, such as the separator."""
         self.columns: list[str] = []
         """The names in the header, if there is one."""
         self.types: dict[str, str] = {}
-        """The type that the reader gave each column, in formats that do not say."""
-        self._warned: set[str] = set()
+        """The type that the reader gave each column, in formats that state no types."""
+        self._warned_topics: set[str] = set()
 
     def error(self, reason: str, line: int | None = None) -> ReadError:
         return ReadError(Rejected(self.name, line, reason))
 
     def missing_column(self, names: tuple[str, ...], flag: str, columns: list[str]) -> ReadError:
-        found = ", ".join(repr(column[:40]) for column in columns[:50])
+        present = quoted(column[:40] for column in columns[:50])
+        if self._column_hint:
+            return self.error(
+                f"no column has a usual name, or one that was given (found: {present}). "
+                f"{self._column_hint}",
+                int(self.layout.get("header on line", 1)),
+            )
         wanted = " or ".join(map(repr, names))
-        return self.error(f"no column is named {wanted} (found: {found}). Choose one with {flag}.")
+        return self.error(
+            f"no column is named {wanted} (found: {present}). Choose one with {flag}."
+        )
 
     def warn(self, topic: str, line: int | None, message: str) -> None:
-        """Tell of a choice that the user may want to overrule, once for each topic."""
-        if topic not in self._warned:
-            self._warned.add(topic)
+        """Log a choice that the user may want to overrule, once for each topic."""
+        if topic not in self._warned_topics:
+            self._warned_topics.add(topic)
             name = self.name if self.name.isprintable() else ascii(self.name)
             _log.warning("note: %s", Rejected(name, line, message))
 
-    def keep(self) -> None:
-        """Copy a pipe to a temporary file, for readers that go over it twice."""
+    def as_row(self, text: str, title: str | None = None) -> Row:
+        """Return the row of a file that is one document."""
+        fields = {"text": text, "title": (title or "").strip() or None}
+        fault = None if text.strip() else "the file holds no text."
+        return Row(self.name, None, fields, fault)
+
+    def make_rereadable(self) -> None:
+        """If this is a pipe, copy it to a temporary file and read that from now on."""
         if self.path == STDIN or not self.path.is_file():
-            with self._raw() as raw, tempfile.NamedTemporaryFile(delete=False) as copy:
+            with self._open() as raw, tempfile.NamedTemporaryFile(delete=False) as copy:
                 weakref.finalize(self, Path(copy.name).unlink, missing_ok=True)
                 shutil.copyfileobj(raw, copy)
             self.path = Path(copy.name)
 
+    keep = make_rereadable
+
     @contextmanager
     def binary(self) -> Iterator[io.BufferedReader | gzip.GzipFile]:
-        """The bytes, unpacked if they are gzipped."""
-        with self._raw() as raw:
-            yield gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP) else raw
+        """Open the bytes, and decompress them if they are gzipped."""
+        with self._open() as raw:
+            yield gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
 
     @contextmanager
     def text(self, newline: str | None = None) -> Iterator[TextIO]:
@@ -84,34 +119,40 @@ class File:
                 "--encoding cp1252 or --encoding utf-16."
             ) from error
 
+    def read_text(self) -> str:
+        with self.text() as text:
+            return text.read()
+
     @contextmanager
-    def parsing(self, kind: str) -> Iterator[None]:
-        """Parsers of binary formats raise errors of every class at a damaged file."""
+    def parsing(self, format_name: str) -> Iterator[None]:
+        """Turn any error into a `ReadError`, since parsers raise all kinds at a damaged file."""
         try:
             yield
         except InvalidInputError:
             raise
         except Exception as error:
-            raise self.error(f"cannot be read as {kind}: {str(error).rstrip('.')}.") from error
+            cause = str(error).rstrip(".")
+            raise self.error(f"cannot be read as {format_name}: {cause}.") from error
 
     @contextmanager
-    def _raw(self) -> Iterator[io.BufferedReader]:
+    def _open(self) -> Iterator[io.BufferedReader]:
         try:
             if self.path == STDIN:
-                yield io.BufferedReader(_Counted(sys.stdin.buffer, self))
+                yield io.BufferedReader(_CountingStream(sys.stdin.buffer, self))
             else:
                 with self.path.open("rb") as stream:
-                    yield io.BufferedReader(_Counted(stream, self))
+                    yield io.BufferedReader(_CountingStream(stream, self))
         except (OSError, EOFError, zlib.error) as error:
             reason = getattr(error, "strerror", None) or error
             raise self.error(f"cannot be read: {reason}.") from error
 
 
-class _Counted(io.RawIOBase):
-    """Keeps a file's `position`, and leaves the stream open."""
+class _CountingStream(io.RawIOBase):
+    """Keeps a file's `position` up to date. Closing it leaves the inner stream open."""
 
     def __init__(self, stream: Any, file: File) -> None:
-        self._stream, self._file = stream, file
+        self._stream = stream
+        self._file = file
         file.position = 0
 
     def readable(self) -> bool:
@@ -124,6 +165,8 @@ class _Counted(io.RawIOBase):
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank, numbered."""
+    """Yield each line that is not blank, after its number."""
     with File(path, ReadOptions()).text() as text:
-        yield from ((number, line) for number, line in enumerate(text, 1) if line.strip())
+        for number, line in enumerate(text, 1):
+            if line.strip():
+                yield number, line

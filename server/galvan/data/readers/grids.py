@@ -1,19 +1,22 @@
-"""Turns the cells of a CSV file or a sheet into rows: finds the header, and types the columns."""
+"""Turns the cells of a CSV file or a sheet into rows. It finds the header and types the columns."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
 
-from galvan.data.readers.columns import Column, typed
+from galvan.data.readers.conversion import convert_row
 from galvan.data.readers.files import File
-from galvan.data.readers.options import FieldType, ReadOptions, folded
+from galvan.data.readers.inference import TypeInference
+from galvan.data.readers.options import folded
 from galvan.data.readers.rows import Row
 
-_TOP = 50
+_HEADER_SEARCH_ROWS = 50
 
 
 class Record(NamedTuple):
+    """A row of cells, before the header gives them names."""
+
     line: int
     cells: list[Any]
     """An empty cell is an empty string."""
@@ -21,61 +24,89 @@ class Record(NamedTuple):
 
     @property
     def width(self) -> int:
+        """The number of cells that are not blank."""
         return sum(not _is_blank(cell) for cell in self.cells)
 
-    def names(self, wanted: Iterable[str]) -> bool:
+    def has_any(self, names: Iterable[str]) -> bool:
         cells = {folded(str(cell)) for cell in self.cells}
-        return not self.fault and not cells.isdisjoint(map(folded, wanted))
+        return not self.fault and not cells.isdisjoint(map(folded, names))
 
 
-def find_header(records: Iterable[Record], options: ReadOptions) -> Record | None:
-    """The first row that names the text column. Failing that, the first of the widest rows."""
-    top = list(islice((record for record in records if record.width), _TOP))
-    widest = max((record.width for record in top), default=0)
-    naming = [record for record in top if record.names(options.content_names)]
-    for record in naming:
-        above = [other.width for other in top if other.line < record.line]
-        if record.width == 1 and any(other.width > 1 for other in naming[1:2]):
-            continue  # a title that happens to say "Content"
-        # Under a row as wide, a cell that says "text" is more likely a value than a name.
-        if max(above, default=0) < record.width or record.width <= 2 or _has_id(record, options):
+def find_header(records: Iterable[Record], file: File) -> Record | None:
+    """Return the first row that names the text column, or else the first of the widest rows."""
+    top = list(islice((record for record in records if record.width), _HEADER_SEARCH_ROWS))
+    candidates = [record for record in top if record.has_any(file.header_names)]
+    second_is_wide = len(candidates) > 1 and candidates[1].width > 1
+    for record in candidates:
+        if record.width == 1 and second_is_wide:
+            continue  # This is a title that happens to say "Content".
+        widest_above = max((other.width for other in top if other.line < record.line), default=0)
+        names_id_or_title = record.has_any((*file.options.id_names, *file.options.title_names))
+        # Under a row that is as wide, a cell that says "text" is more likely a value than a name.
+        if record.width > widest_above or record.width <= 2 or names_id_or_title:
             return record
-    return next((record for record in top if record.width == widest), None)
+    return max(top, key=lambda record: record.width, default=None)
 
 
 def grid_rows(file: File, header: Record, records: Callable[[], Iterable[Record]]) -> Iterator[Row]:
-    """Goes over the records twice: to learn each column's type, and to give the rows."""
-    options, names = file.options, _names(file, header)
+    """Read the records twice: first to infer each column's type, and then to yield the rows."""
+    options = file.options
+    names = _column_names(file, header)
     file.layout["header on line"] = str(header.line)
     file.columns = [name for name, cell in zip(names, header.cells, strict=True) if cell != ""]
-    if not header.names(options.content_names):
-        raise file.missing_column(options.content_names, "--text-field", file.columns)
-    blank = Row(file.name, None, dict.fromkeys(names, ""))
-    texts = [blank.key(name) for name in options.text_fields] or [blank.key(*options.text_names)]
-    verbatim = {*texts, blank.key(*options.title_names)}
-    untyped = {*verbatim, blank.key(*options.id_names), blank.key("space_id")}
-    given = set(map(folded, options.field_types))
-    columns = [Column(name) for name in names if name not in untyped and folded(name) not in given]
-    is_damaged = False
+    if not header.has_any(file.header_names):
+        raise file.missing_column(file.header_names, "--text-field", file.columns)
+    verbatim, inferred = _split_columns(file, names)
+
+    inferences = [TypeInference(name) for name in inferred]
+    has_broken_row = False
     for record in _body(file, header, records()):
-        is_damaged |= record.fault is not None
+        if record.fault:
+            has_broken_row = True
         row = _row(file, record, names, verbatim)
-        if row.fault or not row.key(*options.content_names, *options.title_names, "vector"):
-            continue  # a row of units or totals must not decide a type
-        for column in columns:
-            column.add(record.line, row.fields.get(column.name, ""))
-    types: dict[str, FieldType] = {column.name: column.type(file) for column in columns}
+        if row.fault or not row.key(*file.header_names, *options.title_names, "vector"):
+            continue  # A row of units or totals must not decide a type.
+        for inference in inferences:
+            inference.add(record.line, row.fields.get(inference.name, ""))
+    types = {inference.name: inference.decide(file) for inference in inferences}
     file.types = dict(types)
-    types = {folded(name): kind for name, kind in types.items()}
+
+    folded_types = {folded(name): field_type for name, field_type in types.items()}
     for record in _body(file, header, records()):
         row = _row(file, record, names, verbatim)
         if not row.fault and len(record.cells) < len(file.columns):
-            counts = f"{len(record.cells)} cells where the header has {len(file.columns)}"
-            if is_damaged:  # this may be the rest of a broken row
-                row = replace(row, fault=f"{counts}.", raw=record.cells)
+            mismatch = _width_mismatch(record, file.columns)
+            if has_broken_row:  # This may be the rest of that row.
+                row = replace(row, fault=mismatch, raw=record.cells)
             else:
-                file.warn("short rows", record.line, f"{counts}. The rest are taken as empty.")
-        yield typed(row, types)
+                file.warn("short rows", record.line, f"{mismatch} The rest are taken as empty.")
+        yield convert_row(row, folded_types)
+
+
+def _column_names(file: File, header: Record) -> list[str]:
+    """Give every column a name of its own, so that none hides another."""
+    names: dict[str, str] = {}
+    for number, cell in enumerate(header.cells, 1):
+        name = str(cell).strip() or f"column {number}"
+        while folded(name) in names:
+            new_name = f"{name} ({number})"
+            message = f"a second column named {name!r} is read as {new_name!r}."
+            file.warn(new_name, header.line, message)
+            name = new_name
+        names[folded(name)] = name
+    return list(names.values())
+
+
+def _split_columns(file: File, names: list[str]) -> tuple[set[str | None], list[str]]:
+    """Return the columns that are kept exactly as written, and those whose type is inferred."""
+    options = file.options
+    find = Row(file.name, None, dict.fromkeys(names, "")).key
+    verbatim = {find(name) for name in options.text_fields} or {find(*options.text_names)}
+    verbatim.add(find(*options.title_names))
+    always_text = verbatim | {find(*options.id_names), find("space_id")}
+    given = set(map(folded, options.field_types))
+    inferred = [name for name in names if name not in always_text and folded(name) not in given]
+    return verbatim, inferred
 
 
 def _body(file: File, header: Record, records: Iterable[Record]) -> Iterator[Record]:
@@ -84,38 +115,26 @@ def _body(file: File, header: Record, records: Iterable[Record]) -> Iterator[Rec
             continue
         if record.line < header.line:
             file.warn("above", header.line, "this is the header. What is above it is not read.")
-        elif record.cells != header.cells:  # files joined end to end repeat it
+        elif record.cells != header.cells:  # Files that were joined end to end repeat the header.
             yield record
 
 
 def _row(file: File, record: Record, names: list[str], verbatim: set[str | None]) -> Row:
     fields: dict[str, Any] = {}
     for name, cell in zip(names, record.cells, strict=False):
-        if not _is_blank(cell):
-            fields[name] = cell.strip() if isinstance(cell, str) and name not in verbatim else cell
-        elif name in verbatim:
-            fields[name] = None
+        if name in verbatim:
+            fields[name] = None if _is_blank(cell) else cell
+        elif not _is_blank(cell):
+            fields[name] = cell.strip() if isinstance(cell, str) else cell
     fault = record.fault
     if not fault and not all(map(_is_blank, record.cells[len(names) :])):
-        fault = f"{len(record.cells)} cells where the header has {len(names)}. A cell that holds "
-        fault += "the separator must be in quotes."
-    return Row(file.name, record.line, fields, fault, record.cells if fault else None)
+        mismatch = _width_mismatch(record, names)
+        fault = f"{mismatch} A cell that holds the separator must be in quotes."
+    return Row(file.name, record.line, fields, fault, raw=record.cells if fault else None)
 
 
-def _names(file: File, header: Record) -> list[str]:
-    """A name of its own for every column, so that none hides another."""
-    names: dict[str, str] = {}
-    for number, cell in enumerate(header.cells, 1):
-        name = str(cell).strip() or f"column {number}"
-        while folded(name) in names:
-            repeat, name = name, f"{name} ({number})"
-            file.warn(name, header.line, f"a second column named {repeat!r} is read as {name!r}.")
-        names[folded(name)] = name
-    return list(names.values())
-
-
-def _has_id(record: Record, options: ReadOptions) -> bool:
-    return record.names((*options.id_names, *options.title_names))
+def _width_mismatch(record: Record, names: list[str]) -> str:
+    return f"the row has {len(record.cells)} cells where the header has {len(names)}."
 
 
 def _is_blank(cell: Any) -> bool:

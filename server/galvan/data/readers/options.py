@@ -1,16 +1,22 @@
-"""What a user may say about how files are read."""
+"""The options by which a user says how files are read."""
 
 import io
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import BaseModel, ConfigDict, field_validator
 
-Format = Literal["jsonl", "json", "csv", "tsv", "parquet", "xlsx", "txt", "md", "html", "pdf"]
+from galvan.data.format_table import FORMATS
+
+if TYPE_CHECKING:
+    Format = str
+else:
+    Format = Literal[tuple(FORMATS)]  # From this, pydantic checks the name and lists the choices.
+
 FieldType = Literal["text", "number", "number-comma", "boolean", "date", "date-dmy", "date-mdy"]
 
 
 def folded(name: str) -> str:
-    """Fields' names match in any letter case, and whatever space surrounds them."""
+    """Return the form in which field names are compared, without case or surrounding spaces."""
     return name.strip().lower()
 
 
@@ -23,14 +29,14 @@ class ReadOptions(BaseModel):
     vector_field: str | None = None
     field_types: dict[str, FieldType] = {}
     format: Format | None = None
-    """Left out, the ending of the file's name tells. In a folder, it picks the files to read."""
+    """By default, a file's ending gives its format. In a folder, this picks the files to read."""
     encoding: str | None = None
     delimiter: str | None = None
     sheet: str | None = None
 
     @field_validator("encoding")
     @classmethod
-    def _known_encoding(cls, encoding: str | None) -> str | None:
+    def _check_encoding(cls, encoding: str | None) -> str | None:
         try:
             io.TextIOWrapper(io.BytesIO(), "utf-8" if encoding is None else encoding)
         except LookupError:
@@ -39,7 +45,7 @@ class ReadOptions(BaseModel):
 
     @field_validator("delimiter")
     @classmethod
-    def _one_character(cls, delimiter: str | None) -> str | None:
+    def _check_delimiter(cls, delimiter: str | None) -> str | None:
         if delimiter in ("tab", "\\t"):
             return "\t"
         if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
@@ -60,5 +66,5 @@ class ReadOptions(BaseModel):
 
     @property
     def content_names(self) -> tuple[str, ...]:
-        """A row needs one of these to be a document."""
+        """A row needs one of these fields to be a document."""
         return (*self.text_names, self.vector_field) if self.vector_field else self.text_names

@@ -1,5 +1,6 @@
 """A row of any format, with the place that it came from."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,12 +9,18 @@ from galvan_core.support.errors import InvalidInputError
 
 
 def escaped(text: str) -> str:
+    """Return the text with any half of a surrogate pair written as an escape."""
     return text.encode(errors="backslashreplace").decode()
+
+
+def quoted(names: Iterable[str]) -> str:
+    """Return the names as a message lists them: 'a', 'b'."""
+    return ", ".join(map(repr, names))
 
 
 @dataclass(frozen=True)
 class Rejected:
-    """A row, or with no line a whole file, that could not be read."""
+    """A row that could not be read. If `line` is None, it stands for a whole file."""
 
     file: str
     line: int | None
@@ -23,17 +30,19 @@ class Rejected:
     """What the row held, in a form that JSON can carry."""
 
     def __post_init__(self) -> None:
-        for name in ("file", "reason", "id"):  # what made the row bad may be broken Unicode
-            if isinstance(value := getattr(self, name), str):
+        # What made the row bad may be broken Unicode, which could not be printed or stored.
+        for name in ("file", "reason", "id"):
+            value = getattr(self, name)
+            if isinstance(value, str):
                 object.__setattr__(self, name, escaped(value))
 
     def __str__(self) -> str:
-        place = self.file if self.line is None else f"{self.file}, line {self.line}"
-        return f"{place}: {self.reason}"
+        location = self.file if self.line is None else f"{self.file}, line {self.line}"
+        return f"{location}: {self.reason}"
 
 
 class ReadError(InvalidInputError):
-    """Keeps the place apart from the reason, for callers that report it and go on."""
+    """Keeps the file and line apart from the reason, for callers that report it and go on."""
 
     def __init__(self, rejected: Rejected) -> None:
         super().__init__(rejected)
@@ -46,19 +55,20 @@ class Row:
     line: int | None
     fields: dict[str, Any]
     fault: str | None = None
-    """Why the row cannot be used. `fields` then holds as much as could be told."""
+    """Why the row cannot be used. `fields` then holds as much as could be read."""
     raw: Any = None
-    """What the file held, where `fields` falls short of it."""
+    """What the file held, if `fields` does not show all of it."""
 
     def error(self, reason: str) -> ReadError:
         return ReadError(Rejected(self.file, self.line, reason))
 
     def lacks(self, *names: str) -> ReadError:
-        found = ", ".join(map(repr, self.fields)) or "none"
-        return self.error(f"no value for {' or '.join(map(repr, names))} (fields: {found}).")
+        wanted = " or ".join(map(repr, names))
+        present = quoted(self.fields) or "none"
+        return self.error(f"no value for {wanted} (fields: {present}).")
 
     def key(self, *names: str) -> str | None:
-        """The field that has the first of these names, in any letter case, and a value."""
+        """Return the field's own name for the first of these that has a value, ignoring case."""
         for name in names:
             if self.fields.get(name) is not None:
                 return name

@@ -1,4 +1,4 @@
-"""Reads a cell as a value of a given type."""
+"""Parses one cell as a value of a given type."""
 
 import calendar
 import math
@@ -11,27 +11,28 @@ from typing import Any
 from galvan.data.readers.options import FieldType
 
 MISSING = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"))
-"""What stands for no value, in a column of any type but text."""
+"""These stand for no value, in a column of any type but text."""
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
-    # The second kind of grouping is India's: 12,34,567.
-    grouped = rf"[1-9]\d{{0,2}}(?:[{thousands}' ’\xa0\u202f]\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}"
-    grouped = grouped if thousands == "," else grouped.partition("|")[0]
+    grouped = rf"[1-9]\d{{0,2}}(?:[{thousands}' ’\xa0\u202f]\d{{3}})+"
+    if thousands == ",":
+        grouped += r"|[1-9]\d?(?:,\d\d)+,\d{3}"  # India groups digits as 12,34,567.
     return re.compile(
         rf"([-+−]?)({grouped}|\d*)(?:[{decimal}](\d+))?([eE][-+]?\d{{1,3}})?", re.ASCII
     )
 
 
-_POINT, _COMMA = _number_pattern(".", ","), _number_pattern(",", ".")
-_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF0B, 0xFF1B)}  # digits and their signs
+_DECIMAL_POINT = _number_pattern(decimal=".", thousands=",")
+_DECIMAL_COMMA = _number_pattern(decimal=",", thousands=".")
+_FULL_WIDTH_TO_ASCII = str.maketrans("＋，－．／０１２３４５６７８９：", "+,-./0123456789:")
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _MONTHS = {
     name.lower(): number
     for names in (calendar.month_name, calendar.month_abbr)
     for number, name in enumerate(names)
 } | {"sept": 9}
-_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.,+\-Z]*)?", re.ASCII)
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.,+\-Z]*)?", re.ASCII)
 _DATE = re.compile(
     r"(\d{1,4}|[a-z]{3,9})(?:[-/.]|\.? )(\d\d?|[a-z]{3,9})(?:[-/.]|[.,]? )(\d{1,4})"
     r"(?:,?[ t](\d\d?):(\d\d)(?::(\d\d))? ?([ap]m)?)?",
@@ -39,31 +40,34 @@ _DATE = re.compile(
 )
 
 
-def convert(value: Any, kind: FieldType) -> Any:
-    """Raises ValueError if the value is not of that type."""
+def convert(value: Any, field_type: FieldType) -> Any:
+    """Return the value as that type, or raise ValueError if it does not fit."""
     if value is None:
         return None
     if isinstance(value, list):
-        return [convert(one, kind) for one in value]
+        return [convert(element, field_type) for element in value]
     if isinstance(value, dict):
         raise ValueError(value)
-    if kind == "text":
+    if field_type == "text":
         return str(value).lower() if isinstance(value, bool) else str(value)
-    if type(value) in (int, float) and kind.startswith("number"):
+    if type(value) in (int, float) and field_type.startswith("number"):
         return value
-    text = str(value).strip().translate(_FULL_WIDTH)
-    return None if text.lower() in MISSING else _PARSERS[kind](text)
+    text = str(value).strip().translate(_FULL_WIDTH_TO_ASCII)
+    return None if text.lower() in MISSING else _PARSERS[field_type](text)
 
 
 def _number(pattern: re.Pattern[str], text: str) -> int | float:
-    found = pattern.fullmatch(text)
-    if not found or not (found[2] or found[3]):
+    match = pattern.fullmatch(text)
+    if not match:
         raise ValueError(text)
-    sign, whole, fraction, exponent = found.groups("")
+    sign, whole, fraction, exponent = match.groups("")
+    if not whole and not fraction:
+        raise ValueError(text)
     digits = sign.replace("−", "-") + re.sub(r"\D", "", whole)
     if not fraction and not exponent:
         return int(digits)
-    if not math.isfinite(number := float(f"{digits}.{fraction or 0}{exponent}")):
+    number = float(f"{digits}.{fraction or 0}{exponent}")
+    if not math.isfinite(number):
         raise ValueError(text)
     return number
 
@@ -75,13 +79,14 @@ def _boolean(text: str) -> bool:
 
 
 def _date(order: str | None, text: str) -> str:
-    """In ISO form, which is what filters compare as dates."""
-    if _ISO.fullmatch(text):
-        datetime.fromisoformat(text)
+    """Return the date in ISO form, which is what filters compare as dates."""
+    if _ISO_DATE.fullmatch(text):
+        datetime.fromisoformat(text)  # This raises ValueError if there is no such day.
         return text.replace(" ", "T")
-    if not (found := _DATE.fullmatch(text.lower())):
+    match = _DATE.fullmatch(text.lower())
+    if not match:
         raise ValueError(text)
-    first, second, third, hour, minute, seconds, half = found.groups("")
+    first, second, third, hour, minute, seconds, meridiem = match.groups("")
     if len(first) == 4 and first.isdigit():
         year, month, day = first, second, third
     elif second.isalpha() or (order == "dmy" and first.isdigit()):
@@ -90,18 +95,22 @@ def _date(order: str | None, text: str) -> str:
         month, day, year = first, second, third
     else:
         raise ValueError(text)
-    if len(year) != 4:  # the century would be a guess
+    if len(year) != 4:  # The century would be a guess.
         raise ValueError(text)
-    when = date(int(year), _MONTHS.get(month) or int(month), int(day))
+    parsed_date = date(int(year), _MONTHS.get(month) or int(month), int(day))
     if not hour:
-        return when.isoformat()
-    hours = int(hour) % 12 + 12 * (half == "pm") if half else int(hour)
-    return datetime.combine(when, time(hours, int(minute), int(seconds or 0))).isoformat()
+        return parsed_date.isoformat()
+    hours = int(hour)
+    if meridiem:
+        hours %= 12
+    if meridiem == "pm":
+        hours += 12
+    return datetime.combine(parsed_date, time(hours, int(minute), int(seconds or 0))).isoformat()
 
 
 _PARSERS: dict[FieldType, Callable[[str], Any]] = {
-    "number": partial(_number, _POINT),
-    "number-comma": partial(_number, _COMMA),
+    "number": partial(_number, _DECIMAL_POINT),
+    "number-comma": partial(_number, _DECIMAL_COMMA),
     "boolean": _boolean,
     "date": partial(_date, None),
     "date-dmy": partial(_date, "dmy"),

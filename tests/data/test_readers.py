@@ -19,7 +19,7 @@ from galvan.data.readers import (
     Rejected,
     SeenIds,
     Source,
-    json_rows,
+    json_events,
     read_documents,
     read_rows,
 )
@@ -156,7 +156,7 @@ def test_a_row_with_no_id_gets_the_one_that_a_collection_would_give(tmp_path):
 
 @pytest.mark.parametrize("chunk", [1, 7, 64])
 def test_json_is_the_same_wherever_its_chunks_end(tmp_path, monkeypatch, chunk):
-    monkeypatch.setattr(json_rows, "_CHUNK", chunk)
+    monkeypatch.setattr(json_events, "BLOCK_CHARACTERS", chunk)
     rows = [{"text": '😀"]' * n, "n": [1.5e-20 * n, None, False]} for n in range(30)]
     text = json.dumps({"total": 123456.5, "rows": rows}, indent=1)
     (tmp_path / "a.json").write_text(text)

@@ -1,4 +1,4 @@
-"""Parquet files. A row's number stands for its line."""
+"""Parquet. A row's number stands for its line."""
 
 import base64
 import math
@@ -11,47 +11,49 @@ from galvan.data.readers.files import File
 from galvan.data.readers.rows import Row
 from galvan_core.support.extras import require
 
-_BATCH = 256
+_BATCH_ROWS = 256
 
 
-def parquet_rows(file: File) -> Iterator[Row]:
+def read(file: File) -> Iterator[Row]:
     require("parquet", "Reading Parquet")
     import pyarrow.parquet as pq
 
-    file.keep()
+    file.make_rereadable()
     with (
         file.parsing("Parquet"),
         file.path.open("rb") as stream,
-        # Buffered, so that a huge row group is not loaded whole.
+        # The buffer keeps a huge row group from being loaded whole.
         pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False) as table,
     ):
-        size, number = file.path.stat().st_size, 0
-        for batch in table.iter_batches(_BATCH, use_threads=False):
+        size = file.path.stat().st_size
+        row_number = 0
+        for batch in table.iter_batches(_BATCH_ROWS, use_threads=False):
             for fields in batch.to_pylist():
-                number += 1
-                file.position = size * number // table.metadata.num_rows
-                fields.pop("__index_level_0__", None)  # the row labels that pandas adds
-                yield Row(file.name, number, _plain(fields))
+                row_number += 1
+                file.position = size * row_number // table.metadata.num_rows
+                fields.pop("__index_level_0__", None)  # These are the row labels of pandas.
+                yield Row(file.name, row_number, _as_json(fields))
 
 
-def _plain(value: Any) -> Any:
-    """The nearest JSON value."""
+def _as_json(value: Any) -> Any:
+    """Return the nearest value that JSON can hold."""
     if isinstance(value, float):
         return None if math.isnan(value) else value
     if isinstance(value, str | int | None):
         return value
     if isinstance(value, dict):
-        return {str(key): _plain(one) for key, one in value.items()}
+        return {str(key): _as_json(member) for key, member in value.items()}
     if isinstance(value, list):
-        is_map = bool(value) and isinstance(value[0], tuple)
-        return _plain(dict(value)) if is_map else list(map(_plain, value))
+        if value and isinstance(value[0], tuple):  # Arrow gives a map as a list of pairs.
+            return _as_json(dict(value))
+        return list(map(_as_json, value))
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, timedelta):
         return value.total_seconds()
     if isinstance(value, Decimal):
         return int(value) if value == int(value) else float(value)
-    if isinstance(value, bytes):  # some writers store text without saying so
+    if isinstance(value, bytes):  # Some writers store text without marking it as text.
         try:
             return value.decode()
         except UnicodeError:

@@ -10,7 +10,6 @@ import pytest
 
 from galvan import Document
 from galvan.data.readers import ReadOptions, Source, read_documents
-from galvan.evaluation.similarity import ScoredPairs
 from galvan_core.support.errors import InvalidInputError
 
 EXPECTED = [
@@ -127,11 +126,6 @@ def test_a_column_that_is_nearly_numbers_is_noted(tmp_path, caplog):
 def test_no_column_hides_another(tmp_path):
     (found,) = documents(tmp_path / "a.csv", "text,tag,tag,\na,b,c,d")
     assert found.metadata == {"tag": "b", "tag (3)": "c", "column 4": "d"}
-
-
-def test_scored_pairs_come_from_any_table(tmp_path):
-    (tmp_path / "a.csv").write_text("sentence1;sentence2;score\n1,50;b;0,5\n2;d;4")
-    assert ScoredPairs.read(tmp_path / "a.csv") == ScoredPairs(["1,50", "2"], ["b", "d"], [0.5, 4])
 
 
 def test_a_workbook(tmp_path):

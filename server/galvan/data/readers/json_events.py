@@ -1,0 +1,93 @@
+"""Streams JSON through ijson, and supplies what ijson lacks.
+
+ijson gives no line numbers, so it is fed one line at a time. It refuses NaN, Infinity and a comma
+before a closing bracket, so these are rewritten. It refuses a line break inside quotes, and it
+silently turns half of a surrogate pair into another character, so Python decodes the strings.
+"""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any, TextIO
+
+import ijson  # type: ignore[import-untyped]
+
+from galvan.data.readers.files import File
+from galvan.data.readers.json_values import DECODER
+
+Event = tuple[int, str, Any]
+"""A line number, and then the name and the value of one of ijson's basic events."""
+
+BLOCK_CHARACTERS = 1 << 16
+_MAX_VALUE_CHARACTERS = 1 << 28
+# A string with its quotes. At the end of a block, it may be unfinished.
+_STRING = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*(?:"|\\?\Z))', re.DOTALL)
+_TRAILING_COMMA = re.compile(r",(?=\s*[\]}])")
+
+
+def parse_events(
+    file: File, text: TextIO, already_read: str = "", line: int = 1
+) -> Iterator[Event]:
+    pending = ijson.sendable_list()
+    # With `use_float`, ijson would refuse an integer of more than 64 bits.
+    parser = ijson.basic_parse_coro(pending, multiple_values=True)
+    is_empty = True
+    try:
+        for structure, strings in _blocks(text, already_read):
+            is_empty = is_empty and not structure.strip()
+            for piece in structure.encode().splitlines(keepends=True):
+                failure = None
+                try:
+                    parser.send(piece)
+                except ijson.JSONError as error:
+                    failure = error  # The rows before it on this line still count.
+                for kind, value in pending:
+                    if kind in ("string", "map_key"):
+                        literal = next(strings)
+                        yield line, kind, DECODER.raw_decode(literal)[0]
+                        line += literal.count("\n")
+                    else:
+                        yield line, kind, float(value) if type(value) is Decimal else value
+                pending.clear()
+                if failure:
+                    raise failure
+                line += piece.count(b"\n")
+        if not is_empty:
+            parser.close()
+    except UnicodeError:
+        raise  # `File.text` explains it.
+    except (ijson.JSONError, ValueError, ArithmeticError) as error:
+        raise file.error(_explain(error), line) from None
+
+
+def _blocks(text: TextIO, held: str) -> Iterator[tuple[str, Iterator[str]]]:
+    """Yield the text in blocks, each as strict JSON whose strings are empty, and those strings."""
+    while True:
+        if len(held) > _MAX_VALUE_CHARACTERS:
+            raise ValueError("one value is over 256 MB, so a quote may be left open")
+        more = text.read(max(BLOCK_CHARACTERS, len(held)))
+        # The parts are in turn outside and inside quotes. The first and the last are outside.
+        parts = _STRING.split(held + more)
+        if not more:
+            parts[-1] += " "  # This tells ijson that a number at the very end is whole.
+        elif parts[-1]:
+            # What starts at the last comma may go on in the next block.
+            cut = max(parts[-1].rfind(","), 0)
+            held = parts[-1][cut:]
+            parts[-1] = parts[-1][:cut]
+        else:
+            parts.pop()
+            held = parts.pop()  # The block ends in a string, which may be unfinished.
+        structure = '""'.join(parts[0::2])
+        structure = structure.replace("NaN", "null").replace("Infinity", "1e999")
+        yield _TRAILING_COMMA.sub(" ", structure), iter(parts[1::2])
+        if not more:
+            return
+
+
+def _explain(error: Exception) -> str:
+    # After its first line, ijson's message quotes the text that it was given.
+    cause = str(getattr(error, "msg", error)).partition("\n")[0].rstrip(".")
+    if "premature EOF" in cause:
+        return "not valid JSON: the file is cut off."
+    return f"not valid JSON ({cause})."

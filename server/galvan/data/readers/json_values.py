@@ -1,0 +1,42 @@
+"""Decodes JSON values and makes rows of them, in the same way for JSON and for JSON Lines."""
+
+import json
+from typing import Any
+
+from galvan.data.readers.files import File
+from galvan.data.readers.rows import Row
+
+
+class _AmbiguousObject(dict[str, Any]):
+    """An object that gives one name two different values."""
+
+    repeated_name: str
+
+
+def json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        for name, value in pairs:
+            if members[name] != value:
+                ambiguous = _AmbiguousObject(members)
+                ambiguous.repeated_name = name
+                return ambiguous
+    return members
+
+
+# Unlike orjson, this decoder never rounds a long integer. It also accepts NaN, which is how Python
+# writes a missing number, and a line break that was typed inside quotes.
+DECODER = json.JSONDecoder(
+    object_pairs_hook=json_object,
+    parse_constant=lambda name: None if name == "NaN" else float(name),
+    strict=False,
+)
+
+
+def json_row(file: File, line: int, value: Any) -> Row:
+    if isinstance(value, _AmbiguousObject):
+        fault = f"the field {value.repeated_name!r} has two values."
+        return Row(file.name, line, dict(value), fault)
+    if isinstance(value, dict):
+        return Row(file.name, line, value)
+    return Row(file.name, line, {}, "each row must be one JSON object.", raw=value)
