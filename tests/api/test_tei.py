@@ -11,7 +11,7 @@ from llama_index.embeddings.text_embeddings_inference import TextEmbeddingsInfer
 from llama_index.postprocessor.tei_rerank import TextEmbeddingInference
 from numpy.testing import assert_allclose
 
-from galvan.api.schemas import ranges
+from galvan.api.responses import format_ranges as ranges
 from tests.models import TEXTS, expected_logits, expected_scores, expected_vectors, sentences
 
 

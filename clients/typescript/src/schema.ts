@@ -15,7 +15,7 @@ export interface paths {
         put?: never;
         /**
          * Embeddings
-         * @description A vector for each text, in input order. Token ids are read as cl100k_base's.
+         * @description Return a vector for each input, in order. Token ids are decoded with cl100k_base.
          */
         post: operations["embeddings_embeddings_post"];
         delete?: never;
@@ -35,7 +35,7 @@ export interface paths {
         put?: never;
         /**
          * Embeddings
-         * @description A vector for each text, in input order. Token ids are read as cl100k_base's.
+         * @description Return a vector for each input, in order. Token ids are decoded with cl100k_base.
          */
         post: operations["embeddings_v1_embeddings_post"];
         delete?: never;
@@ -53,7 +53,7 @@ export interface paths {
         };
         /**
          * List Models
-         * @description The served models.
+         * @description List the served models.
          */
         get: operations["list_models_v1_models_get"];
         put?: never;
@@ -73,11 +73,51 @@ export interface paths {
         };
         /**
          * Get Model
-         * @description One served model.
+         * @description Describe one served model.
          */
         get: operations["get_model_v1_models__name__get"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/embed": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Embed V1
+         * @description Return the vectors as a plain list, or by type if `embedding_types` is given.
+         */
+        post: operations["embed_v1_v1_embed_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v2/embed": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Embed V2
+         * @description Return the vectors by type.
+         */
+        post: operations["embed_v2_v2_embed_post"];
         delete?: never;
         options?: never;
         head?: never;
@@ -95,7 +135,7 @@ export interface paths {
         put?: never;
         /**
          * Rerank
-         * @description The documents by relevance to the query, best first.
+         * @description Rank the documents by their relevance to the query, best first.
          */
         post: operations["rerank_v2_rerank_post"];
         delete?: never;
@@ -115,9 +155,229 @@ export interface paths {
         put?: never;
         /**
          * Rerank
-         * @description The documents by relevance to the query, best first.
+         * @description Rank the documents by their relevance to the query, best first.
          */
         post: operations["rerank_v1_rerank_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/embed": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Embed
+         * @description Return a vector for each input. Token ids are the served model's own.
+         */
+        post: operations["embed_embed_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/embed_all": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Embed All
+         * @description Return every token's vector before pooling, special tokens included.
+         */
+        post: operations["embed_all_embed_all_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/similarity": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Similarity
+         * @description Return each sentence's cosine with the source. `prompt_name` applies only to the source.
+         */
+        post: operations["similarity_similarity_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/rerank": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Rerank
+         * @description Rank `texts` and return TEI's plain list, or rank `documents` as /v1/rerank does.
+         */
+        post: operations["rerank_rerank_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/predict": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Predict
+         * @description Return the labels' scores, best first. `[a, b]` is a pair, and `[[a], [b, c]]` is a batch.
+         */
+        post: operations["predict_predict_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/tokenize": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Tokenize
+         * @description Tokenize whole texts. As in TEI, offsets count UTF-8 bytes, and include a named prompt.
+         */
+        post: operations["tokenize_tokenize_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/decode": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Decode
+         * @description Turn the model's own token ids into text.
+         */
+        post: operations["decode_decode_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/info": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Info
+         * @description Describe the model that the URL names, or else the first model.
+         */
+        get: operations["info_info_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/invocations": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Infer
+         * @description Embed, compare, rerank, classify, tag or answer. The body and the model decide which.
+         */
+        post: operations["infer_invocations_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Infer
+         * @description Embed, compare, rerank, classify, tag or answer. The body and the model decide which.
+         */
+        post: operations["infer__post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/embed": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Embed
+         * @description Return a unit vector for each text.
+         */
+        post: operations["embed_api_embed_post"];
         delete?: never;
         options?: never;
         head?: never;
@@ -133,18 +393,18 @@ export interface paths {
         };
         /**
          * Describe
-         * @description A collection's settings and sizes.
+         * @description Return a collection's settings and sizes.
          */
         get: operations["describe_v1_collections__name__get"];
         /**
          * Create
-         * @description Make a collection. If it exists and agrees with the body, nothing changes.
+         * @description Create a collection. If it already exists with these settings, nothing changes.
          */
         put: operations["create_v1_collections__name__put"];
         post?: never;
         /**
          * Delete Collection
-         * @description Remove a collection and its files.
+         * @description Delete a collection and its files.
          */
         delete: operations["delete_collection_v1_collections__name__delete"];
         options?: never;
@@ -161,7 +421,7 @@ export interface paths {
         };
         /**
          * List Collections
-         * @description Every collection. One that cannot be opened is listed with the reason.
+         * @description List every collection. One that cannot be opened is listed with the reason.
          */
         get: operations["list_collections_v1_collections_get"];
         put?: never;
@@ -181,13 +441,13 @@ export interface paths {
         };
         /**
          * List Documents
-         * @description Documents in the order in which they were first stored.
+         * @description List documents in the order in which they were first stored.
          */
         get: operations["list_documents_v1_collections__name__documents_get"];
         put?: never;
         /**
          * Upsert
-         * @description Store the documents, all or none, in place of any with the same ids.
+         * @description Store the documents, replacing any with the same ids. If one fails, none is stored.
          */
         post: operations["upsert_v1_collections__name__documents_post"];
         delete?: never;
@@ -205,7 +465,7 @@ export interface paths {
         };
         /**
          * Get Document
-         * @description One document.
+         * @description Return one document.
          */
         get: operations["get_document_v1_collections__name__documents__id__get"];
         put?: never;
@@ -215,7 +475,7 @@ export interface paths {
         head?: never;
         /**
          * Patch Document
-         * @description Merge into a document's metadata. Null removes a key.
+         * @description Merge the given metadata into a document's. A null value removes its key.
          */
         patch: operations["patch_document_v1_collections__name__documents__id__patch"];
         trace?: never;
@@ -231,7 +491,7 @@ export interface paths {
         put?: never;
         /**
          * Delete Documents
-         * @description Delete by ids or by a filter, which may not be empty.
+         * @description Delete documents by their ids, or by a filter, which must not be empty.
          */
         post: operations["delete_documents_v1_collections__name__delete_post"];
         delete?: never;
@@ -251,7 +511,7 @@ export interface paths {
         put?: never;
         /**
          * Search
-         * @description The best documents, each with its best passages.
+         * @description Return the best documents, each with its best passages.
          */
         post: operations["search_v1_collections__name__search_post"];
         delete?: never;
@@ -348,266 +608,6 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
-    "/v1/embed": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        get?: never;
-        put?: never;
-        /**
-         * Embed V1
-         * @description Vectors as a plain list, or by type if `embedding_types` is given.
-         */
-        post: operations["embed_v1_v1_embed_post"];
-        delete?: never;
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
-    "/v2/embed": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        get?: never;
-        put?: never;
-        /**
-         * Embed V2
-         * @description Vectors by type.
-         */
-        post: operations["embed_v2_v2_embed_post"];
-        delete?: never;
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
-    "/embed": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        get?: never;
-        put?: never;
-        /**
-         * Embed
-         * @description A vector for each input. Token ids here are the served model's own.
-         */
-        post: operations["embed_embed_post"];
-        delete?: never;
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
-    "/embed_all": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        get?: never;
-        put?: never;
-        /**
-         * Embed All
-         * @description Every token's vector before pooling, special tokens included.
-         */
-        post: operations["embed_all_embed_all_post"];
-        delete?: never;
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
-    "/similarity": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        get?: never;
-        put?: never;
-        /**
-         * Similarity
-         * @description Each sentence's cosine to the source. Only the source takes `prompt_name`, as the query.
-         */
-        post: operations["similarity_similarity_post"];
-        delete?: never;
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
-    "/rerank": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        get?: never;
-        put?: never;
-        /**
-         * Rerank
-         * @description With `texts`, TEI's bare list; with `documents`, the reply of /v1/rerank.
-         */
-        post: operations["rerank_rerank_post"];
-        delete?: never;
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
-    "/predict": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        get?: never;
-        put?: never;
-        /**
-         * Predict
-         * @description Label scores, best first. `[a, b]` is one pair, and `[[a], [b, c]]` is a batch.
-         */
-        post: operations["predict_predict_post"];
-        delete?: never;
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
-    "/tokenize": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        get?: never;
-        put?: never;
-        /**
-         * Tokenize
-         * @description Whole texts as tokens. As in TEI, offsets count UTF-8 bytes, a named prompt's included.
-         */
-        post: operations["tokenize_tokenize_post"];
-        delete?: never;
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
-    "/decode": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        get?: never;
-        put?: never;
-        /**
-         * Decode
-         * @description The model's own token ids as text.
-         */
-        post: operations["decode_decode_post"];
-        delete?: never;
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
-    "/info": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        /**
-         * Info
-         * @description The first model, or the one in the URL.
-         */
-        get: operations["info_info_get"];
-        put?: never;
-        post?: never;
-        delete?: never;
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
-    "/invocations": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        get?: never;
-        put?: never;
-        /**
-         * Infer
-         * @description Feature extraction, similarity, reranking, classification, tagging or answering.
-         */
-        post: operations["infer_invocations_post"];
-        delete?: never;
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
-    "/": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        get?: never;
-        put?: never;
-        /**
-         * Infer
-         * @description Feature extraction, similarity, reranking, classification, tagging or answering.
-         */
-        post: operations["infer__post"];
-        delete?: never;
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
-    "/api/embed": {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        get?: never;
-        put?: never;
-        /**
-         * Embed
-         * @description A unit vector for each text.
-         */
-        post: operations["embed_api_embed_post"];
-        delete?: never;
-        options?: never;
-        head?: never;
-        patch?: never;
-        trace?: never;
-    };
     "/v1/token-embeddings": {
         parameters: {
             query?: never;
@@ -619,7 +619,7 @@ export interface paths {
         put?: never;
         /**
          * Token Embeddings
-         * @description A vector for each token, and the mean vector of each span. Offsets count code points.
+         * @description Return a vector for each token, and each span's mean vector. Offsets count code points.
          */
         post: operations["token_embeddings_v1_token_embeddings_post"];
         delete?: never;
@@ -639,7 +639,7 @@ export interface paths {
         put?: never;
         /**
          * Classify
-         * @description For each text or pair, the labels, best first.
+         * @description Return the labels of each text or pair, best first.
          */
         post: operations["classify_v1_classify_post"];
         delete?: never;
@@ -659,7 +659,7 @@ export interface paths {
         put?: never;
         /**
          * Tag
-         * @description Each text's entities or, from ELECTRA, each token's chance of having been replaced.
+         * @description Return each text's entities. ELECTRA returns each token's probability of being replaced.
          */
         post: operations["tag_v1_tag_post"];
         delete?: never;
@@ -679,7 +679,7 @@ export interface paths {
         put?: never;
         /**
          * Answer
-         * @description The spans of the context that best answer the question.
+         * @description Return the spans of the context that best answer the question.
          */
         post: operations["answer_v1_answer_post"];
         delete?: never;
@@ -697,7 +697,7 @@ export interface paths {
         };
         /**
          * Health
-         * @description 200 while every worker is alive, and 503 otherwise.
+         * @description Return 200 while every worker is alive, and 503 otherwise.
          */
         get: operations["health_health_get"];
         put?: never;
@@ -717,7 +717,7 @@ export interface paths {
         };
         /**
          * Metrics
-         * @description Prometheus metrics.
+         * @description Return the Prometheus metrics.
          */
         get: operations["metrics_metrics_get"];
         put?: never;
@@ -1670,7 +1670,7 @@ export interface components {
             layer?: number;
             /**
              * Tokens
-             * @description False returns only the spans' vectors.
+             * @description If false, only the spans' vectors are returned.
              * @default true
              */
             tokens?: boolean;
@@ -1910,6 +1910,72 @@ export interface operations {
             };
         };
     };
+    embed_v1_v1_embed_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["CohereEmbedRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CohereEmbedReply"];
+                };
+            };
+            /** @description An error, in the shape of the route's protocol. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
+                };
+            };
+        };
+    };
+    embed_v2_v2_embed_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["CohereEmbedRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CohereEmbedReply"];
+                };
+            };
+            /** @description An error, in the shape of the route's protocol. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
+                };
+            };
+        };
+    };
     rerank_v2_rerank_post: {
         parameters: {
             query?: never;
@@ -1963,6 +2029,375 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["RerankReply"];
+                };
+            };
+            /** @description An error, in the shape of the route's protocol. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
+                };
+            };
+        };
+    };
+    embed_embed_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["EmbedRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": number[][];
+                };
+            };
+            /** @description An error, in the shape of the route's protocol. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
+                };
+            };
+        };
+    };
+    embed_all_embed_all_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["EmbedRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": number[][][];
+                };
+            };
+            /** @description An error, in the shape of the route's protocol. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
+                };
+            };
+        };
+    };
+    similarity_similarity_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SimilarityRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": number[];
+                };
+            };
+            /** @description An error, in the shape of the route's protocol. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
+                };
+            };
+        };
+    };
+    rerank_rerank_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["TeiRerankRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Rank"][] | components["schemas"]["RerankReply"];
+                };
+            };
+            /** @description An error, in the shape of the route's protocol. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
+                };
+            };
+        };
+    };
+    predict_predict_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["PredictRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Label"][] | components["schemas"]["Label"][][];
+                };
+            };
+            /** @description An error, in the shape of the route's protocol. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
+                };
+            };
+        };
+    };
+    tokenize_tokenize_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["TokenizeRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Token"][][];
+                };
+            };
+            /** @description An error, in the shape of the route's protocol. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
+                };
+            };
+        };
+    };
+    decode_decode_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["DecodeRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": string[];
+                };
+            };
+            /** @description An error, in the shape of the route's protocol. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
+                };
+            };
+        };
+    };
+    info_info_get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": {
+                        [key: string]: unknown;
+                    };
+                };
+            };
+            /** @description An error, in the shape of the route's protocol. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
+                };
+            };
+        };
+    };
+    infer_invocations_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": {
+                    [key: string]: unknown;
+                };
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": unknown[] | {
+                        [key: string]: unknown;
+                    };
+                };
+            };
+            /** @description An error, in the shape of the route's protocol. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
+                };
+            };
+        };
+    };
+    infer__post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": {
+                    [key: string]: unknown;
+                };
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": unknown[] | {
+                        [key: string]: unknown;
+                    };
+                };
+            };
+            /** @description An error, in the shape of the route's protocol. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
+                };
+            };
+        };
+    };
+    embed_api_embed_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["OllamaEmbedRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["OllamaEmbedReply"];
                 };
             };
             /** @description An error, in the shape of the route's protocol. */
@@ -2106,7 +2541,7 @@ export interface operations {
         parameters: {
             query?: {
                 limit?: number;
-                /** @description The last page's `next`. */
+                /** @description The previous page's `next`. */
                 after?: number;
             };
             header?: never;
@@ -2506,441 +2941,6 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Job"];
-                };
-            };
-            /** @description An error, in the shape of the route's protocol. */
-            default: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
-                };
-            };
-        };
-    };
-    embed_v1_v1_embed_post: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody: {
-            content: {
-                "application/json": components["schemas"]["CohereEmbedRequest"];
-            };
-        };
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["CohereEmbedReply"];
-                };
-            };
-            /** @description An error, in the shape of the route's protocol. */
-            default: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
-                };
-            };
-        };
-    };
-    embed_v2_v2_embed_post: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody: {
-            content: {
-                "application/json": components["schemas"]["CohereEmbedRequest"];
-            };
-        };
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["CohereEmbedReply"];
-                };
-            };
-            /** @description An error, in the shape of the route's protocol. */
-            default: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
-                };
-            };
-        };
-    };
-    embed_embed_post: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody: {
-            content: {
-                "application/json": components["schemas"]["EmbedRequest"];
-            };
-        };
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": number[][];
-                };
-            };
-            /** @description An error, in the shape of the route's protocol. */
-            default: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
-                };
-            };
-        };
-    };
-    embed_all_embed_all_post: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody: {
-            content: {
-                "application/json": components["schemas"]["EmbedRequest"];
-            };
-        };
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": number[][][];
-                };
-            };
-            /** @description An error, in the shape of the route's protocol. */
-            default: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
-                };
-            };
-        };
-    };
-    similarity_similarity_post: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody: {
-            content: {
-                "application/json": components["schemas"]["SimilarityRequest"];
-            };
-        };
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": number[];
-                };
-            };
-            /** @description An error, in the shape of the route's protocol. */
-            default: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
-                };
-            };
-        };
-    };
-    rerank_rerank_post: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody: {
-            content: {
-                "application/json": components["schemas"]["TeiRerankRequest"];
-            };
-        };
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Rank"][] | components["schemas"]["RerankReply"];
-                };
-            };
-            /** @description An error, in the shape of the route's protocol. */
-            default: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
-                };
-            };
-        };
-    };
-    predict_predict_post: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody: {
-            content: {
-                "application/json": components["schemas"]["PredictRequest"];
-            };
-        };
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Label"][] | components["schemas"]["Label"][][];
-                };
-            };
-            /** @description An error, in the shape of the route's protocol. */
-            default: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
-                };
-            };
-        };
-    };
-    tokenize_tokenize_post: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody: {
-            content: {
-                "application/json": components["schemas"]["TokenizeRequest"];
-            };
-        };
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["Token"][][];
-                };
-            };
-            /** @description An error, in the shape of the route's protocol. */
-            default: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
-                };
-            };
-        };
-    };
-    decode_decode_post: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody: {
-            content: {
-                "application/json": components["schemas"]["DecodeRequest"];
-            };
-        };
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": string[];
-                };
-            };
-            /** @description An error, in the shape of the route's protocol. */
-            default: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
-                };
-            };
-        };
-    };
-    info_info_get: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody?: never;
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": {
-                        [key: string]: unknown;
-                    };
-                };
-            };
-            /** @description An error, in the shape of the route's protocol. */
-            default: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
-                };
-            };
-        };
-    };
-    infer_invocations_post: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody: {
-            content: {
-                "application/json": {
-                    [key: string]: unknown;
-                };
-            };
-        };
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": unknown[] | {
-                        [key: string]: unknown;
-                    };
-                };
-            };
-            /** @description An error, in the shape of the route's protocol. */
-            default: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
-                };
-            };
-        };
-    };
-    infer__post: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody: {
-            content: {
-                "application/json": {
-                    [key: string]: unknown;
-                };
-            };
-        };
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": unknown[] | {
-                        [key: string]: unknown;
-                    };
-                };
-            };
-            /** @description An error, in the shape of the route's protocol. */
-            default: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
-                };
-            };
-        };
-    };
-    embed_api_embed_post: {
-        parameters: {
-            query?: never;
-            header?: never;
-            path?: never;
-            cookie?: never;
-        };
-        requestBody: {
-            content: {
-                "application/json": components["schemas"]["OllamaEmbedRequest"];
-            };
-        };
-        responses: {
-            /** @description Successful Response */
-            200: {
-                headers: {
-                    [name: string]: unknown;
-                };
-                content: {
-                    "application/json": components["schemas"]["OllamaEmbedReply"];
                 };
             };
             /** @description An error, in the shape of the route's protocol. */

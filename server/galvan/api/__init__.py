@@ -1,1 +1,1 @@
-"""The HTTP server: one module a protocol. Routes only translate."""
+"""The HTTP server. Its routes only translate between JSON and the layers below."""

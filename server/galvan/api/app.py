@@ -1,4 +1,4 @@
-"""Puts the routes together."""
+"""Builds the application from its routes and middleware."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -11,13 +11,12 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
 from galvan.api import console
-from galvan.api.compat import cohere, huggingface, ollama, openai, rerank, tei, tei_info
-from galvan.api.compat.token_ids import OpenAIVocabulary
-from galvan.api.errors import error_reply
+from galvan.api.compat import cohere, huggingface, ollama, openai, tei
+from galvan.api.errors import error_response
 from galvan.api.metrics import Metrics
-from galvan.api.middleware.admission import Intake
-from galvan.api.middleware.telemetry import Observer
-from galvan.api.model_routing import ModelUrls
+from galvan.api.middleware.admission import AdmissionMiddleware
+from galvan.api.middleware.telemetry import TelemetryMiddleware
+from galvan.api.model_routing import ModelRoutingMiddleware
 from galvan.api.routes import collections, contextual, jobs, operations
 from galvan.api.settings import ServerSettings
 from galvan.engine import Engine
@@ -25,20 +24,8 @@ from galvan.indexing.jobs import Jobs
 from galvan.search import Database
 from galvan_core.support.errors import GalvanError
 
-_PROTOCOLS = (
-    openai,
-    rerank,
-    collections,
-    jobs,
-    cohere,
-    tei,
-    tei_info,
-    huggingface,
-    ollama,
-    contextual,
-    operations,
-    console,
-)
+_PROTOCOLS = (openai, cohere, tei, huggingface, ollama)
+_GALVAN_ROUTES = (collections, jobs, contextual, operations, console)
 
 
 def create_app(
@@ -51,31 +38,49 @@ def create_app(
         version=version("galvan"),
         lifespan=_lifespan,
         redoc_url=None,
-        redirect_slashes=False,  # a redirect would lose the model's name in the URL
+        redirect_slashes=False,  # A redirect would lose the model's name in the URL.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.engine, app.state.database, app.state.settings = engine, database, settings
-    app.state.metrics, app.state.vocabulary = Metrics(engine.workers), OpenAIVocabulary()
-    for module in _PROTOCOLS:
+    app.state.engine = engine
+    app.state.database = database
+    app.state.settings = settings
+    app.state.metrics = Metrics(engine.workers)
+    app.state.vocabulary = openai.OpenAIVocabulary()
+
+    for module in (*_PROTOCOLS, *_GALVAN_ROUTES):
         app.include_router(module.router)
-    for kind in (GalvanError, RequestValidationError, HTTPException):
-        app.add_exception_handler(kind, error_reply)
-    # The last one added is the first that a request meets.
-    app.add_middleware(Intake, settings=settings)
-    app.add_middleware(Observer, metrics=app.state.metrics)
-    app.add_middleware(ModelUrls, engine=engine)
-    if origins := settings.cors_origins:
-        everything = dict.fromkeys(("allow_methods", "allow_headers", "expose_headers"), ("*",))
-        app.add_middleware(CORSMiddleware, allow_origins=origins, **everything)  # type: ignore[arg-type]
+
+    # Middleware refuses some requests before a route is chosen, so the path selects the format.
+    app.state.error_formats = {
+        route.path: protocol.error_format
+        for protocol in _PROTOCOLS
+        for route in protocol.router.routes
+    }
+    for error_class in (GalvanError, RequestValidationError, HTTPException):
+        app.add_exception_handler(error_class, error_response)
+
+    # A request meets the middleware in the reverse of this order.
+    app.add_middleware(AdmissionMiddleware, settings=settings)
+    app.add_middleware(TelemetryMiddleware, metrics=app.state.metrics)
+    app.add_middleware(ModelRoutingMiddleware, engine=engine)
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=["*"],
+        )
     return app
 
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     settings: ServerSettings = app.state.settings
-    # With fewer threads than requests, a small request would wait here behind bulk ones.
+    # With fewer threads than requests, a small request would wait for a thread behind bulk ones.
     to_thread.current_default_thread_limiter().total_tokens = settings.max_requests
     if settings.token_ids:
         app.state.vocabulary.start_loading()
-    with Jobs(app.state.database) as app.state.jobs:
+    with Jobs(app.state.database) as job_queue:
+        app.state.jobs = job_queue
         yield

@@ -1,13 +1,14 @@
-"""Turns every failure into a status, and into the shape that the route's clients read."""
+"""Turns every failure into a status, and into a body that the route's clients can read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from typing_extensions import TypedDict
 
-from galvan.api.schemas import reply
+from galvan.api.responses import json_response
 from galvan_core.support import errors
 
 _STATUSES: dict[type, tuple[int, str]] = {
@@ -26,14 +27,53 @@ _STATUSES: dict[type, tuple[int, str]] = {
     errors.UnavailableError: (503, "unavailable"),
     errors.StorageError: (507, "storage_failed"),
 }
-_TEI_TYPES = {424: "Backend", 429: "Overloaded", 500: "Backend", 503: "Unhealthy"}
-_COHERE_PATHS = ("/v1/embed", "/v2/embed", "/v1/rerank", "/v2/rerank")
-_VALUE_TYPES = ("constrained-str", "list[", "dict[", "tuple[", "function-", "literal[")
+_TEI_ERROR_TYPES = {424: "Backend", 429: "Overloaded", 500: "Backend", 503: "Unhealthy"}
+_MAX_VALIDATION_ERRORS = 4
+# Pydantic puts the name of a union's member in an error's location, though it is not a field.
+_UNION_MEMBERS = ("constrained-str", "list[", "dict[", "tuple[", "function-", "literal[")
+
+ErrorFormat = Callable[[int, str, str], Mapping[str, object]]
+"""Makes an error's body from its status, its code and its message."""
 
 
-async def error_reply(request: Request, error: Exception) -> Response:
+class ErrorDetail(TypedDict):
+    message: str
+    type: str
+    param: None
+    code: str
+
+
+class ErrorReply(TypedDict):
+    error: ErrorDetail
+
+
+class CohereErrorReply(TypedDict):
+    message: str
+    detail: str
+
+
+class TeiErrorReply(TypedDict):
+    error: str
+    error_type: str
+
+
+def openai_error(status: int, code: str, message: str) -> ErrorReply:
+    error_type = "invalid_request_error" if status < 500 else "server_error"
+    return ErrorReply(error=ErrorDetail(message=message, type=error_type, param=None, code=code))
+
+
+def cohere_error(status: int, code: str, message: str) -> CohereErrorReply:
+    # Cohere's clients read `message`, and Jina's read `detail`.
+    return CohereErrorReply(message=message, detail=message)
+
+
+def tei_error(status: int, code: str, message: str) -> TeiErrorReply:
+    return TeiErrorReply(error=message, error_type=_TEI_ERROR_TYPES.get(status, "Validation"))
+
+
+async def error_response(request: Request, error: Exception) -> Response:
     status, code, message = _describe(request, error)
-    request.scope["error_code"] = code
+    request.scope["error_code"] = code  # The telemetry middleware logs it.
     headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
     if status in (429, 503):
         headers["retry-after"] = "1"
@@ -41,44 +81,50 @@ async def error_reply(request: Request, error: Exception) -> Response:
         headers["x-should-retry"] = "false"
     if status == 401:
         headers["www-authenticate"] = "Bearer"
-    return reply(
-        _shape(request.scope["path"], status, code, message), status=status, headers=headers
-    )
+    error_format = _error_format(request)
+    return json_response(error_format(status, code, message), status=status, headers=headers)
 
 
-def _shape(path: str, status: int, code: str, message: str) -> dict[str, Any]:
-    if path in _COHERE_PATHS:
-        return {"message": message, "detail": message}  # Cohere's name for it, and Jina's
-    if path.startswith(("/v1/", "/embeddings")):
-        kind = "invalid_request_error" if status < 500 else "server_error"
-        return {"error": {"message": message, "type": kind, "param": None, "code": code}}
-    return {"error": message, "error_type": _TEI_TYPES.get(status, "Validation")}
+def _error_format(request: Request) -> ErrorFormat:
+    path = request.scope["path"]
+    protocol_formats: dict[str, ErrorFormat] = request.app.state.error_formats
+    if path in protocol_formats:
+        return protocol_formats[path]
+    return openai_error if path.startswith(("/v1/", "/embeddings")) else tei_error
 
 
 def _describe(request: Request, error: Exception) -> tuple[int, str, str]:
+    """Return the error's status, code and message."""
     if isinstance(error, RequestValidationError):
-        return 400, "invalid_request", _problems(error.errors())
+        return 400, "invalid_request", _validation_message(error.errors())
     if isinstance(error, HTTPException):
         if error.status_code in (404, 405):
             route = f"{request.method} {request.scope['path']}"
             return error.status_code, "no_such_route", f"There is no route {route}. See /docs."
         return error.status_code, "invalid_request", error.detail
-    for kind in type(error).__mro__:
-        if kind in _STATUSES:
-            return *_STATUSES[kind], str(error)
+    for error_class in type(error).__mro__:
+        if error_class in _STATUSES:
+            status, code = _STATUSES[error_class]
+            return status, code, str(error)
     return 500, "internal_error", "Galvan failed. The server's log has the cause."
 
 
-def _problems(problems: Sequence[Mapping[str, Any]]) -> str:
-    """One sentence a field. A field that takes several types has one problem for each."""
-    by_place: dict[str, list[str]] = {}
-    for problem in problems[:4]:
-        steps = [str(step) for step in problem["loc"][1:]]
-        place = ".".join(step for step in steps if not step.startswith(_VALUE_TYPES))
-        if problem["type"] == "json_invalid" and problem["loc"][0] == "body":
-            return f"The body is not valid JSON at character {place}: {problem['ctx']['error']}."
-        if not place and problem["type"] != "value_error":
+def _validation_message(problems: Sequence[Mapping[str, Any]]) -> str:
+    """Write one sentence for each field. A field that takes several types fails once for each."""
+    messages_by_field: dict[str, list[str]] = {}
+    for problem in problems[:_MAX_VALIDATION_ERRORS]:
+        request_part, *location = map(str, problem["loc"])
+        field = ".".join(key for key in location if not key.startswith(_UNION_MEMBERS))
+        if problem["type"] == "json_invalid" and request_part == "body":
+            position = location[0]
+            return f"The body is not valid JSON at character {position}: {problem['ctx']['error']}."
+        if not field and problem["type"] != "value_error":
             return "The body must be a JSON object. See /docs."
         message = problem["msg"].removeprefix("Value error, ").replace(" after validation", "")
-        by_place.setdefault(f"{place}: " if place else "", []).append(message)
-    return " ".join(f"{place}{'; or '.join(found)}." for place, found in by_place.items())
+        messages_by_field.setdefault(field, []).append(message)
+
+    sentences = []
+    for field, messages in messages_by_field.items():
+        alternatives = "; or ".join(messages)
+        sentences.append(f"{field}: {alternatives}." if field else f"{alternatives}.")
+    return " ".join(sentences)

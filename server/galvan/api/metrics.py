@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 from galvan.engine.caller import Caller
 from galvan.engine.workers import Workers
 
+# These are the buckets of the histograms.
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 _SIZES = tuple(2**power for power in range(14))
 
@@ -19,8 +20,12 @@ class Metrics(Collector):
         self.registry = CollectorRegistry()
         self._requests = self._counter("requests", "Requests answered.", "route", "status")
         self._tokens = self._counter("tokens", "Tokens in answered requests.", "route")
-        self._seconds = self._histogram("request_seconds", "Time to answer.", _SECONDS, "route")
-        self._stages = self._histogram("stage_seconds", "Time in a stage.", _SECONDS, "stage")
+        self._request_seconds = self._histogram(
+            "request_seconds", "Time to answer.", _SECONDS, "route"
+        )
+        self._stage_seconds = self._histogram(
+            "stage_seconds", "Time in a stage.", _SECONDS, "stage"
+        )
         self._batch_inputs = self._histogram("batch_inputs", "Inputs in a batch.", _SIZES)
         self._batch_tokens = self._histogram("batch_tokens", "Tokens in a batch.", _SIZES)
         self._batch_seconds = self._histogram("batch_seconds", "Time for a batch.", _SECONDS)
@@ -28,21 +33,23 @@ class Metrics(Collector):
         ProcessCollector(registry=self.registry)
         workers.on_batch = self._record_batch
 
-    def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
-        return Counter(name, meaning, labels, "galvan", registry=self.registry)
+    def _counter(self, name: str, description: str, *labels: str) -> Counter:
+        return Counter(name, description, labels, namespace="galvan", registry=self.registry)
 
     def _histogram(
-        self, name: str, meaning: str, buckets: tuple[float, ...], *labels: str
+        self, name: str, description: str, buckets: tuple[float, ...], *labels: str
     ) -> Histogram:
-        return Histogram(name, meaning, labels, "galvan", registry=self.registry, buckets=buckets)
+        return Histogram(
+            name, description, labels, namespace="galvan", registry=self.registry, buckets=buckets
+        )
 
     def record(self, route: str, status: int, seconds: float, caller: Caller) -> None:
         self._requests.labels(route, status).inc()
-        self._seconds.labels(route).observe(seconds)
+        self._request_seconds.labels(route).observe(seconds)
         if caller.tokens:
             self._tokens.labels(route).inc(caller.tokens)
-        for stage, spent in caller.seconds.items():
-            self._stages.labels(stage).observe(spent)
+        for stage, stage_seconds in caller.seconds.items():
+            self._stage_seconds.labels(stage).observe(stage_seconds)
 
     def _record_batch(self, inputs: int, tokens: int, seconds: float) -> None:
         self._batch_inputs.observe(inputs)
@@ -50,10 +57,13 @@ class Metrics(Collector):
         self._batch_seconds.observe(seconds)
 
     def collect(self) -> Iterator[Metric]:
+        """Report the values that the workers keep themselves."""
         workers = self._workers
         yield GaugeMetricFamily("galvan_queue_tokens", "Tokens waiting.", workers.queued_tokens)
         yield GaugeMetricFamily("galvan_cache_bytes", "The cache's size.", workers.cache.currsize)
-        inputs = CounterMetricFamily("galvan_inputs", "Inputs, by how answered.", labels=["source"])
+        inputs = CounterMetricFamily(
+            "galvan_inputs", "Inputs, by where their results came from.", labels=["source"]
+        )
         for source in ("computed", "cached", "shared"):
             inputs.add_metric([source], workers.inputs[source])
         yield inputs

@@ -1,4 +1,4 @@
-"""Finds the model that a request means, by its URL, its body or neither."""
+"""Chooses the model for a request: the one in its URL, the one in its body, or the default."""
 
 import re
 from dataclasses import dataclass
@@ -11,9 +11,11 @@ from galvan.engine import Engine, Model
 
 ModelT = TypeVar("ModelT", bound=Model)
 
-_PREFIX = "/models/"
-_ROUTE = re.compile(r"/(v[12]/.*|api/embed|embed\w*|rerank|predict|similarity|info|health|)$")
-# Clients send OpenAI's, Cohere's and Jina's own model names unless told otherwise.
+_MODEL_PREFIX = "/models/"
+_ROUTE_SUFFIX = re.compile(
+    r"/(v[12]/.*|api/embed|embed\w*|rerank|predict|similarity|info|health|)$"
+)
+# Clients send the names of OpenAI's, Cohere's and Jina's own models unless told otherwise.
 _HOSTED_NAME = re.compile(
     r"text-embedding-(ada-002|3-small|3-large)"
     r"|(embed|rerank)-((english|multilingual)-(light-)?)?v\d\.\d(-fast|-pro)?"
@@ -21,44 +23,55 @@ _HOSTED_NAME = re.compile(
 )
 
 
-class ModelUrls:
+class ModelRoutingMiddleware:
     """Serves every route under /models/{name}/ too, for clients that cannot name a model."""
 
     def __init__(self, app: ASGIApp, engine: Engine) -> None:
-        self._app, self._engine = app, engine
+        self._app = app
+        self._engine = engine
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             path = scope["path"]
-            if path.startswith(_PREFIX):
-                rest = path.removeprefix(_PREFIX)
-                # Names hold slashes, so only the served ones can say where a name ends.
-                served = [name for name in self._engine.models if f"{rest}/".startswith(f"{name}/")]
-                scope["model"] = max(served, key=len, default=None) or _ROUTE.sub("", rest)
-                path = rest.removeprefix(scope["model"])
-            scope["path"] = "/" + path.lstrip("/")  # a base URL that ends in a slash gives two
+            if path.startswith(_MODEL_PREFIX):
+                path = path.removeprefix(_MODEL_PREFIX)
+                scope["model"] = self._leading_model_name(path)
+                path = path.removeprefix(scope["model"])
+            # A client whose base URL ends in a slash sends a path that starts with two.
+            scope["path"] = "/" + path.lstrip("/")
         await self._app(scope, receive, send)
+
+    def _leading_model_name(self, path: str) -> str:
+        # A name may hold slashes, so only the served names can tell where it ends.
+        matches = [name for name in self._engine.models if f"{path}/".startswith(f"{name}/")]
+        if matches:
+            return max(matches, key=len)
+        # The model is unknown. Guess its name, so that the error can quote it.
+        return _ROUTE_SUFFIX.sub("", path)
 
 
 @dataclass(frozen=True)
-class Served:
+class ModelRouter:
     engine: Engine
-    url_name: str | None
+    name_in_url: str | None
 
-    def name(self, wanted: str | None) -> str | None:
-        """None means the first model of the right kind."""
-        hosted = wanted and wanted not in self.engine.models and _HOSTED_NAME.fullmatch(wanted)
-        return self.url_name or (None if hosted else wanted)
+    def name(self, name_in_body: str | None) -> str | None:
+        """Return the name of the model to use, or None for the first model of the right kind."""
+        if self.name_in_url:
+            return self.name_in_url
+        if not name_in_body or name_in_body in self.engine.models:
+            return name_in_body
+        return None if _HOSTED_NAME.fullmatch(name_in_body) else name_in_body
 
-    def find(self, kind: type[ModelT], wanted: str | None = None) -> ModelT:
-        return self.engine.find(kind, self.name(wanted))
-
-
-async def _served(request: Request) -> Served:
-    served = Served(request.app.state.engine, request.scope.get("model"))
-    if served.url_name:
-        served.find(Model)  # an unknown name is a 404, whatever the body
-    return served
+    def find(self, kind: type[ModelT], name_in_body: str | None = None) -> ModelT:
+        return self.engine.find(kind, self.name(name_in_body))
 
 
-Models = Annotated[Served, Depends(_served)]
+async def _model_router(request: Request) -> ModelRouter:
+    models = ModelRouter(request.app.state.engine, request.scope.get("model"))
+    if models.name_in_url:
+        models.find(Model)  # An unknown name is a 404, even if the body is invalid too.
+    return models
+
+
+Models = Annotated[ModelRouter, Depends(_model_router)]

@@ -18,7 +18,7 @@ _BACKLOG = 2048
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """Take the port first, so that a clash shows before the models load."""
+    """Bind the port. Doing so before the models load reports a port in use at once."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family, backlog=_BACKLOG)
@@ -47,16 +47,17 @@ class Server(uvicorn.Server):
             server_header=False,
             ws="none",
             backlog=_BACKLOG,
-            timeout_keep_alive=75,  # longer than common proxies keep an idle connection
+            timeout_keep_alive=75,  # Common proxies close an idle connection sooner.
         )
         super().__init__(config)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         if self.should_exit and sig == signal.SIGINT:
-            os._exit(130)  # as safe as a crash, which collections survive
+            os._exit(130)  # Collections survive a crash, so this is safe.
         super().handle_exit(sig, frame)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        if running := len(self.server_state.tasks):
+        running = len(self.server_state.tasks)
+        if running:
             log.info("Finishing %d requests. Ctrl-C stops at once.", running)
         await super().shutdown(sockets)

@@ -1,9 +1,12 @@
-"""The server's settings and stated limits."""
+"""The server's settings, and the limits on a request."""
 
 from dataclasses import dataclass, field
 
+MEGABYTE = 2**20
+
 MAX_INPUTS = 2048
 MAX_CHARACTERS = 1_000_000
+MAX_TOTAL_CHARACTERS = 32 * MAX_CHARACTERS
 MAX_TOKEN_IDS = 131_072
 MAX_NESTING = 32
 MAX_TOKENS = MAX_INPUTS * 512
@@ -16,14 +19,14 @@ class ServerSettings:
     read_keys: tuple[str, ...] = field(default=(), repr=False)
     """Keys that can do everything but change collections."""
     allowed_hosts: tuple[str, ...] = ()
-    """With no key, the host names besides localhost under which collections answer."""
+    """The host names, besides localhost, under which a server without keys serves collections."""
     cors_origins: tuple[str, ...] = ()
-    max_body_bytes: int = 32 * 2**20
-    max_upload_bytes: int = 2048 * 2**20
+    max_body_bytes: int = 32 * MEGABYTE
+    max_upload_bytes: int = 2048 * MEGABYTE
     max_requests: int = 512
-    """Requests in progress at once. Each has a thread, which sleeps while the workers compute."""
+    """The most requests in progress. Each has a thread, which sleeps while the workers compute."""
     token_ids: bool = True
-    """Whether to load OpenAI's vocabulary, so that its token ids can be read."""
+    """Whether to load OpenAI's vocabulary, so that its token ids can be decoded."""
 
     @property
     def has_keys(self) -> bool:

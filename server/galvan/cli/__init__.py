@@ -1,4 +1,8 @@
-"""The `galvan` command: one module a command. Each imports what it needs only when it runs."""
+"""The `galvan` command.
+
+Each subcommand has a module, which imports the model code only when it runs, so that `--help` is
+quick.
+"""
 
 import os
 import sys
@@ -37,8 +41,8 @@ app.command()(export.export)
 app.command()(doctor.doctor)
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(requested: bool) -> None:
+    if requested:
         print(version("galvan"))
         raise typer.Exit
 

@@ -22,12 +22,14 @@ from rich.table import Table
 out = Console(markup=False, emoji=False, highlight=False)
 _err = Console(stderr=True, markup=False, emoji=False, highlight=False)
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# These are the control characters, the bidirectional overrides and the lone surrogates.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """One line, with anything that could drive a terminal spelled out."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], " ".join(text.split()))
+    """Put the text on one line, and escape the characters that could control a terminal."""
+    line = " ".join(text.split())
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), line)
 
 
 def start_logging() -> None:
@@ -35,7 +37,7 @@ def start_logging() -> None:
     logging.getLogger("galvan").setLevel(logging.INFO)
 
 
-class _JsonLines(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC)
         line = {"time": time, "level": record.levelname.lower(), "message": record.getMessage()}
@@ -43,10 +45,10 @@ class _JsonLines(logging.Formatter):
 
 
 def log_as_json() -> None:
-    """One JSON object a line, and a line for every request."""
+    """Write each record as a line of JSON, and log every request."""
     logging.getLogger("galvan.requests").setLevel(logging.DEBUG)
     for handler in logging.getLogger().handlers:
-        handler.setFormatter(_JsonLines())
+        handler.setFormatter(_JsonFormatter())
 
 
 def print_json(content: object) -> None:
@@ -64,7 +66,12 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def progress_bar() -> Progress:
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     return Progress(
-        *columns, TimeRemainingColumn(), console=_err, transient=True, disable=not _err.is_terminal
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+        console=_err,
+        transient=True,
+        disable=not _err.is_terminal,
     )

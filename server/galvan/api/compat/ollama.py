@@ -5,11 +5,15 @@ import time
 from fastapi import Response
 from typing_extensions import TypedDict
 
+from galvan.api.errors import tei_error
 from galvan.api.model_routing import Models
-from galvan.api.schemas import Body, Positive, Texts, Vector, make_router, reply
+from galvan.api.responses import json_response
+from galvan.api.routers import make_router
+from galvan.api.schemas import Body, Positive, Texts, Vector
 from galvan.engine import Embedder
 
 router = make_router("Ollama")
+error_format = tei_error
 
 
 class OllamaEmbedRequest(Body):
@@ -31,8 +35,9 @@ class OllamaEmbedReply(TypedDict):
 
 @router.post("/api/embed", response_model=OllamaEmbedReply)
 def embed(body: OllamaEmbedRequest, models: Models) -> Response:
-    """A unit vector for each text."""
-    start, embedder = time.perf_counter_ns(), models.find(Embedder, body.model)
+    """Return a unit vector for each text."""
+    start = time.perf_counter_ns()
+    embedder = models.find(Embedder, body.model)
     result = embedder.embed(
         body.input, input_type=body.input_type, dimensions=body.dimensions, truncate=body.truncate
     )
@@ -44,4 +49,4 @@ def embed(body: OllamaEmbedRequest, models: Models) -> Response:
         "prompt_eval_count": result.tokens,
         "truncated": result.truncated,
     }
-    return reply(content, result)
+    return json_response(content, result)

@@ -1,26 +1,31 @@
-"""The inference routes of Text Embeddings Inference (TEI)."""
+"""The routes of Text Embeddings Inference (TEI)."""
 
+from importlib.metadata import version
+from itertools import accumulate
 from typing import Annotated, Any, NotRequired
 
-from fastapi import Response
+from fastapi import Request, Response
 from pydantic import AliasChoices, Field
 from typing_extensions import TypedDict
 
-from galvan.api.compat import rerank as cohere_rerank
+from galvan.api.compat import cohere
+from galvan.api.errors import tei_error
 from galvan.api.model_routing import Models
+from galvan.api.responses import json_response
+from galvan.api.routers import make_router
 from galvan.api.schemas import (
     Batch,
     Body,
-    Cutting,
     Positive,
     Text,
+    Texts,
     TextsOrIds,
+    TokenIds,
+    TruncationOptions,
     Vector,
-    bounded,
-    make_router,
-    reply,
+    within_limits,
 )
-from galvan.api.settings import MAX_TOKEN_VECTORS
+from galvan.api.settings import MAX_INPUTS, MAX_TOKEN_VECTORS
 from galvan.engine import Classes, Classifier, Embedder, Label, Model, Reranker
 from galvan.engine.activations import Activation
 from galvan.engine.caller import current_caller
@@ -29,20 +34,49 @@ from galvan.engine.tasks.classify import SequenceModel
 from galvan_core.support.errors import InvalidInputError
 
 router = make_router("TEI")
+error_format = tei_error
 
-_Row = Annotated[list[Text], Field(min_length=1, max_length=2)]
-
-
-class Prompted(Cutting):
-    prompt_name: str | None = Field(
-        None, validation_alias=AliasChoices("prompt_name", "input_type")
-    )
+_PromptName = Annotated[
+    str | None, Field(validation_alias=AliasChoices("prompt_name", "input_type"))
+]
+_TextOrPair = Annotated[list[Text], Field(min_length=1, max_length=2)]
 
 
-class EmbedRequest(Prompted):
+class EmbedRequest(TruncationOptions):
+    prompt_name: _PromptName = None
     inputs: TextsOrIds
     normalize: bool = True
     dimensions: Positive | None = None
+
+
+@router.post("/embed", response_model=list[Vector])
+def embed(body: EmbedRequest, models: Models) -> Response:
+    """Return a vector for each input. Token ids are the served model's own."""
+    embedder = models.find(Embedder, body.model)
+    result = embedder.embed(
+        _input_texts(body, embedder),
+        input_type=body.prompt_name,
+        dimensions=body.dimensions,
+        normalize=body.normalize,
+        truncate=body.truncation,
+    )
+    return json_response(result.vectors, result)
+
+
+@router.post("/embed_all", response_model=list[list[Vector]])
+def embed_all(body: EmbedRequest, models: Models) -> Response:
+    """Return every token's vector before pooling, special tokens included."""
+    embedder = models.find(Embedder, body.model)
+    current_caller().token_limit = MAX_TOKEN_VECTORS
+    texts = _input_texts(body, embedder)
+    result = embedder.unpooled(texts, input_type=body.prompt_name, truncate=body.truncation)
+    return json_response(result.rows, result)
+
+
+def _input_texts(body: EmbedRequest, model: Model) -> list[str]:
+    return within_limits(
+        item if isinstance(item, str) else model.tokenizer.decode(item) for item in body.inputs
+    )
 
 
 class Sentences(Body):
@@ -50,19 +84,32 @@ class Sentences(Body):
     sentences: Batch[Text]
 
 
-class SimilarityRequest(Prompted):
+class SimilarityRequest(TruncationOptions):
+    prompt_name: _PromptName = None
     inputs: Sentences
 
 
-class TeiRerankRequest(cohere_rerank.RerankOptions):
+@router.post("/similarity", response_model=list[float])
+def similarity(body: SimilarityRequest, models: Models) -> Response:
+    """Return each sentence's cosine with the source. `prompt_name` applies only to the source."""
+    embedder = models.find(Embedder, body.model)
+    source = embedder.embed(
+        [body.inputs.source_sentence], input_type=body.prompt_name, truncate=body.truncation
+    )
+    sentences = embedder.embed(body.inputs.sentences, truncate=body.truncation)
+    # The headers count the source as input 0.
+    combined = Result(
+        tokens=source.tokens + sentences.tokens,
+        truncated=source.truncated + [index + 1 for index in sentences.truncated],
+        prompt=source.prompt,
+    )
+    return json_response(sentences.vectors @ source.vectors[0], combined)
+
+
+class TeiRerankRequest(cohere.RerankOptions):
     texts: Batch[Text] | None = None
     documents: Batch[Text | dict[str, Any]] | None = None
     return_text: bool = False
-
-
-class PredictRequest(Cutting):
-    inputs: Text | _Row | Batch[_Row]
-    raw_scores: bool = False
 
 
 class Rank(TypedDict):
@@ -71,85 +118,155 @@ class Rank(TypedDict):
     text: NotRequired[str]
 
 
-@router.post("/embed", response_model=list[Vector])
-def embed(body: EmbedRequest, models: Models) -> Response:
-    """A vector for each input. Token ids here are the served model's own."""
-    embedder = models.find(Embedder, body.model)
-    result = embedder.embed(
-        _texts(body, embedder),
-        input_type=body.prompt_name,
-        dimensions=body.dimensions,
-        normalize=body.normalize,
-        truncate=body.cut,
-    )
-    return reply(result.vectors, result)
-
-
-@router.post("/embed_all", response_model=list[list[Vector]])
-def embed_all(body: EmbedRequest, models: Models) -> Response:
-    """Every token's vector before pooling, special tokens included."""
-    embedder = models.find(Embedder, body.model)
-    current_caller().token_limit = MAX_TOKEN_VECTORS
-    result = embedder.unpooled(
-        _texts(body, embedder), input_type=body.prompt_name, truncate=body.cut
-    )
-    return reply(result.rows, result)
-
-
-def _texts(body: EmbedRequest, model: Model) -> list[str]:
-    return bounded(x if isinstance(x, str) else model.tokenizer.decode(x) for x in body.inputs)
-
-
-@router.post("/similarity", response_model=list[float])
-def similarity(body: SimilarityRequest, models: Models) -> Response:
-    """Each sentence's cosine to the source. Only the source takes `prompt_name`, as the query."""
-    embedder = models.find(Embedder, body.model)
-    source = embedder.embed(
-        [body.inputs.source_sentence], input_type=body.prompt_name, truncate=body.cut
-    )
-    others = embedder.embed(body.inputs.sentences, truncate=body.cut)
-    cut = source.truncated + [index + 1 for index in others.truncated]
-    both = Result(tokens=source.tokens + others.tokens, truncated=cut, prompt=source.prompt)
-    return reply(others.vectors @ source.vectors[0], both)
-
-
-@router.post("/rerank", response_model=list[Rank] | cohere_rerank.RerankReply)
+@router.post("/rerank", response_model=list[Rank] | cohere.RerankReply)
 def rerank(body: TeiRerankRequest, models: Models) -> Response:
-    """With `texts`, TEI's bare list; with `documents`, the reply of /v1/rerank."""
-    if bool(body.texts) == bool(body.documents):
+    """Rank `texts` and return TEI's plain list, or rank `documents` as /v1/rerank does."""
+    if body.documents and not body.texts:
+        return cohere.rerank(cohere.RerankRequest(**dict(body)), models)
+    if body.documents or not body.texts:
         raise InvalidInputError("Give either texts or documents.")
-    if not body.texts:
-        return cohere_rerank.rerank(cohere_rerank.RerankRequest(**dict(body)), models)
     ranking = models.find(Reranker, body.model).rerank(
-        body.query, body.texts, truncate=body.cut, max_document_tokens=body.max_tokens_per_doc
+        body.query,
+        body.texts,
+        truncate=body.truncation,
+        max_document_tokens=body.max_tokens_per_doc,
     )
     scores = ranking.logits if body.raw_scores else ranking.scores
-    ranks = [
-        {"index": i, "score": scores[i]} | ({"text": body.texts[i]} if body.return_text else {})
-        for i in ranking.order[: body.top_n]
-    ]
-    return reply(ranks, ranking)
+    ranks = []
+    for index in ranking.order[: body.top_n]:
+        rank = Rank(index=index, score=scores[index])
+        if body.return_text:
+            rank["text"] = body.texts[index]
+        ranks.append(rank)
+    return json_response(ranks, ranking)
+
+
+class PredictRequest(TruncationOptions):
+    inputs: Text | _TextOrPair | Batch[_TextOrPair]
+    raw_scores: bool = False
 
 
 @router.post("/predict", response_model=list[Label] | list[list[Label]])
 def predict(body: PredictRequest, models: Models) -> Response:
-    """Label scores, best first. `[a, b]` is one pair, and `[[a], [b, c]]` is a batch."""
-    given: Any = [body.inputs] if isinstance(body.inputs, str) else body.inputs
-    is_batch = isinstance(given[0], list)
-    result = classify(body, given if is_batch else [given], models)
-    return reply(result.labels if is_batch else result.labels[0], result)
+    """Return the labels' scores, best first. `[a, b]` is a pair, and `[[a], [b, c]]` is a batch."""
+    inputs: Any = [body.inputs] if isinstance(body.inputs, str) else body.inputs
+    is_batch = isinstance(inputs[0], list)
+    result = classify(body, inputs if is_batch else [inputs], models)
+    return json_response(result.labels if is_batch else result.labels[0], result)
 
 
 def classify(
     body: PredictRequest,
-    rows: list[list[str]],
+    batch: list[list[str]],
     models: Models,
     activation: Activation | None = None,
 ) -> Classes:
-    # A reranker answers too, but unnamed only where there is no classifier.
-    named = models.name(body.model) or not models.engine.all(Classifier)
-    return models.find(SequenceModel if named else Classifier, body.model).classify(
-        [(row[0], row[1]) if len(row) == 2 else row[0] for row in rows],
-        truncate=body.cut,
+    """Classify a batch whose items each hold one text or a pair."""
+    # A reranker can classify too. It is used if it is named, or if no classifier is served.
+    allows_reranker = models.name(body.model) or not models.engine.all(Classifier)
+    model = models.find(SequenceModel if allows_reranker else Classifier, body.model)
+    return model.classify(
+        [(texts[0], texts[1]) if len(texts) == 2 else texts[0] for texts in batch],
+        truncate=body.truncation,
         activation="identity" if body.raw_scores else activation,
     )
+
+
+class TokenizeRequest(TruncationOptions):
+    prompt_name: _PromptName = None
+    inputs: Texts
+    add_special_tokens: bool = True
+
+
+class Token(TypedDict):
+    id: int
+    text: str
+    special: bool
+    start: int | None
+    stop: int | None
+
+
+@router.post("/tokenize", response_model=list[list[Token]])
+def tokenize(body: TokenizeRequest, models: Models) -> Response:
+    """Tokenize whole texts. As in TEI, offsets count UTF-8 bytes, and include a named prompt."""
+    model = models.find(Model, body.model)
+    prompt = model.prompt(body.prompt_name)[1] if body.prompt_name else ""
+    texts = [prompt + text for text in body.inputs]
+    prefix = _special_tokens(model, model.tokenizer.prefix_ids)
+    suffix = _special_tokens(model, model.tokenizer.suffix_ids)
+
+    tokenized = []
+    token_count = 0
+    for text, encoding in zip(texts, model.tokenizer.split(texts, offsets=True), strict=True):
+        token_count += len(encoding)
+        current_caller().check_size(token_count)
+        tokens = _text_tokens(text, encoding.ids, encoding.offsets)
+        tokenized.append(prefix + tokens + suffix if body.add_special_tokens else tokens)
+    return json_response(tokenized)
+
+
+def _special_tokens(model: Model, ids: list[int]) -> list[Token]:
+    tokens = []
+    for id_ in ids:
+        text = model.tokenizer.backend.id_to_token(id_) or ""
+        tokens.append(Token(id=id_, text=text, special=True, start=None, stop=None))
+    return tokens
+
+
+def _text_tokens(text: str, ids: list[int], offsets: list[tuple[int, int]]) -> list[Token]:
+    byte_at = [0, *accumulate(len(character.encode()) for character in text)]
+    return [
+        Token(id=id_, text=text[start:end], special=False, start=byte_at[start], stop=byte_at[end])
+        for id_, (start, end) in zip(ids, offsets, strict=True)
+    ]
+
+
+class DecodeRequest(Body):
+    ids: TokenIds | Batch[TokenIds]
+    model: str | None = None
+    skip_special_tokens: bool = True
+
+
+@router.post("/decode", response_model=list[str])
+def decode(body: DecodeRequest, models: Models) -> Response:
+    """Turn the model's own token ids into text."""
+    tokenizer = models.find(Model, body.model).tokenizer
+    is_batch = body.ids and isinstance(body.ids[0], list)
+    batch: Any = body.ids if is_batch else [body.ids]
+    current_caller().check_size(sum(len(ids) for ids in batch))
+    texts = [tokenizer.decode(ids, special=not body.skip_special_tokens) for ids in batch]
+    return json_response(texts)
+
+
+@router.get("/info")
+async def info(request: Request, models: Models) -> dict[str, Any]:
+    """Describe the model that the URL names, or else the first model."""
+    model = models.find(Model)
+    manifest = model.manifest
+    workers = models.engine.workers
+    return {
+        "model_id": manifest.source,
+        "model_sha": manifest.revision,
+        "model_dtype": manifest.precision,
+        "served_model_name": model.name,
+        "model_type": _model_type(model),
+        "max_concurrent_requests": request.app.state.settings.max_requests,
+        "max_input_length": manifest.max_length,
+        "max_batch_tokens": max(workers.batch_tokens, manifest.max_length),
+        "max_batch_requests": None,
+        "max_client_batch_size": MAX_INPUTS,
+        "auto_truncate": True,
+        "tokenization_workers": workers.count,
+        "version": version("galvan"),
+        "sha": None,
+        "docker_label": None,
+    }
+
+
+def _model_type(model: Model) -> dict[str, Any]:
+    if isinstance(model, Embedder):
+        pooling = model.manifest.pooling
+        return {"embedding": {"pooling": "+".join(pooling.modes) if pooling else None}}
+    id2label = dict(enumerate(model.manifest.labels))
+    label2id = {label: index for index, label in id2label.items()}
+    return {model.kind: {"id2label": id2label, "label2id": label2id}}

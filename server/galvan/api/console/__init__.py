@@ -7,8 +7,8 @@ from fastapi.responses import RedirectResponse
 
 router = APIRouter(include_in_schema=False)
 
-# Named here because Windows' own table may call a script plain text, which browsers will not run.
-_TYPES = {
+# Windows' own table may list a script as plain text, which browsers refuse to run.
+_MEDIA_TYPES = {
     ".css": "text/css",
     ".html": "text/html",
     ".js": "text/javascript",
@@ -18,11 +18,11 @@ _TYPES = {
 _FILES = {
     f"/ui/{file.name}".removesuffix("index.html"): file
     for file in Path(__file__).with_name("static").iterdir()
-    if file.suffix in _TYPES
+    if file.suffix in _MEDIA_TYPES
 }
 CONSOLE_PATHS = frozenset({"/ui", *_FILES})
 
-_POLICY = (
+_CONTENT_SECURITY_POLICY = (
     "default-src 'none'",
     "script-src 'self'",
     "style-src 'self'",
@@ -31,19 +31,24 @@ _POLICY = (
     "base-uri 'none'",
     "form-action 'none'",
     "frame-ancestors 'none'",
-    "require-trusted-types-for 'script'",  # with the next, no string can be parsed as HTML
+    # With these two, no string can be parsed as HTML.
+    "require-trusted-types-for 'script'",
     "trusted-types 'none'",
 )
-_HEADERS = {"content-security-policy": "; ".join(_POLICY), "cache-control": "no-cache"}
+_HEADERS = {
+    "content-security-policy": "; ".join(_CONTENT_SECURITY_POLICY),
+    "cache-control": "no-cache",
+}
 
 
 @router.api_route("/ui", methods=["GET", "HEAD"])
-async def enter() -> Response:
-    return RedirectResponse("ui/")  # relative, so that a proxy's prefix is kept
+async def redirect_to_console() -> Response:
+    return RedirectResponse("ui/")  # A relative URL keeps a proxy's prefix.
 
 
 @router.api_route("/ui/{name:path}", methods=["GET", "HEAD"])
 def static_file(name: str) -> Response:
-    if not (file := _FILES.get(f"/ui/{name}")):
+    file = _FILES.get(f"/ui/{name}")
+    if file is None:
         raise HTTPException(404)
-    return Response(file.read_bytes(), headers=_HEADERS, media_type=_TYPES[file.suffix])
+    return Response(file.read_bytes(), headers=_HEADERS, media_type=_MEDIA_TYPES[file.suffix])

@@ -1,4 +1,4 @@
-"""Who may ask: API keys, or with none, anything but a web page from another site."""
+"""Access control: by API key or, on a server without keys, by the request's origin and host."""
 
 import hashlib
 import hmac
@@ -13,44 +13,46 @@ from galvan.api.settings import ServerSettings
 from galvan_core.support.errors import ForbiddenError, UnauthorizedError
 
 HEALTH_PATHS = ("/health", "/ping", "/")
-_OPEN_PATHS = CONSOLE_PATHS.union(HEALTH_PATHS)  # the console must load to ask for a key
+# The console has to load before it can ask for a key.
+_PUBLIC_PATHS = CONSOLE_PATHS.union(HEALTH_PATHS)
 
 
 def check_access(request: Request, settings: ServerSettings) -> None:
-    """For every request, before its body is read."""
-    is_open = request.method in ("GET", "HEAD") and request.scope["path"] in _OPEN_PATHS
-    if is_open and "model" not in request.scope:  # a model's own health would tell its name
+    """This check applies to every request, before its body is read."""
+    if _is_public(request):
         return
-    if not settings.has_keys:
-        if "*" not in settings.cors_origins:
-            _check_origin(request, settings)
-    elif not _presents(request, settings.api_keys + settings.read_keys):
-        raise UnauthorizedError("Send a valid API key, as 'Authorization: Bearer KEY'.")
+    if settings.has_keys:
+        if not _has_key(request, settings.api_keys + settings.read_keys):
+            raise UnauthorizedError("Send a valid API key, as 'Authorization: Bearer KEY'.")
+    elif "*" not in settings.cors_origins:
+        _check_origin(request, settings)
 
 
-def may_read_collections(request: Request) -> None:
-    """With no key, refuse a name that another site may have pointed at this machine."""
+def check_collection_access(request: Request) -> None:
+    """Without keys, refuse other sites, and host names that could be used for DNS rebinding."""
     settings: ServerSettings = request.app.state.settings
     if settings.has_keys:
         return
     _check_origin(request, settings)
     host = _host_name(request.headers.get("host", ""))
-    if host != "localhost" and not _address(host) and not _allowed(host, settings):
-        raise ForbiddenError(
-            f"With no API key, collections do not answer under the name {host!r}. "
-            "Start Galvan with --api-key, or with --allowed-host for that name."
-        )
+    if host == "localhost" or _ip_address(host) or _is_allowed_host(host, settings):
+        return
+    raise ForbiddenError(
+        f"With no API key, collections are not served under the host name {host!r}. "
+        "Start Galvan with --api-key, or with --allowed-host for that name."
+    )
 
 
-def may_change_collections(request: Request) -> None:
+def check_write_access(request: Request) -> None:
     settings: ServerSettings = request.app.state.settings
-    if settings.has_keys and not _presents(request, settings.api_keys):
+    if settings.has_keys and not _has_key(request, settings.api_keys):
         raise ForbiddenError("This API key is read-only.")
 
 
 def exposure_warning(host: str, settings: ServerSettings) -> str | None:
-    address = _address(host)
-    if settings.has_keys or host == "localhost" or (address and address.is_loopback):
+    address = _ip_address(host)
+    is_loopback = host == "localhost" or (address is not None and address.is_loopback)
+    if settings.has_keys or is_loopback:
         return None
     return (
         f"Bound to {host or 'every address'} with no API key: anyone who can reach this port can "
@@ -58,34 +60,47 @@ def exposure_warning(host: str, settings: ServerSettings) -> str | None:
     )
 
 
-def _presents(request: Request, keys: Iterable[str]) -> bool:
-    given = re.sub(r"(?i)^bearer +", "", request.headers.get("authorization", ""))
-    # Digests are of one length, and every key is tried, so the time taken tells nothing.
-    digest = hashlib.sha256(given.encode("latin-1")).digest()
-    return sum(hmac.compare_digest(digest, hashlib.sha256(k.encode()).digest()) for k in keys) > 0
+def _is_public(request: Request) -> bool:
+    if "model" in request.scope:
+        return False  # A reply under /models/{name}/ would reveal whether that model is served.
+    return request.method in ("GET", "HEAD") and request.scope["path"] in _PUBLIC_PATHS
+
+
+def _has_key(request: Request, keys: Iterable[str]) -> bool:
+    sent_key = re.sub(r"(?i)^bearer +", "", request.headers.get("authorization", ""))
+    # Digests all have one length, and every key is compared, so the time taken reveals nothing.
+    sent_digest = _digest(sent_key.encode("latin-1"))
+    matches = [hmac.compare_digest(sent_digest, _digest(key.encode())) for key in keys]
+    return any(matches)
+
+
+def _digest(key: bytes) -> bytes:
+    return hashlib.sha256(key).digest()
 
 
 def _check_origin(request: Request, settings: ServerSettings) -> None:
     origin = request.headers.get("origin")
     if origin is None or origin in settings.cors_origins:
         return
-    site = origin.partition("://")[2]
-    if site and (site == request.headers.get("host") or _allowed(_host_name(site), settings)):
+    _, _, authority = origin.partition("://")
+    is_same_origin = authority == request.headers.get("host")
+    if authority and (is_same_origin or _is_allowed_host(_host_name(authority), settings)):
         return
     raise ForbiddenError(
         "Pages of other sites may not use this server, unless --cors-origin names the site."
     )
 
 
-def _allowed(host: str, settings: ServerSettings) -> bool:
-    return host in map(_host_name, settings.allowed_hosts)
+def _is_allowed_host(host: str, settings: ServerSettings) -> bool:
+    return any(host == _host_name(allowed) for allowed in settings.allowed_hosts)
 
 
 def _host_name(authority: str) -> str:
+    """Remove the port, and the brackets around an IPv6 address."""
     return re.sub(r":\d*$", "", authority).strip("[]").lower()
 
 
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+def _ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         return ipaddress.ip_address(host)
     except ValueError:

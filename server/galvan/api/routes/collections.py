@@ -7,9 +7,11 @@ from pydantic import Field, FiniteFloat, model_validator
 from starlette.convertors import PathConvertor, register_url_convertor
 from typing_extensions import TypedDict
 
-from galvan.api.middleware.access import may_change_collections, may_read_collections
+from galvan.api.middleware.access import check_collection_access, check_write_access
 from galvan.api.model_routing import Models
-from galvan.api.schemas import Batch, StrictBody, Text, make_router, reply
+from galvan.api.responses import json_response
+from galvan.api.routers import make_router
+from galvan.api.schemas import Batch, StrictBody, Text
 from galvan.search import Chunking, Database, Document, Hit, Upserted
 from galvan.search.collection import Description
 from galvan.search.query import Extra, Mode
@@ -21,26 +23,26 @@ router = make_router("Collections", "/v1/collections")
 _Vector = Annotated[list[FiniteFloat], Field(max_length=MAX_DIMENSIONS, fail_fast=True)]
 
 
-class _AnyText(PathConvertor):
-    regex = "(?s:.*)"  # an id may hold line breaks too
+class _DocumentIdConvertor(PathConvertor):
+    regex = "(?s:.*)"  # An id may hold slashes and line breaks.
 
 
-register_url_convertor("any", _AnyText())
+register_url_convertor("any", _DocumentIdConvertor())
 
 
-async def _readable(request: Request) -> Database:
-    may_read_collections(request)
+async def _readable_database(request: Request) -> Database:
+    check_collection_access(request)
     database: Database = request.app.state.database
     return database
 
 
-async def _writable(request: Request) -> Database:
-    may_change_collections(request)
-    return await _readable(request)
+async def _writable_database(request: Request) -> Database:
+    check_write_access(request)
+    return await _readable_database(request)
 
 
-Readable = Annotated[Database, Depends(_readable)]
-Writable = Annotated[Database, Depends(_writable)]
+Readable = Annotated[Database, Depends(_readable_database)]
+Writable = Annotated[Database, Depends(_writable_database)]
 
 
 class ChunkingBody(StrictBody):
@@ -54,8 +56,10 @@ class CollectionRequest(StrictBody):
     dimensions: int | None = None
 
 
-def chunking_of(given: bool | ChunkingBody | None) -> Chunking | bool | None:
-    return Chunking(**dict(given)) if isinstance(given, ChunkingBody) else given
+def chunking_of(chunking: bool | ChunkingBody | None) -> Chunking | bool | None:
+    if isinstance(chunking, ChunkingBody):
+        return Chunking(tokens=chunking.tokens, overlap=chunking.overlap)
+    return chunking
 
 
 class Unreadable(TypedDict):
@@ -71,7 +75,7 @@ class CollectionList(TypedDict):
 def create(
     name: str, database: Writable, models: Models, body: CollectionRequest | None = None
 ) -> Response:
-    """Make a collection. If it exists and agrees with the body, nothing changes."""
+    """Create a collection. If it already exists with these settings, nothing changes."""
     body = body or CollectionRequest()
     collection = database.create(
         name,
@@ -79,27 +83,27 @@ def create(
         chunking=chunking_of(body.chunking),
         dimensions=body.dimensions,
     )
-    return reply(collection.describe())
+    return json_response(collection.describe())
 
 
 @router.get("", response_model=CollectionList)
 def list_collections(database: Readable) -> Response:
-    """Every collection. One that cannot be opened is listed with the reason."""
-    found: list[Description | Unreadable] = []
+    """List every collection. One that cannot be opened is listed with the reason."""
+    entries: list[Description | Unreadable] = []
     for name in database.names():
         try:
-            found.append(database.collection(name).describe())
+            entries.append(database.collection(name).describe())
         except (NotFoundError, UnavailableError):
-            continue  # deleted since it was listed
+            continue  # It was deleted after it was listed.
         except (ConflictError, StorageError) as error:
-            found.append(Unreadable(name=name, error=str(error)))
-    return reply(CollectionList(collections=found))
+            entries.append(Unreadable(name=name, error=str(error)))
+    return json_response(CollectionList(collections=entries))
 
 
 @router.get("/{name}", response_model=Description)
 def describe(name: str, database: Readable) -> Response:
-    """A collection's settings and sizes."""
-    return reply(database.collection(name).describe())
+    """Return a collection's settings and sizes."""
+    return json_response(database.collection(name).describe())
 
 
 class Dropped(TypedDict):
@@ -108,7 +112,7 @@ class Dropped(TypedDict):
 
 @router.delete("/{name}")
 def delete_collection(name: str, database: Writable) -> Dropped:
-    """Remove a collection and its files."""
+    """Delete a collection and its files."""
     database.delete(name)
     return {"deleted": name}
 
@@ -121,8 +125,8 @@ class DocumentBody(StrictBody):
     vector: _Vector | None = None
 
     @model_validator(mode="after")
-    def _has_contents(self) -> Self:
-        if not {"text", "vector"} & self.model_fields_set:
+    def _require_text_or_vector(self) -> Self:
+        if self.model_fields_set.isdisjoint({"text", "vector"}):
             raise ValueError("A document needs a text or a vector")
         return self
 
@@ -152,7 +156,7 @@ class DocumentPage(TypedDict):
     next: int | None
 
 
-def _shown(document: Document) -> DocumentReply:
+def _document_reply(document: Document) -> DocumentReply:
     return DocumentReply(
         id=document.id or "", text=document.text, title=document.title, metadata=document.metadata
     )
@@ -160,8 +164,10 @@ def _shown(document: Document) -> DocumentReply:
 
 @router.post("/{name}/documents", response_model=Upserted)
 def upsert(name: str, body: UpsertRequest, database: Writable) -> Response:
-    """Store the documents, all or none, in place of any with the same ids."""
-    return reply(database.collection(name).upsert(Document(**dict(d)) for d in body.documents))
+    """Store the documents, replacing any with the same ids. If one fails, none is stored."""
+    collection = database.collection(name)
+    documents = (Document(**dict(document)) for document in body.documents)
+    return json_response(collection.upsert(documents))
 
 
 @router.get("/{name}/documents", response_model=DocumentPage)
@@ -169,23 +175,26 @@ def list_documents(
     name: str,
     database: Readable,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-    after: Annotated[int, Query(ge=0, lt=2**63, description="The last page's `next`.")] = 0,
+    after: Annotated[int, Query(ge=0, lt=2**63, description="The previous page's `next`.")] = 0,
 ) -> Response:
-    """Documents in the order in which they were first stored."""
-    documents, following = database.collection(name).page(limit=limit, after=after)
-    return reply(DocumentPage(documents=list(map(_shown, documents)), next=following))
+    """List documents in the order in which they were first stored."""
+    documents, next_page = database.collection(name).page(limit=limit, after=after)
+    replies = [_document_reply(document) for document in documents]
+    return json_response(DocumentPage(documents=replies, next=next_page))
 
 
 @router.get("/{name}/documents/{id:any}", response_model=DocumentReply)
 def get_document(name: str, id: str, database: Readable) -> Response:
-    """One document."""
-    return reply(_shown(database.collection(name).get(id)))
+    """Return one document."""
+    document = database.collection(name).get(id)
+    return json_response(_document_reply(document))
 
 
 @router.patch("/{name}/documents/{id:any}", response_model=DocumentReply)
 def patch_document(name: str, id: str, body: PatchRequest, database: Writable) -> Response:
-    """Merge into a document's metadata. Null removes a key."""
-    return reply(_shown(database.collection(name).patch(id, body.metadata)))
+    """Merge the given metadata into a document's. A null value removes its key."""
+    document = database.collection(name).patch(id, body.metadata)
+    return json_response(_document_reply(document))
 
 
 class Deleted(TypedDict):
@@ -194,7 +203,7 @@ class Deleted(TypedDict):
 
 @router.post("/{name}/delete")
 def delete_documents(name: str, body: DeleteRequest, database: Writable) -> Deleted:
-    """Delete by ids or by a filter, which may not be empty."""
+    """Delete documents by their ids, or by a filter, which must not be empty."""
     return {"deleted": database.collection(name).delete(body.ids, filter=body.filter)}
 
 
@@ -217,7 +226,8 @@ class SearchReply(TypedDict):
 
 @router.post("/{name}/search", response_model=SearchReply)
 def search(name: str, body: SearchRequest, database: Readable) -> Response:
-    """The best documents, each with its best passages."""
+    """Return the best documents, each with its best passages."""
     options = dict(body)
-    hits = database.collection(name).search(options.pop("query"), **options)
-    return reply({"hits": [hit.as_json() for hit in hits]})
+    query = options.pop("query")
+    hits = database.collection(name).search(query, **options)
+    return json_response({"hits": [hit.as_json() for hit in hits]})

@@ -1,4 +1,4 @@
-"""Galvan's own routes for what an encoder knows of each token, and for task heads."""
+"""The routes for contextual token vectors, and for classifying, tagging and answering."""
 
 from typing import Annotated, Any
 
@@ -7,17 +7,19 @@ from pydantic import BeforeValidator, Field
 from typing_extensions import TypedDict
 
 from galvan.api.model_routing import Models
-from galvan.api.schemas import Batch, Positive, StrictBody, Text, Texts, Vector, make_router, reply
+from galvan.api.responses import json_response
+from galvan.api.routers import make_router
+from galvan.api.schemas import Batch, Positive, StrictBody, Text, Texts, TopK, Vector
 from galvan.api.settings import MAX_TOKEN_VECTORS
 from galvan.engine import Answer, Answerer, Classifier, Label, Model, Tag, Tagger, TokenVectors
 from galvan.engine.caller import current_caller
 from galvan.engine.model import Result
+from galvan.engine.tasks.answer import MAX_ANSWER_TOKENS
 from galvan.engine.tasks.tag import Aggregation
 from galvan_core.support.errors import InvalidInputError, TooLargeError
 
 router = make_router("Contextual", "/v1")
 
-TopK = Annotated[int, Field(ge=1, le=1000)]
 _TextsOrPairs = Annotated[
     Batch[Text | tuple[Text, Text]],
     BeforeValidator(
@@ -31,7 +33,7 @@ class TokenEmbeddingsRequest(StrictBody):
     input: Texts
     spans: Batch[list[tuple[int, int]]] | None = None
     layer: int = -1
-    tokens: bool = Field(True, description="False returns only the spans' vectors.")
+    tokens: bool = Field(True, description="If false, only the spans' vectors are returned.")
     input_type: str | None = None
     model: str | None = None
 
@@ -58,32 +60,39 @@ class TokenEmbeddingsReply(TypedDict):
 
 @router.post("/token-embeddings", response_model=TokenEmbeddingsReply)
 def token_embeddings(body: TokenEmbeddingsRequest, models: Models) -> Response:
-    """A vector for each token, and the mean vector of each span. Offsets count code points."""
-    spans = body.spans or [[] for _ in body.input]
-    if len(spans) != len(body.input):
+    """Return a vector for each token, and each span's mean vector. Offsets count code points."""
+    spans_by_text = body.spans or [[] for _ in body.input]
+    if len(spans_by_text) != len(body.input):
         raise InvalidInputError(f"spans must hold one list for each of {len(body.input)} texts.")
-    if sum(map(len, spans)) > MAX_TOKEN_VECTORS:
+    if sum(len(spans) for spans in spans_by_text) > MAX_TOKEN_VECTORS:
         raise TooLargeError(
-            f"A request may hold {MAX_TOKEN_VECTORS:,} spans. Send smaller requests."
+            f"A request may hold at most {MAX_TOKEN_VECTORS:,} spans. Send smaller requests."
         )
     model = models.find(Model, body.model)
     current_caller().token_limit = MAX_TOKEN_VECTORS
-    texts = model.token_vectors(body.input, layer=body.layer, input_type=body.input_type)
-    data = [
-        TextEmbeddings(
-            tokens=_tokens(text) if body.tokens else [],
-            spans=[SpanEmbedding(start=a, end=b, embedding=text.span(a, b)) for a, b in wanted],
-        )
-        for text, wanted in zip(texts, spans, strict=True)
-    ]
-    used = Result(tokens=0, truncated=[], prompt=model.prompt(body.input_type)[0])
-    return reply(TokenEmbeddingsReply(model=model.name, data=data), used)
+    results = model.token_vectors(body.input, layer=body.layer, input_type=body.input_type)
+    data = []
+    for vectors, spans in zip(results, spans_by_text, strict=True):
+        tokens = _token_embeddings(vectors) if body.tokens else []
+        data.append(TextEmbeddings(tokens=tokens, spans=_span_embeddings(vectors, spans)))
+    prompt_name, _ = model.prompt(body.input_type)
+    return json_response(
+        TokenEmbeddingsReply(model=model.name, data=data),
+        Result(tokens=0, truncated=[], prompt=prompt_name),
+    )
 
 
-def _tokens(text: TokenVectors) -> list[TokenEmbedding]:
+def _token_embeddings(tokens: TokenVectors) -> list[TokenEmbedding]:
     return [
-        TokenEmbedding(text=text.text[start:end], start=start, end=end, embedding=vector)
-        for (start, end), vector in zip(text.offsets, text.vectors, strict=True)
+        TokenEmbedding(text=tokens.text[start:end], start=start, end=end, embedding=vector)
+        for (start, end), vector in zip(tokens.offsets, tokens.vectors, strict=True)
+    ]
+
+
+def _span_embeddings(tokens: TokenVectors, spans: list[tuple[int, int]]) -> list[SpanEmbedding]:
+    return [
+        SpanEmbedding(start=start, end=end, embedding=tokens.span(start, end))
+        for start, end in spans
     ]
 
 
@@ -103,14 +112,13 @@ class ClassifyReply(TypedDict):
 
 @router.post("/classify", response_model=ClassifyReply)
 def classify(body: ClassifyRequest, models: Models) -> Response:
-    """For each text or pair, the labels, best first."""
+    """Return the labels of each text or pair, best first."""
     classifier = models.find(Classifier, body.model)
     activation: Any = "identity" if body.raw_scores else None
     result = classifier.classify(body.input, truncate=body.truncate, activation=activation)
     data = [labels[: body.top_k] for labels in result.labels]
-    return reply(
-        ClassifyReply(model=classifier.name, data=data, truncated=result.truncated), result
-    )
+    content = ClassifyReply(model=classifier.name, data=data, truncated=result.truncated)
+    return json_response(content, result)
 
 
 class TagRequest(StrictBody):
@@ -126,17 +134,17 @@ class TagReply(TypedDict):
 
 @router.post("/tag", response_model=TagReply)
 def tag(body: TagRequest, models: Models) -> Response:
-    """Each text's entities or, from ELECTRA, each token's chance of having been replaced."""
+    """Return each text's entities. ELECTRA returns each token's probability of being replaced."""
     tagger = models.find(Tagger, body.model)
     data = tagger.tag(body.input, aggregation=body.aggregation)
-    return reply(TagReply(model=tagger.name, data=data))
+    return json_response(TagReply(model=tagger.name, data=data))
 
 
 class AnswerRequest(StrictBody):
     question: Text
     context: Text
     top_k: TopK = 1
-    max_answer_tokens: Positive = 15
+    max_answer_tokens: Positive = MAX_ANSWER_TOKENS
     model: str | None = None
 
 
@@ -147,9 +155,9 @@ class AnswerReply(TypedDict):
 
 @router.post("/answer", response_model=AnswerReply)
 def answer(body: AnswerRequest, models: Models) -> Response:
-    """The spans of the context that best answer the question."""
+    """Return the spans of the context that best answer the question."""
     answerer = models.find(Answerer, body.model)
     data = answerer.answer(
         body.question, body.context, top_k=body.top_k, max_answer_tokens=body.max_answer_tokens
     )
-    return reply(AnswerReply(model=answerer.name, data=data))
+    return json_response(AnswerReply(model=answerer.name, data=data))

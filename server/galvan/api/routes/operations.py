@@ -1,11 +1,11 @@
-"""Health and metrics."""
+"""The health and metrics routes."""
 
 from fastapi import Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from galvan.api.middleware.access import HEALTH_PATHS
 from galvan.api.model_routing import Models
-from galvan.api.schemas import make_router
+from galvan.api.routers import make_router
 from galvan_core.support.errors import UnavailableError
 
 router = make_router("Operations")
@@ -13,7 +13,7 @@ router = make_router("Operations")
 
 @router.get("/health")
 async def health(models: Models) -> dict[str, str]:
-    """200 while every worker is alive, and 503 otherwise."""
+    """Return 200 while every worker is alive, and 503 otherwise."""
     if not models.engine.workers.healthy:
         raise UnavailableError("A worker has stopped. Restart the server.")
     return {"status": "ok"}
@@ -25,6 +25,6 @@ for path in HEALTH_PATHS:
 
 @router.get("/metrics")
 async def metrics(request: Request) -> Response:
-    """Prometheus metrics."""
+    """Return the Prometheus metrics."""
     text = generate_latest(request.app.state.metrics.registry)
     return Response(text, media_type=CONTENT_TYPE_LATEST)

@@ -5,13 +5,11 @@ import os
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated, Any, Literal
-
-from typer import Option
 
 from galvan import defaults
-from galvan.api.settings import ServerSettings
+from galvan.api.settings import MEGABYTE, ServerSettings
 from galvan.cli.options import common as flags
+from galvan.cli.options import server as server_flags
 from galvan.cli.terminal import log_as_json
 from galvan_core.support.errors import InvalidInputError
 from galvan_export.options import ExportOptions
@@ -19,81 +17,34 @@ from galvan_export.options import ExportOptions
 log = logging.getLogger("galvan")
 
 
-def _flag(variable: str, panel: str | None, text: str, **more: Any) -> Any:
-    return Option(envvar=f"GALVAN_{variable}", help=text, rich_help_panel=panel, **more)
-
-
-_ACCESS, _CAPACITY = "Access", "Capacity"
-
-
 def serve(
-    model: Annotated[
-        list[str] | None,
-        Option(
-            metavar="[NAME=]MODEL",
-            help="A hub name, checkpoint folder or bundle. Repeat it to serve several, or list "
-            "them with commas in GALVAN_MODEL. The overrides apply to the first.",
-            show_default=f"{defaults.EMBEDDER} and {defaults.RERANKER}",
-        ),
-    ] = None,
+    model: server_flags.Models = None,
     data: flags.Data = defaults.DATA,
-    host: Annotated[str, _flag("HOST", None, "The address to bind.")] = "127.0.0.1",
-    port: Annotated[int, _flag("PORT", None, "0 takes a free one.", min=0, max=65535)] = 8000,
+    host: server_flags.Host = "127.0.0.1",
+    port: server_flags.Port = 8000,
     precision: flags.Precision = None,
     device: flags.Device = "auto",
-    log_format: Annotated[
-        Literal["text", "json"], _flag("LOG_FORMAT", None, "json also logs every request.")
-    ] = "text",
-    token_ids: Annotated[
-        bool, _flag("TOKEN_IDS", None, "Download OpenAI's vocabulary once, to read its token ids.")
-    ] = True,
+    log_format: server_flags.LogFormat = "text",
+    token_ids: server_flags.TokenIds = True,
     task: flags.Task = None,
     pooling: flags.Pooling = None,
     max_length: flags.MaxLength = None,
     query_prompt: flags.QueryPrompt = None,
     document_prompt: flags.DocumentPrompt = None,
-    api_key: Annotated[list[str] | None, _flag("API_KEY", _ACCESS, "A key for everything.")] = None,
-    read_key: Annotated[
-        list[str] | None, _flag("READ_KEY", _ACCESS, "A key that cannot change collections.")
-    ] = None,
-    allowed_host: Annotated[
-        list[str] | None,
-        _flag("ALLOWED_HOST", _ACCESS, "With no key, a host name under which collections answer."),
-    ] = None,
-    cors_origin: Annotated[
-        list[str] | None, _flag("CORS_ORIGIN", _ACCESS, "A site whose pages may call the server.")
-    ] = None,
-    workers: Annotated[
-        int | None, _flag("WORKERS", _CAPACITY, "By default one a core, or one for a GPU.", min=1)
-    ] = None,
-    lone_threads: Annotated[
-        int | None,
-        _flag("LONE_THREADS", _CAPACITY, "For a lone request; by default up to 4.", min=1),
-    ] = None,
-    batch_tokens: Annotated[
-        int | None, _flag("BATCH_TOKENS", _CAPACITY, "By default 256, or 8192 on a GPU.", min=1)
-    ] = None,
-    queue_tokens: Annotated[
-        int, _flag("QUEUE_TOKENS", _CAPACITY, "With this many waiting, reply 429.", min=1)
-    ] = defaults.QUEUE_TOKENS,
-    cache_mb: Annotated[
-        int, _flag("CACHE_MB", _CAPACITY, "The result cache; 0 switches it off.", min=0)
-    ] = defaults.CACHE_MB,
-    max_body_mb: Annotated[
-        int, _flag("MAX_BODY_MB", _CAPACITY, "The largest request.", min=1)
-    ] = ServerSettings.max_body_bytes // 2**20,
-    max_upload_mb: Annotated[
-        int, _flag("MAX_UPLOAD_MB", _CAPACITY, "The largest file for a job.", min=1)
-    ] = ServerSettings.max_upload_bytes // 2**20,
-    max_requests: Annotated[
-        int, _flag("MAX_REQUESTS", _CAPACITY, "Requests in progress at once.", min=1)
-    ] = ServerSettings.max_requests,
-    index_threads: Annotated[
-        int, _flag("INDEX_THREADS", _CAPACITY, "FAISS's threads for building an index.", min=1)
-    ] = 1,
-    arena: Annotated[
-        bool, _flag("ARENA", _CAPACITY, "Keep working memory between batches, for speed.")
-    ] = True,
+    api_key: server_flags.ApiKeys = None,
+    read_key: server_flags.ReadKeys = None,
+    allowed_host: server_flags.AllowedHosts = None,
+    cors_origin: server_flags.CorsOrigins = None,
+    workers: server_flags.Workers = None,
+    lone_threads: server_flags.LoneThreads = None,
+    batch_tokens: server_flags.BatchTokens = None,
+    queue_tokens: server_flags.QueueTokens = defaults.QUEUE_TOKENS,
+    cache_mb: server_flags.CacheMb = defaults.CACHE_MB,
+    max_body_mb: server_flags.MaxBodyMb = ServerSettings.max_body_bytes // MEGABYTE,
+    max_upload_mb: server_flags.MaxUploadMb = ServerSettings.max_upload_bytes // MEGABYTE,
+    max_requests: server_flags.MaxRequests = ServerSettings.max_requests,
+    index_threads: server_flags.IndexThreads = 1,
+    arena: server_flags.Arena = True,
 ) -> None:
     """Serve models and collections over HTTP."""
     from galvan.api.app import create_app
@@ -104,19 +55,17 @@ def serve(
 
     if log_format == "json":
         log_as_json()
-    if not all(key.strip() for key in (*(api_key or ()), *(read_key or ()))):
-        raise InvalidInputError("An API key is empty. Check the variable that should hold it.")
-    settings = ServerSettings(
-        api_keys=tuple(api_key or ()),
-        read_keys=tuple(read_key or ()),
-        allowed_hosts=tuple(allowed_host or ()),
-        cors_origins=tuple(origin.rstrip("/") for origin in cors_origin or ()),
-        max_body_bytes=max_body_mb * 2**20,
-        max_upload_bytes=max_upload_mb * 2**20,
+    server_settings = ServerSettings(
+        api_keys=_checked_keys(api_key or []),
+        read_keys=_checked_keys(read_key or []),
+        allowed_hosts=tuple(allowed_host or []),
+        cors_origins=tuple(origin.rstrip("/") for origin in cors_origin or []),
+        max_body_bytes=max_body_mb * MEGABYTE,
+        max_upload_bytes=max_upload_mb * MEGABYTE,
         max_requests=max_requests,
         token_ids=token_ids,
     )
-    capacity = EngineSettings(
+    engine_settings = EngineSettings(
         device=device,
         workers=workers,
         lone_threads=lone_threads,
@@ -125,35 +74,50 @@ def serve(
         cache_mb=cache_mb,
         arena=arena,
     )
-    options = ExportOptions(
+    first_model_options = ExportOptions(
         precision=precision,
         task=task,
         pooling=pooling,
         max_length=max_length,
         prompts=flags.prompts(query_prompt, document_prompt),
     )
-    # uvicorn raises the signal again once requests are finished; the collections must still close.
+    model_entries = model or _models_in_environment() or defaults.MODELS
+
+    # uvicorn raises the signal again once it has finished its requests. Exiting by an exception
+    # lets the collections close.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with (
         listen(host, port) as listener,
-        Engine(settings=capacity) as engine,
+        Engine(settings=engine_settings) as engine,
         Database(data, engine, index=IndexSettings(threads=index_threads)) as database,
     ):
-        for name, source in map(_name_and_source, model or _listed_models() or defaults.MODELS):
-            log.info("Loaded %s", engine.load(source, name=name, options=options))
-            options = ExportOptions(precision=precision)
-        if warning := exposure_warning(host, settings):
+        for index, entry in enumerate(model_entries):
+            name, source = _name_and_source(entry)
+            options = first_model_options if index == 0 else ExportOptions(precision=precision)
+            loaded = engine.load(source, name=name, options=options)
+            log.info("Loaded %s", loaded)
+        warning = exposure_warning(host, server_settings)
+        if warning:
             log.warning("Warning: %s", warning)
-        server = Server(create_app(engine, database, settings))
+        server = Server(create_app(engine, database, server_settings))
         log.info("Serving on %s (console at /ui, routes at /docs)", address(listener))
         server.run([listener])
 
 
-def _listed_models() -> list[str]:
-    """Split at commas, where typer would split at spaces, which paths can hold."""
-    return [part.strip() for part in os.environ.get("GALVAN_MODEL", "").split(",") if part.strip()]
+def _checked_keys(keys: list[str]) -> tuple[str, ...]:
+    if not all(key.strip() for key in keys):
+        raise InvalidInputError("An API key is empty. Check the variable that should hold it.")
+    return tuple(keys)
+
+
+def _models_in_environment() -> list[str]:
+    entries = os.environ.get("GALVAN_MODEL", "").split(",")
+    return [entry.strip() for entry in entries if entry.strip()]
 
 
 def _name_and_source(entry: str) -> tuple[str | None, str]:
-    name, equals, source = entry.partition("=")
-    return (name, source) if equals and not Path(entry).is_dir() else (None, entry)
+    """Split NAME=MODEL. A folder whose own name holds an equals sign is not split."""
+    if "=" not in entry or Path(entry).is_dir():
+        return None, entry
+    name, source = entry.split("=", 1)
+    return name, source

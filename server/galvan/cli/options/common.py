@@ -1,4 +1,4 @@
-"""Flags that several commands share. Each is also a GALVAN_* variable."""
+"""The flags that several commands share."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -18,47 +18,73 @@ Data = Annotated[
     Path, Option(envvar="GALVAN_DATA", metavar="DIR", help="The folder that holds the collections.")
 ]
 Url = Annotated[
-    str | None, Option(envvar="GALVAN_URL", help="Work on a running server, not on --data.")
+    str | None, Option(envvar="GALVAN_URL", help="Use the server at this URL, instead of --data.")
 ]
-ApiKey = Annotated[str | None, Option(envvar="GALVAN_API_KEY", help="The key for --url.")]
+ApiKey = Annotated[str | None, Option(envvar="GALVAN_API_KEY", help="The API key for --url.")]
 Chunking = Annotated[
     bool | None,
     Option("--chunking/--no-chunking", help="Whether long documents are split into passages."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Device = Annotated[str, Option(envvar="GALVAN_DEVICE", help="auto, cpu, cuda or cuda:N.")]
+Device = Annotated[
+    str, Option(envvar="GALVAN_DEVICE", help="Where to compute: auto, cpu, cuda or cuda:N.")
+]
 Precision = Annotated[
     choices.Precision | None,
-    Option(envvar="GALVAN_PRECISION", show_default="float32; float16 when running on a GPU"),
+    Option(
+        envvar="GALVAN_PRECISION",
+        help="The precision of the model's weights.",
+        show_default="float32; float16 when running on a GPU",
+    ),
 ]
-Task = Annotated[choices.TaskName | None, Option(envvar="GALVAN_TASK", rich_help_panel=_OVERRIDES)]
+Task = Annotated[
+    choices.TaskName | None,
+    Option(envvar="GALVAN_TASK", help="What the model is used for.", rich_help_panel=_OVERRIDES),
+]
 Pooling = Annotated[
-    choices.PoolingMode | None, Option(envvar="GALVAN_POOLING", rich_help_panel=_OVERRIDES)
+    choices.PoolingMode | None,
+    Option(
+        envvar="GALVAN_POOLING",
+        help="How token vectors become one vector.",
+        rich_help_panel=_OVERRIDES,
+    ),
 ]
 MaxLength = Annotated[
     int | None,
-    Option(envvar="GALVAN_MAX_LENGTH", help="Tokens read of an input.", rich_help_panel=_OVERRIDES),
+    Option(
+        envvar="GALVAN_MAX_LENGTH",
+        help="The most tokens of an input that the model reads.",
+        rich_help_panel=_OVERRIDES,
+    ),
 ]
 QueryPrompt = Annotated[
     str | None,
-    Option(envvar="GALVAN_QUERY_PROMPT", help="Put before a query.", rich_help_panel=_OVERRIDES),
+    Option(
+        envvar="GALVAN_QUERY_PROMPT",
+        help="The text to put before a query.",
+        rich_help_panel=_OVERRIDES,
+    ),
 ]
 DocumentPrompt = Annotated[
     str | None,
     Option(
-        envvar="GALVAN_DOCUMENT_PROMPT", help="Put before a document.", rich_help_panel=_OVERRIDES
+        envvar="GALVAN_DOCUMENT_PROMPT",
+        help="The text to put before a document.",
+        rich_help_panel=_OVERRIDES,
     ),
 ]
 
 
 def prompts(query: str | None, document: str | None) -> dict[str, str]:
-    given = {"query": query, "document": document}
-    return {name: prompt for name, prompt in given.items() if prompt is not None}
+    by_name = {"query": query, "document": document}
+    return {name: prompt for name, prompt in by_name.items() if prompt is not None}
 
 
 def json_object(text: str | None, flag: str) -> dict[str, Any] | None:
+    if text is None:
+        return None
     try:
-        value = None if text is None else orjson.loads(text)
+        value = orjson.loads(text)
     except orjson.JSONDecodeError as error:
         raise InvalidInputError(f"{flag} is not valid JSON: {error}.") from error
     if not isinstance(value, dict | None):
