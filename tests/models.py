@@ -1,14 +1,13 @@
-"""Tiny random models, saved as their libraries save them, and those libraries' answers."""
+"""Tiny random models, saved as their libraries save them, and those libraries' answers.
+
+torch is imported inside the functions, so that tests which need no model do not wait for it.
+"""
 
 import json
 import string
 from functools import cache
 
 import numpy as np
-import torch
-import transformers
-from sentence_transformers import CrossEncoder, SentenceTransformer
-from sentence_transformers.sentence_transformer.modules import Normalize, Pooling, Transformer
 
 MAX_LENGTH = 48
 WORDS = (  # noqa: SIM905
@@ -26,6 +25,8 @@ TEXTS = [
 
 
 def word_piece_tokenizer():
+    import transformers
+
     letters = string.ascii_lowercase + string.digits
     tokens = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", *WORDS, *letters, *".,:!?東京日本"]
     tokens = dict.fromkeys(tokens + [f"##{letter}" for letter in letters])
@@ -34,6 +35,8 @@ def word_piece_tokenizer():
 
 
 def byte_tokenizer():
+    import transformers
+
     special = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
     untrained = transformers.RobertaTokenizer(
         vocab={token: index for index, token in enumerate(special)},
@@ -45,6 +48,9 @@ def byte_tokenizer():
 
 def checkpoint(folder, family="bert", head="", *, seed=0, **settings):
     """Save a model of `family` with the head of `AutoModelFor{head}`."""
+    import torch
+    import transformers
+
     torch.manual_seed(seed)
     byte_level = family in ("roberta", "xlm-roberta", "modernbert")
     tokenizer = byte_tokenizer() if byte_level else word_piece_tokenizer()
@@ -53,7 +59,7 @@ def checkpoint(folder, family="bert", head="", *, seed=0, **settings):
             vocab=tokenizer.get_vocab(), model_max_length=MAX_LENGTH
         )
     sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4}
-    own = {
+    family_settings = {
         "albert": {"embedding_size": 16},
         "electra": {"embedding_size": 16},
         "distilbert": {"hidden_dim": 64},
@@ -63,11 +69,12 @@ def checkpoint(folder, family="bert", head="", *, seed=0, **settings):
     }.get(family, {})
     shared = {"vocab_size": len(tokenizer), "pad_token_id": 1, "intermediate_size": 64}
     shared |= {"max_position_embeddings": 200}
-    config = transformers.AutoConfig.for_model(family, **(sizes | shared | own | settings))
-    model = getattr(transformers, f"AutoModelFor{head}" if head else "AutoModel").from_config(
-        config
+    config = transformers.AutoConfig.for_model(
+        family, **(sizes | shared | family_settings | settings)
     )
-    with torch.no_grad():  # fresh weights are tiny and fresh biases zero, which would hide faults
+    auto_class = getattr(transformers, f"AutoModelFor{head}" if head else "AutoModel")
+    model = auto_class.from_config(config)
+    with torch.no_grad():  # New weights are tiny and new biases zero, which would hide faults.
         for name, weight in model.named_parameters():
             is_scale = "norm" in name.lower() and name.endswith("weight")
             weight.normal_(1.0 if is_scale else 0.0, 0.15)
@@ -79,6 +86,9 @@ def checkpoint(folder, family="bert", head="", *, seed=0, **settings):
 def sentence_model(
     folder, family="bert", *, pooling="mean", after=None, prompts=None, include_prompt=True, seed=0
 ):
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import Normalize, Pooling, Transformer
+
     encoder = Transformer(str(checkpoint(folder / "encoder", family, seed=seed)))
     modules = [encoder, Pooling(32, pooling, include_prompt=include_prompt)]
     modules += [Normalize()] if after is None else after
@@ -98,11 +108,16 @@ def _loaded(kind, folder):
 
 
 def expected_vectors(folder, texts, **options):
+    from sentence_transformers import SentenceTransformer
+
     model = _loaded(SentenceTransformer, folder)
     return model.encode(list(texts), **({"normalize_embeddings": True} | options))
 
 
 def expected_logits(folder, query, documents):
+    import torch
+    from sentence_transformers import CrossEncoder
+
     pairs = [(query, document) for document in documents]
     return _loaded(CrossEncoder, folder).predict(pairs, activation_fn=torch.nn.Identity())
 

@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
+from unittest.mock import patch
 
 import httpx
 
@@ -61,20 +62,24 @@ def wait_until(condition):
 
 
 @contextmanager
-def held(model, *, lone=False):
-    """Stop the model's batches at a gate, so that a test decides what is waiting."""
-    session = model._output.lone_session if lone else model._output.session
-    gate, run = threading.Event(), session.run
-    gate.batches = []
+def held(model):
+    """Stop the model's batches at a gate, so that a test decides what is waiting.
 
-    def gated(inputs, output):
+    The gate records each batch, and whether it was allowed to use the idle cores.
+    """
+    gate = threading.Event()
+    gate.batches = []
+    gate.lone = []
+    run = model.session.run
+
+    def gated(inputs, output, *, lone=False):
+        gate.lone.append(lone)
         gate.batches.append(inputs)
         gate.wait()
-        return run(inputs, output)
+        return run(inputs, output, lone=lone)
 
-    session.run = gated
-    try:
-        yield gate
-    finally:
-        gate.set()
-        del session.run
+    with patch.object(model.session, "run", gated):
+        try:
+            yield gate
+        finally:
+            gate.set()

@@ -20,7 +20,7 @@ from galvan_export.options import ExportOptions
 
 log = logging.getLogger("galvan")
 
-_GRAPH_VERSION = 1  # raise it when the graphs improve, so that cached bundles are written again
+_GRAPH_VERSION = 1  # Raising this makes every cached bundle be exported again.
 
 
 def cache_folder() -> Path:
@@ -39,7 +39,8 @@ def find_bundle(
     options = options or ExportOptions()
     folder = Path(model).expanduser()
     if (folder / MANIFEST).exists():
-        bundle = _as_built(Bundle.open(folder.resolve()), options)
+        bundle = Bundle.open(folder.resolve())
+        _check_built_with(bundle, options)
     else:
         bundle = _cached(model, replace(options, precision=options.precision or precisions[0]))
     if bundle.manifest.precision not in precisions:
@@ -52,35 +53,40 @@ def find_bundle(
 
 def _cached(model: str, options: ExportOptions) -> Bundle:
     label = re.sub(r"[^\w.-]", "-", Path(model).name)[:60]
-    place = cache_folder() / "bundles" / f"{label}-{_key(model, options)}"
-    if not place.exists():
-        place.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{place}.lock"):
-            if not place.exists():
-                from galvan_export.exporter import export  # a cached start never loads onnx
+    folder = cache_folder() / "bundles" / f"{label}-{_cache_key(model, options)}"
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{folder}.lock"):
+            if not folder.exists():
+                # The exporter imports onnx, which a start from the cache has no need of.
+                from galvan_export.exporter import export
 
                 log.info("Exporting %s; this happens once.", model)
-                export(model, place, options, against_original=False)
-    return Bundle.open(place)
+                export(model, folder, options, against_original=False)
+    return Bundle.open(folder)
 
 
-def _key(model: str, options: ExportOptions) -> str:
+def _cache_key(model: str, options: ExportOptions) -> str:
+    """A folder's key changes with its files. A hub model's key never changes."""
     source = local_source(model)
-    names = {*source.files, *ONNX_FILES} if source else ()
-    files = sorted(path for name in names if source and (path := source.folder / name).exists())
+    if source is None:
+        return digest(_GRAPH_VERSION, model, [], asdict(options))
+    paths = sorted(source.folder / name for name in {*source.files, *ONNX_FILES})
+    files = [path for path in paths if path.exists()]
     stamps = [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    return digest(_GRAPH_VERSION, source.name if source else model, stamps, asdict(options))
+    return digest(_GRAPH_VERSION, source.name, stamps, asdict(options))
 
 
-def _as_built(bundle: Bundle, options: ExportOptions) -> Bundle:
+def _check_built_with(bundle: Bundle, options: ExportOptions) -> None:
     manifest = bundle.manifest
-    pooling = manifest.pooling and "+".join(manifest.pooling.modes)
-    built = dict(manifest) | {"pooling": pooling}
-    asked = asdict(options) | {"prompts": manifest.prompts | options.prompts, "calibration": None}
+    built = dict(manifest)
+    built["pooling"] = manifest.pooling and "+".join(manifest.pooling.modes)
+    asked = asdict(options)
+    asked["prompts"] = manifest.prompts | options.prompts
+    del asked["calibration"]
     for option, wanted in asked.items():
         if wanted and wanted != built.get(option):
             raise ModelError(
                 f"{bundle.path} is a bundle built with {option} {built.get(option)}, not {wanted}. "
                 f"Drop that option, or export {manifest.source} again with it."
             )
-    return bundle

@@ -22,7 +22,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    # Imported when first used, so that `galvan --help` loads no model code.
+    # Each name is imported when it is first used, so that `galvan --help` loads no model code.
     if name not in _HOMES:
         raise AttributeError(f"module 'galvan' has no attribute {name!r}")
     return getattr(import_module(_HOMES[name]), name)

@@ -33,10 +33,11 @@ _SINGLE = {
 # These members only hand out internals, so they may change. Every other member is pinned.
 _INTERNAL = {
     "Chunking": {"resolved"},
-    "Collection": {"entry", "settings", "state", "write"},
-    "Database": {"draft", "models", "swap"},
+    "Collection": {"entry", "settings", "state", "store", "write"},
+    "Database": {"catalog", "draft", "models", "swap"},
+    "Found": {"entry"},
     "Engine": {"models", "workers"},
-    "Model": {"bundle", "kind", "loaded_at", "manifest", "origin", "tokenizer"},
+    "Model": {"bundle", "close", "kind", "loaded_at", "manifest", "origin", "session", "tokenizer"},
     "OnRay": {"manifest"},
     "OnThisMachine": {"manifest"},
     "Output": {"check_apart", "write"},

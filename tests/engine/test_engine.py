@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 from galvan import Engine, EngineSettings
 from galvan.engine import Embeddings
 from galvan.engine.caller import Caller
-from galvan_core.support.errors import (
+from galvan.engine.tasks.embed import embed_documents
+from galvan.errors import (
     AbandonedError,
     InferenceError,
     InvalidInputError,
@@ -22,13 +23,13 @@ from tests.servers import held, wait_until
 
 
 @pytest.fixture
-def lone(embedder_folder):
+def one_worker(embedder_folder):
     """An engine with one worker and a short queue."""
     with Engine(embedder_folder, settings=EngineSettings(workers=1, queue_tokens=1000)) as engine:
         yield engine
 
 
-def test_vectors_and_what_was_cut(engine, embedder_folder):
+def test_vectors_and_what_was_truncated(engine, embedder_folder):
     result = engine.embedder().embed(TEXTS)
     assert_allclose(result.vectors, expected_vectors(embedder_folder, TEXTS), atol=1e-5)
     assert result.truncated == [5]
@@ -81,24 +82,24 @@ def test_finding_models(engine):
         engine.embedder("reranker")
 
 
-def test_overload_refuses_bulk_work_admits_a_query_and_recovers(lone):
-    embedder = lone.embedder()
+def test_overload_refuses_bulk_work_admits_a_query_and_recovers(one_worker):
+    embedder = one_worker.embedder()
     with ThreadPoolExecutor() as pool, held(embedder) as gate:
         bulk = pool.submit(embedder.embed, sentences(500))
         wait_until(lambda: gate.batches)
         with pytest.raises(OverloadedError):
             embedder.embed(sentences(100, seed=1))
-        waiting = lone.workers.queued_tokens
+        waiting = one_worker.workers.queued_tokens
         query = pool.submit(embedder.embed, ["cat"])
-        wait_until(lambda: lone.workers.queued_tokens > waiting)
+        wait_until(lambda: one_worker.workers.queued_tokens > waiting)
         gate.set()
         assert (len(query.result().vectors), len(bulk.result().vectors)) == (1, 500)
     assert [len(tokens) for tokens in gate.batches[1]] == [3]
     assert len(embedder.embed(sentences(100, seed=1)).vectors) == 100
 
 
-def test_work_is_dropped_when_its_caller_leaves(lone):
-    embedder, caller = lone.embedder(), Caller()
+def test_work_is_dropped_when_its_caller_leaves(one_worker):
+    embedder, caller = one_worker.embedder(), Caller()
 
     def call():
         with caller.calling():
@@ -109,29 +110,29 @@ def test_work_is_dropped_when_its_caller_leaves(lone):
         wait_until(lambda: gate.batches)
         caller.leave()
         assert isinstance(future.exception(), AbandonedError)
-        assert lone.workers.queued_tokens == 0
+        assert one_worker.workers.queued_tokens == 0
     assert len(gate.batches) == 1
 
 
 @pytest.mark.parametrize("fault", ["raises", "gives NaN"])
 def test_only_the_input_at_fault_fails_and_no_failure_is_cached(
-    lone, embedder_folder, monkeypatch, fault
+    one_worker, embedder_folder, monkeypatch, fault
 ):
-    embedder = lone.embedder()
-    run = type(embedder._output.session).run
+    embedder = one_worker.embedder()
+    run = embedder.session.run
 
-    def faulty(session, inputs, output):
+    def faulty(inputs, output, *, lone=False):
         if fault == "raises" and any(len(tokens) == 3 for tokens in inputs):
             raise RuntimeError("one word")
-        rows = zip(run(session, inputs, output), inputs, strict=True)
+        rows = zip(run(inputs, output, lone=lone), inputs, strict=True)
         return [row * np.nan if len(tokens) == 3 else row for row, tokens in rows]
 
-    monkeypatch.setattr(type(embedder._output.session), "run", faulty)
+    monkeypatch.setattr(embedder.session, "run", faulty)
     with ThreadPoolExecutor() as pool, held(embedder) as gate:
         pool.submit(embedder.embed, ["first in line"])
         wait_until(lambda: gate.batches)
         bad, good = (pool.submit(embedder.embed, [text]) for text in ("cat", "red cat"))
-        wait_until(lambda: lone.workers.queued_tokens == 7)
+        wait_until(lambda: one_worker.workers.queued_tokens == 7)
         gate.set()
         assert isinstance(bad.exception(), InferenceError)
         expected = expected_vectors(embedder_folder, ["red cat"])
@@ -141,10 +142,10 @@ def test_only_the_input_at_fault_fails_and_no_failure_is_cached(
     assert np.isfinite(embedder.embed(["cat"]).vectors).all()
 
 
-def test_a_closed_engine_says_so(lone):
-    lone.close()
+def test_a_closed_engine_says_so(one_worker):
+    one_worker.close()
     with pytest.raises(UnavailableError):
-        lone.embedder().embed(["cat"])
+        one_worker.embedder().embed(["cat"])
 
 
 def test_equal_texts_in_flight_are_computed_once_even_if_the_first_caller_leaves(embedder_folder):
@@ -210,39 +211,27 @@ def test_integers_are_clipped_and_do_not_wrap():
     assert result.as_integers("uint8")[0, :4].tolist() == [255, 1, 192, 128]
 
 
-def test_the_arena_can_be_switched_off(embedder_folder):
-    with Engine(embedder_folder, settings=EngineSettings(arena=False)) as engine:
-        session = engine.embedder()._output.session._session
-        assert not session.get_session_options().enable_cpu_mem_arena
-
-
-def test_batches_take_several_threads_only_while_they_come_alone(embedder_folder):
-    settings, texts = EngineSettings(workers=2, lone_threads=2), ["red cat", "blue fish"]
+def test_batches_may_use_the_idle_cores_only_while_they_come_alone(embedder_folder):
+    settings = EngineSettings(workers=2, lone_threads=2)
+    texts = ["red cat", "blue fish"]
     with Engine(embedder_folder, settings=settings) as engine, ThreadPoolExecutor() as pool:
         embedder = engine.embedder()
-        with held(embedder, lone=True) as wide, held(embedder) as narrow:
+        with held(embedder) as gate:
             first = pool.submit(embedder.embed, texts[:1])
-            wait_until(lambda: wide.batches)
+            wait_until(lambda: len(gate.batches) == 1)
             second = pool.submit(embedder.embed, texts[1:])
-            wait_until(lambda: narrow.batches)
-        vectors = [*first.result().vectors, *second.result().vectors]
-        with held(embedder, lone=True) as later:
-            later.set()
+            wait_until(lambda: len(gate.batches) == 2)
+            gate.set()
+            vectors = [*first.result().vectors, *second.result().vectors]
             for text in ("one", "one two", "one two three"):
                 embedder.embed([text])
-    assert (len(wide.batches), len(narrow.batches), len(later.batches)) == (1, 1, 2)
+    assert gate.lone == [True, False, False, True, True]
     assert_allclose(vectors, expected_vectors(embedder_folder, texts), atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("workers", "threads", "most_bytes", "twice"),
-    [(2, None, 10**9, True), (1, None, 10**9, False), (2, None, 10, False), (2, 2, 10, True)],
-)
-def test_a_model_is_held_twice_only_if_that_helps_and_it_is_small_or_asked(
-    embedder_folder, monkeypatch, workers, threads, most_bytes, twice
-):
-    monkeypatch.setattr("galvan.engine.workers._LONE_BYTES", most_bytes)
-    monkeypatch.setattr("galvan.engine.workers.usable_cores", lambda: 8)
-    settings = EngineSettings(workers=workers, lone_threads=threads)
-    with Engine(embedder_folder, settings=settings) as engine:
-        assert bool(engine.embedder()._output.lone_session) == twice
+def test_documents_whose_tokens_are_known_are_not_tokenised_again(engine, prompted_folder):
+    embedder = engine.embedder("org/prompted")
+    (encoding,) = embedder.tokenizer.split(["passage: blue bird"])
+    result = embed_documents(embedder, ["cat", "dog"], {"passage: cat": encoding.ids})
+    expected = expected_vectors(prompted_folder, ["blue bird", "dog"], prompt_name="document")
+    assert_allclose(result.vectors, expected, atol=1e-5)

@@ -70,21 +70,24 @@ def test_free_workers_share_one_request():
     assert [len(scheduler.take(free)) for free in (2, 1)] == [5, 5]
 
 
-def test_a_full_bulk_queue_leaves_room_for_small_requests_and_recovers():
+def test_a_full_bulk_queue_still_admits_small_requests_and_recovers():
     scheduler = Scheduler(256, 1000)
-    assert scheduler.has_room(Priority.BULK)
+    assert scheduler.has_capacity(Priority.BULK)
     ticket, _ = queue(scheduler, *[200] * 50)
-    assert (scheduler.has_room(Priority.BULK), scheduler.has_room(Priority.SMALL)) == (False, True)
+    assert (scheduler.has_capacity(Priority.BULK), scheduler.has_capacity(Priority.SMALL)) == (
+        False,
+        True,
+    )
     scheduler.take()
     scheduler.drop(ticket)
-    assert scheduler.has_room(Priority.BULK)
+    assert scheduler.has_capacity(Priority.BULK)
     assert drain(scheduler) == []
 
 
-def test_a_job_goes_behind_bulk_requests_and_takes_none_of_their_room():
+def test_a_job_goes_behind_bulk_requests_and_leaves_their_queue_free():
     scheduler = Scheduler(256, 1000)
     _, job = queue(scheduler, *[256] * 100, background=True)
-    assert all(map(scheduler.has_room, Priority))
+    assert all(map(scheduler.has_capacity, Priority))
     _, bulk = queue(scheduler, *[256] * 8)
     for _ in range(10):
         scheduler.take()

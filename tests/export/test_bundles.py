@@ -8,10 +8,10 @@ import transformers
 from numpy.testing import assert_allclose
 
 from galvan import Engine, ExportOptions
-from galvan_core.support.errors import ModelError
-from galvan_export import exporter
+from galvan.errors import ModelError
+from galvan_export import methods
 from galvan_export.cache import find_bundle
-from galvan_export.checkpoint.source import Source, local_source
+from galvan_export.checkpoint.source import ModelFiles, local_source
 from galvan_export.exporter import export
 from tests import models
 
@@ -19,8 +19,8 @@ from tests import models
 def test_a_hub_model_needs_no_network_once_exported(embedder_folder, monkeypatch):
     local = local_source(str(embedder_folder))
     with monkeypatch.context() as patch:
-        downloaded = Source("org/tiny", local.folder, local.files, "abc")
-        patch.setattr(exporter, "find_source", lambda *_, **__: downloaded)
+        downloaded = ModelFiles("org/tiny", local.folder, local.files, "abc")
+        patch.setattr(methods, "find_source", lambda *_, **__: downloaded)
         first = find_bundle("org/tiny")
     assert (first.manifest.source, first.manifest.revision) == ("org/tiny", "abc")
     assert find_bundle("org/tiny") == first

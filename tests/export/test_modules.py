@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sentence_transformers.sentence_transformer.modules import Dense, Normalize, Pooling
 
 from galvan import Engine, ExportOptions
-from galvan_core.support.errors import ModelError
+from galvan.errors import ModelError
 from galvan_export.cache import find_bundle
 from tests import models
 from tests.models import TEXTS, edit_json, expected_vectors

@@ -1,4 +1,4 @@
-"""int8, float16, the checks that guard them, and what a GPU would be given."""
+"""int8, float16, and the checks that guard them."""
 
 import numpy as np
 import pytest
@@ -6,13 +6,12 @@ from numpy.testing import assert_allclose
 from safetensors.numpy import load_file, save_file
 
 from galvan import Engine, EngineSettings, ExportOptions
-from galvan_core.runtime.onnx import device
-from galvan_core.support.errors import InvalidInputError, ModelError
+from galvan.errors import ModelError
 from galvan_export.cache import find_bundle
 from galvan_export.exporter import export
 from galvan_export.families import FAMILIES
-from galvan_export.graph import tuned
-from galvan_export.quantization import int8
+from galvan_export.graph.builder import OPERATORS
+from galvan_export.quantization import smoothing
 from tests import models
 from tests.models import TEXTS, expected_logits, expected_vectors, sentences
 
@@ -68,14 +67,14 @@ def test_a_layer_that_int8_harms_stays_in_float32(tmp_path):
 
 
 def test_a_wrong_graph_fails_its_check_and_leaves_nothing(tmp_path, embedder_folder, monkeypatch):
-    monkeypatch.setitem(tuned.ACTIVATIONS, "gelu", ("Relu", {}))
+    monkeypatch.setitem(OPERATORS, "gelu", ("Relu", {}))
     with pytest.raises(ModelError, match="distance from the original"):
         export(embedder_folder, tmp_path / "bundle")
     assert not list(tmp_path.iterdir())
 
 
 def test_int8_that_harms_every_layer_is_refused(tmp_path, embedder_folder, monkeypatch):
-    monkeypatch.setattr(int8, "_WEIGHT_STEPS", 1e-3)
+    monkeypatch.setattr(smoothing, "WEIGHT_LIMIT", 1e-3)
     monkeypatch.setattr("galvan_export.exporter._INT8_MARGIN", 0.01)
     with pytest.raises(ModelError, match="harms every layer"):
         export(embedder_folder, tmp_path / "bundle", ExportOptions(precision="int8"))
@@ -92,22 +91,3 @@ def test_a_model_that_gives_nan_is_refused_at_export_and_at_load(tmp_path):
     models.edit_json(folder / "config.json", layer_norm_eps=-1e9)
     with pytest.raises(ModelError, match="not finite"):
         export(folder, tmp_path / "other", against_original=False)
-
-
-def test_a_gpus_settings_on_the_cpu(embedder_folder, monkeypatch):
-    """float16, one worker, batches of thousands of tokens and I/O binding; only CUDA is absent."""
-    load = device.Device.load
-    monkeypatch.setattr(device, "cuda_problem", lambda _: None)
-    monkeypatch.setattr(device.Device, "load", lambda _, *args: load(device.CPU, *args))
-    texts = sentences(900, longest=40)
-    with Engine(embedder_folder, settings=EngineSettings(device="cuda:1")) as engine:
-        assert (engine.workers.count, engine.embedder().manifest.precision) == (1, "float16")
-        vectors = engine.embedder().embed(texts).vectors
-    assert cosines(vectors, expected_vectors(embedder_folder, texts)).min() > 0.9999
-
-
-def test_a_device_is_never_silently_replaced():
-    with pytest.raises(ModelError, match=r"Cannot use cuda:99: .* --device cpu"):
-        Engine(settings=EngineSettings(device="cuda:99"))
-    with pytest.raises(InvalidInputError, match="auto, cpu, cuda or cuda:N"):
-        Engine(settings=EngineSettings(device="gpu"))

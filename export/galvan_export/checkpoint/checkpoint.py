@@ -1,179 +1,165 @@
-"""Decides from a model's own files, and the user's options, how the model is to be used."""
+"""Decides how a model is to be used, from its own files and the user's options."""
 
 import re
-from typing import Any, Literal
 
+from galvan_core.bundle import identity
 from galvan_core.bundle.choices import TaskName
 from galvan_core.bundle.manifest import Pooling, Usage
 from galvan_core.support.errors import ModelError
-from galvan_export.checkpoint.modules import Normalize, read_modules
-from galvan_export.checkpoint.source import Source
+from galvan_export.checkpoint.modules import read_modules
+from galvan_export.checkpoint.source import ModelFiles
 from galvan_export.options import ExportOptions
+from galvan_export.tasks import TASKS
+from galvan_export.tasks.classify import SEQUENCE
+from galvan_export.tasks.embed import POOLED
+from galvan_export.tasks.task import Config, Head
 
-Head = Literal["pooled", "sequence", "token", "replaced", "span"]
-
-_TASK_HEADS: dict[TaskName, tuple[Head, ...]] = {
-    "rerank": ("sequence",),
-    "classify": ("sequence",),
-    "tag": ("token", "replaced"),
-    "answer": ("span",),
-}
-_ARCHITECTURE_HEADS: dict[str, Head] = {
-    "ForSequenceClassification": "sequence",
-    "ForTokenClassification": "token",
-    "ElectraForPreTraining": "replaced",
-    "ForQuestionAnswering": "span",
-    "ForQuestionAnsweringSimple": "span",
-}
 _GENERIC_TOKENIZERS = ("PreTrainedTokenizerFast", "TokenizersBackend")
-_TYPED = ("bert", "electra", "albert", "xlnet")
-# These count positions from just after the padding id, which uses up the first rows.
-_OFFSET_POSITIONS = ("roberta", "xlm-roberta", "camembert", "mpnet")
+_TWO_TOKEN_TYPES_BY_DEFAULT = ("bert", "electra", "albert", "xlnet")
+# These count positions from just after the padding id, which uses up the table's first rows.
+_POSITIONS_AFTER_PADDING = ("roberta", "xlm-roberta", "camembert", "mpnet")
+_NO_LIMIT = 1_000_000
 # E5 was trained with these prompts, but its files declare none.
 _E5_NAME = re.compile(r"(^|/)(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?$", re.I)
 _E5_PROMPTS = {"query": "query: ", "document": "passage: "}
 
 
 class Checkpoint:
-    """A source, understood: its config, head, modules and usage."""
+    """A model's config, head, modules and usage."""
 
-    def __init__(self, source: Source, options: ExportOptions) -> None:
+    def __init__(self, source: ModelFiles, options: ExportOptions) -> None:
         self.source = source
-        self.config: dict[str, Any] = source.read("config.json")
-        self.tokenizer_config: dict[str, Any] = source.read("tokenizer_config.json")
-        self._library_config: dict[str, Any] = source.read("config_sentence_transformers.json")
-        self._refuse_the_unknown()
+        self.config: Config = source.read("config.json")
+        self.tokenizer_config: Config = source.read("tokenizer_config.json")
+        self._library_config: Config = source.read("config_sentence_transformers.json")
+        self._refuse_unsupported_features()
         self.modules = read_modules(source)
         self.truncate_dim: int | None = self._library_config.get("truncate_dim")
         self.pooling_is_stated = bool(options.pooling or self.modules.pooling)
         self._pooling_option = options.pooling
         self._notices: list[str] = []
+
         task, self.head = self._task_and_head(options.task)
-        if options.pooling and task != "embed":
+        is_embedder = self.head is POOLED
+        if options.pooling and not is_embedder:
             raise ModelError(f"--pooling is for embedders; add --task embed for {source.name}.")
+        labels = self.head.labels(self.config)
         self.usage = Usage(
             task=task,
             max_length=self._max_length(options.max_length),
-            pooling=self._pooling(options) if task == "embed" else None,
-            prompts=self._prompts() | options.prompts if task == "embed" else {},
+            pooling=self._pooling(options) if is_embedder else None,
+            prompts=self._prompts() | options.prompts if is_embedder else {},
             default_prompt=self._library_config.get("default_prompt_name"),
             similarity=self._similarity(),
-            labels=self._labels(),
-            activation=self._activation(task),
-            token_types=self._token_types(task),
+            labels=labels,
+            activation=TASKS[task].activation(self.config, labels),
+            token_types=self._has_token_types(),
             padding_id=self.config.get("pad_token_id") or 0,
             truncation_side=self.tokenizer_config.get("truncation_side", "right"),
         )
-        if task != "embed" and (self.usage.default_prompt or options.prompts):
-            raise source.refuse(f"a prompt for the task {task}")
+        if not is_embedder and (self.usage.default_prompt or options.prompts):
+            raise source.unsupported(f"a prompt for the task {task}")
+
+    def space_id(self) -> str:
+        return identity.space_id(self.usage, self.source.folder, self.source.files)
 
     @property
     def notices(self) -> list[str]:
         if self.pooling_is_stated or not self.usage.pooling:
             return self._notices
-        dropped = (
-            " An ONNX export often leaves out modules.json, its folders and the sentence_* and "
-            "config_sentence_* files: copy them in from the original."
-        )
-        return [
-            *self._notices,
+        notice = (
             f"{self.source.name} declares no pooling, so its token vectors are averaged, over up "
-            f"to {self.usage.max_length} tokens. To choose otherwise: --pooling, --max-length."
-            + (dropped if self.source.onnx else ""),
-        ]
+            f"to {self.usage.max_length} tokens. To choose otherwise, give --pooling or "
+            "--max-length."
+        )
+        if self.source.onnx:
+            notice += (
+                " An ONNX export often leaves out modules.json, its folders and the sentence_* and "
+                "config_sentence_* files: copy them in from the original."
+            )
+        return [*self._notices, notice]
 
     def add_notice(self, notice: str) -> None:
         self._notices.append(notice)
 
     def leave_pooling_to_the_graph(self) -> None:
-        """For an adopted graph that gives one vector an input already."""
+        """Record that an adopted graph gives one vector for each input already."""
         declared = self.modules.pooling
         if self._pooling_option or (declared and not declared.include_prompt):
-            raise ModelError(f"The ONNX file of {self.source.name} pools in its own way only.")
+            raise ModelError(
+                f"The ONNX file of {self.source.name} does its own pooling, which is fixed."
+            )
         self.usage = self.usage.model_copy(update={"pooling": None})
 
-    def _refuse_the_unknown(self) -> None:
+    @property
+    def ceiling(self) -> int | None:
+        """The most tokens that the model has positions for, if it has a table of them."""
+        config = self.config
+        positions: int = config.get("max_position_embeddings", config.get("n_positions")) or 0
+        if config.get("model_type") in _POSITIONS_AFTER_PADDING:
+            padding_id = config.get("pad_token_id")
+            positions -= (1 if padding_id is None else padding_id) + 1
+        return positions if positions > 0 else None
+
+    def _refuse_unsupported_features(self) -> None:
         if "auto_map" in self.tokenizer_config:
-            raise self.source.refuse("tokenizer code of its own (auto_map)")
+            raise self.source.unsupported("tokenizer code of its own (auto_map)")
         if self.tokenizer_config.get("split_special_tokens"):
-            raise self.source.refuse("split_special_tokens")
+            raise self.source.unsupported("split_special_tokens")
         if self.config.get("quantization_config"):
-            raise self.source.refuse("quantised weights (quantization_config)")
+            raise self.source.unsupported("quantised weights (quantization_config)")
         if "adapter_config.json" in self.source.files:
-            raise self.source.refuse("an adapter that is not merged (adapter_config.json)")
-        kind = self._library_config.get("model_type", "SentenceTransformer")
-        if kind not in ("SentenceTransformer", "CrossEncoder"):
-            raise self.source.refuse(f"the model type {kind}")
+            raise self.source.unsupported("an adapter that is not merged (adapter_config.json)")
+        model_type = self._library_config.get("model_type", "SentenceTransformer")
+        if model_type not in ("SentenceTransformer", "CrossEncoder"):
+            raise self.source.unsupported(f"the model type {model_type}")
 
     def _task_and_head(self, wanted: TaskName | None) -> tuple[TaskName, Head]:
-        architecture = (self.config.get("architectures") or [""])[0]
-        head = next((h for end, h in _ARCHITECTURE_HEADS.items() if architecture.endswith(end)), "")
-        if wanted == "embed" or (not wanted and (self.modules.pooling or not head)):
-            return "embed", "pooled"
-        if head == "sequence":  # with one output, it could be a reranker or a classifier of scores
+        class_name = (self.config.get("architectures") or [""])[0]
+        heads = [head for task in TASKS.values() for head in task.heads]
+        head = next((head for head in heads if class_name.endswith(head.class_suffixes)), POOLED)
+        if wanted == "embed" or (not wanted and self.modules.pooling):
+            head = POOLED
+        if head is SEQUENCE:
+            # With one output it can be a reranker or a regressor, so fine-tuning records which.
             wanted = wanted or self.config.get("galvan_task")
-        one_label = len(self._label_names()) == 1
-        for task, heads in _TASK_HEADS.items():
-            if head in heads and wanted in (None, task) and (one_label or task != "rerank"):
-                return task, heads[heads.index(head)]
+        has_one_label = len(head.labels(self.config)) == 1
+        for name, task in TASKS.items():
+            can_serve = head in task.heads and (has_one_label or not task.needs_one_label)
+            if can_serve and wanted in (None, name):
+                return name, head
+        detail = " (one score for a pair)" if wanted == "rerank" else ""
         raise ModelError(
-            f"{self.source.name} is a {architecture or 'bare encoder'}, with no head for "
-            f"--task {wanted}{' (one score for a pair)' if wanted == 'rerank' else ''}."
+            f"{self.source.name} is a {class_name or 'bare encoder'}, with no head for "
+            f"--task {wanted}{detail}."
         )
 
-    def _label_names(self) -> tuple[str, ...]:
-        count = self.config.get("num_labels", 2)
-        names = self.config.get("id2label") or {str(i): f"LABEL_{i}" for i in range(count)}
-        return tuple(str(names[key]) for key in sorted(names, key=int))
-
-    def _labels(self) -> tuple[str, ...]:
-        if self.head == "replaced":
-            return ("replaced",)
-        return self._label_names() if self.head in ("sequence", "token") else ()
-
-    def _activation(self, task: TaskName) -> Literal["softmax", "sigmoid", "identity"]:
-        problem = self.config.get("problem_type")
-        if task in ("embed", "answer") or (task == "classify" and problem == "regression"):
-            return "identity"
-        if len(self._labels()) == 1 or problem == "multi_label_classification":
-            return "sigmoid"
-        return "softmax"
-
-    def _token_types(self, task: TaskName) -> bool:
-        """Whether the second text of a pair is marked as such."""
-        usual = 2 if self.config.get("model_type") in _TYPED else 0
-        if (self.config.get("type_vocab_size", usual) or 0) < 2:
+    def _has_token_types(self) -> bool:
+        """Whether the second text of a pair is marked with token type 1."""
+        default_count = 2 if self.config.get("model_type") in _TWO_TOKEN_TYPES_BY_DEFAULT else 0
+        if (self.config.get("type_vocab_size", default_count) or 0) < 2:
             return False
-        if names := self.tokenizer_config.get("model_input_names"):
-            return "token_type_ids" in names
+        input_names = self.tokenizer_config.get("model_input_names")
+        if input_names:
+            return "token_type_ids" in input_names
         if self.tokenizer_config.get("tokenizer_class") not in _GENERIC_TOKENIZERS:
             return True
-        if task != "embed":
+        if self.head is not POOLED:
             self.add_notice(
                 f"As in transformers 5, {self.source.name} gets no token types. If it was trained "
                 "with them, list token_type_ids under model_input_names in tokenizer_config.json."
             )
         return False
 
-    @property
-    def ceiling(self) -> int | None:
-        """The most tokens that the model has positions for, if it has a table of them."""
-        positions: int = (
-            self.config.get("max_position_embeddings", self.config.get("n_positions")) or 0
-        )
-        if self.config.get("model_type") in _OFFSET_POSITIONS:
-            positions -= (1 if (pad := self.config.get("pad_token_id")) is None else pad) + 1
-        return positions if positions > 0 else None
-
     def _max_length(self, wanted: int | None) -> int:
-        ceiling = self.ceiling or 1_000_000
+        highest = self.ceiling or _NO_LIMIT
         if wanted is not None:
-            if not 8 <= wanted <= ceiling:
-                raise ModelError(f"--max-length must be 8 to {ceiling} for {self.source.name}.")
+            if not 8 <= wanted <= highest:
+                raise ModelError(f"--max-length must be 8 to {highest} for {self.source.name}.")
             return wanted
         stated = self.modules.max_length or self.tokenizer_config.get("model_max_length")
-        limit = int(min(stated or ceiling, ceiling))
-        if limit == 1_000_000:
+        limit = int(min(stated or highest, highest))
+        if limit == _NO_LIMIT:
             raise ModelError(f"{self.source.name} states no length limit. Give --max-length.")
         return limit
 
@@ -196,7 +182,8 @@ class Checkpoint:
         return prompts
 
     def _similarity(self) -> str:
-        # On unit vectors, the dot product and Euclidean distance rank as the cosine does.
         declared: str = self._library_config.get("similarity_fn_name") or "cosine"
-        unit = self.modules.after_pooling[-1:] == [Normalize()]
-        return "cosine" if unit and declared in ("dot", "euclidean") else declared
+        # On unit vectors, the dot product and Euclidean distance rank as the cosine does.
+        if self.modules.ends_normalized and declared in ("dot", "euclidean"):
+            return "cosine"
+        return declared

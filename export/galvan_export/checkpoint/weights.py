@@ -1,6 +1,5 @@
 """Reads a checkpoint's tensors one at a time, so that a large model is never whole in memory."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,32 +11,43 @@ from galvan_core.support.errors import ModelError
 
 
 class Weights:
-    """Tensors by name, as float32, without the base model's prefix such as `bert.`."""
+    """The tensors of some safetensors files, by name, as float32."""
 
-    def __init__(self, files: Iterable[Path], prefix: str = "") -> None:
-        import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16; slow, so a cached start skips it)
+    def __init__(self) -> None:
+        self._locations: dict[str, tuple[Any, str]] = {}
 
-        self._places: dict[str, tuple[Any, str]] = {}
-        for file in files:
-            try:
-                tensors: Any = safe_open(file, framework="numpy")
-            except (OSError, SafetensorError) as error:
-                raise ModelError(
-                    f"Cannot read the weights in {file} ({error}). Download or save them again."
-                ) from error
-            for stored in tensors.keys():  # noqa: SIM118  (not a mapping)
-                name = stored.removeprefix(prefix)
-                name = name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
-                self._places[name] = tensors, stored
+    def add_file(self, path: Path, *, remove_prefix: str = "", add_prefix: str = "") -> None:
+        # This teaches NumPy bfloat16. It is slow to import, so a start from the cache skips it.
+        import ml_dtypes  # noqa: F401
+
+        try:
+            file: Any = safe_open(path, framework="numpy")
+        except (OSError, SafetensorError) as error:
+            raise ModelError(
+                f"Cannot read the weights in {path} ({error}). Download or save them again."
+            ) from error
+        stored_names = file.keys()
+        for stored_name in stored_names:
+            name = add_prefix + stored_name.removeprefix(remove_prefix)
+            # Early BERT checkpoints use TensorFlow's names for a norm's weight and bias.
+            name = name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
+            self._locations[name] = file, stored_name
 
     def __contains__(self, name: str) -> bool:
-        return name in self._places
+        return name in self._locations
 
     def __getitem__(self, name: str) -> Floats:
-        if name not in self:
+        file, stored_name = self._locate(name)
+        return np.asarray(file.get_tensor(stored_name), dtype=np.float32)
+
+    def shape(self, name: str) -> list[int]:
+        file, stored_name = self._locate(name)
+        return list(file.get_slice(stored_name).get_shape())
+
+    def _locate(self, name: str) -> tuple[Any, str]:
+        if name not in self._locations:
             raise ModelError(
                 f"The checkpoint has no weight {name!r}: it was not trained for this task, "
                 "or does not match its config.json."
             )
-        tensors, stored = self._places[name]
-        return np.asarray(tensors.get_tensor(stored), dtype=np.float32)
+        return self._locations[name]

@@ -1,4 +1,4 @@
-"""Takes in an ONNX file made elsewhere, and gives it a bundle's outputs."""
+"""Takes in an ONNX file that was made elsewhere, and gives it a bundle's outputs."""
 
 from functools import partial
 from pathlib import Path
@@ -16,100 +16,113 @@ from galvan_core.bundle.manifest import (
     GraphFile,
     GraphName,
 )
+from galvan_core.runtime.onnx.device import to_float16
 from galvan_core.support.errors import ModelError
 from galvan_export.checkpoint.checkpoint import Checkpoint
 from galvan_export.graph.builder import Graph, WeightFile
-from galvan_export.graph.pooling import after_pooling, pool
+from galvan_export.graph.layers import Layers
+from galvan_export.graph.pooling import apply_head, pool
 
-_INPUTS = {"input_ids", "attention_mask", "token_type_ids", "position_ids"}
-_SMALL = 1024  # smaller constants stay in the graph, where shape inference can read them
+_KNOWN_INPUTS = {"input_ids", "attention_mask", "token_type_ids", "position_ids"}
+# Constants with fewer elements stay in the graph, where shape inference can read them.
+_MIN_EXTERNAL_ELEMENTS = 1024
 
 
 def adopt(
-    checkpoint: Checkpoint, path: Path, folder: Path, *, half: bool = False
+    checkpoint: Checkpoint, path: Path, folder: Path, *, float16: bool = False
 ) -> dict[GraphName, GraphFile]:
     model = _load(checkpoint, path)
-    if half:
-        from onnxruntime.transformers.float16 import convert_float_to_float16
-
-        model = convert_float_to_float16(model, keep_io_types=True, disable_shape_infer=True)
-    file = WeightFile(folder / WEIGHTS)
+    if float16:
+        model = to_float16(model)
+    weight_file = WeightFile(folder / WEIGHTS)
     for tensor in model.graph.initializer:
-        if np.prod(tensor.dims) >= _SMALL:
-            tensor.CopyFrom(file.add(tensor.name, partial(numpy_helper.to_array, tensor)))
+        if np.prod(tensor.dims) >= _MIN_EXTERNAL_ELEMENTS:
+            tensor.CopyFrom(weight_file.add(tensor.name, partial(numpy_helper.to_array, tensor)))
+
     ranks = {output.name: len(output.type.tensor_type.shape.dim) for output in model.graph.output}
     del model.graph.output[:]
-    theirs = {f"adopted/{name}": rank for name, rank in ranks.items()}
-    _rename(model, {*ranks, EMBEDDING, LOGITS, TOKEN_LOGITS, LAST_LAYER})
-    graph = Graph(file, model)
-    (_embedding if checkpoint.head == "pooled" else _logits)(graph, theirs, checkpoint)
+    _free_names(model, {*ranks, EMBEDDING, LOGITS, TOKEN_LOGITS, LAST_LAYER})
+    graph = Graph(weight_file, model)
+    if checkpoint.head.output == EMBEDDING:
+        _add_embedding(graph, ranks, checkpoint)
+    else:
+        _add_logits(graph, ranks, checkpoint)
     graph.save(folder / "task.onnx")
-    graph_names: tuple[GraphName, ...] = ("task", "tokens")
-    return {
-        name: GraphFile(file="task.onnx", layout="padded", outputs=(output,))
-        for name, output in zip(graph_names, graph.outputs, strict=False)
-    }
 
-
-def _rename(model: onnx.ModelProto, wanted: set[str]) -> None:
-    """Free these tensor names for the new outputs."""
-    renamed = {name: f"adopted/{name}" for name in wanted}
-    for node in model.graph.node:
-        for names in (node.input, node.output):
-            names[:] = [renamed.get(name, name) for name in names]
-    for value in (*model.graph.value_info, *model.graph.initializer):
-        value.name = renamed.get(value.name, value.name)
+    task = GraphFile(file="task.onnx", layout="padded", outputs=(checkpoint.head.output,))
+    if LAST_LAYER not in graph.outputs:
+        return {"task": task}
+    tokens = GraphFile(file="task.onnx", layout="padded", outputs=(LAST_LAYER,))
+    return {"task": task, "tokens": tokens}
 
 
 def _load(checkpoint: Checkpoint, path: Path) -> onnx.ModelProto:
     try:
         model = onnx.load(path)
-    except Exception as error:  # protobuf's errors, onnx's and the system's
+    except Exception as error:  # The error can be protobuf's, onnx's or the system's.
         raise ModelError(f"Cannot read {path}: {error}") from error
     constants = {tensor.name for tensor in model.graph.initializer}
     inputs = {value.name for value in model.graph.input} - constants
-    if inputs - _INPUTS:
-        raise checkpoint.source.refuse(f"the ONNX input {min(inputs - _INPUTS)!r}")
+    unknown = inputs - _KNOWN_INPUTS
+    if unknown:
+        raise checkpoint.source.unsupported(f"the ONNX input {min(unknown)!r}")
     if "attention_mask" not in inputs:
-        raise checkpoint.source.refuse("an ONNX graph with no attention_mask")
+        raise checkpoint.source.unsupported("an ONNX graph with no attention_mask")
     return model
 
 
-def _embedding(g: Graph, ranks: dict[str, int], checkpoint: Checkpoint) -> None:
-    tokens = next((name for name, rank in ranks.items() if rank == 3), None)
-    vectors = [name for name, rank in ranks.items() if rank == 2]
-    if tokens:  # beside token vectors, a matrix may be BERT's pooler, which is not an embedding
-        vectors = [name for name in vectors if name.endswith("/sentence_embedding")]
-    if any("logits" in name for name in ranks) or not (tokens or vectors):
-        raise _no_output(checkpoint, ranks, "vectors")
-    pooling = checkpoint.usage.pooling
-    assert pooling
-    if tokens and (checkpoint.pooling_is_stated or not vectors):
-        pooled = pool(g, tokens, "attention_mask", pooling)
-        g.output(EMBEDDING, after_pooling(g, pooled, checkpoint))
+def _adopted(name: str) -> str:
+    return f"adopted/{name}"
+
+
+def _free_names(model: onnx.ModelProto, names: set[str]) -> None:
+    """Rename the tensors that have these names, so that the new outputs can take them."""
+    new_names = {name: _adopted(name) for name in names}
+    for node in model.graph.node:
+        for tensors in (node.input, node.output):
+            tensors[:] = [new_names.get(name, name) for name in tensors]
+    for value in (*model.graph.value_info, *model.graph.initializer):
+        value.name = new_names.get(value.name, value.name)
+
+
+def _add_embedding(graph: Graph, ranks: dict[str, int], checkpoint: Checkpoint) -> None:
+    token_vectors = next((name for name, rank in ranks.items() if rank == 3), None)
+    embeddings = [name for name, rank in ranks.items() if rank == 2]
+    if token_vectors:
+        # Beside token vectors, a matrix may be BERT's pooler, which is not an embedding.
+        embeddings = [name for name in embeddings if name.split("/")[-1] == "sentence_embedding"]
+    if any("logits" in name for name in ranks) or not (token_vectors or embeddings):
+        raise _missing_output(checkpoint, ranks, "vectors")
+
+    if token_vectors and (checkpoint.pooling_is_stated or not embeddings):
+        assert checkpoint.usage.pooling
+        pooled = pool(graph, _adopted(token_vectors), "attention_mask", checkpoint.usage.pooling)
+        layers = Layers(graph, checkpoint.modules.read_weights())
+        vectors = apply_head(layers, pooled, checkpoint.modules.head, checkpoint.truncate_dim)
+        graph.output(EMBEDDING, vectors)
     else:
         checkpoint.leave_pooling_to_the_graph()
-        g.output(EMBEDDING, vectors[0])
-    if tokens:
-        g.output(LAST_LAYER, tokens)
+        graph.output(EMBEDDING, _adopted(embeddings[0]))
+    if token_vectors:
+        graph.output(LAST_LAYER, _adopted(token_vectors))
 
 
-def _logits(g: Graph, ranks: dict[str, int], checkpoint: Checkpoint) -> None:
-    ends = ["adopted/start_logits", "adopted/end_logits"]
-    rank = ranks.get("adopted/logits")
-    if checkpoint.head == "span" and set(ends) <= set(ranks):
-        g.output(TOKEN_LOGITS, g.op("Concat", *(g.reshape(end, 0, 0, 1) for end in ends), axis=2))
-    elif checkpoint.head == "sequence" and rank == 2:
-        g.output(LOGITS, "adopted/logits")
-    elif checkpoint.head != "sequence" and rank:
-        g.output(TOKEN_LOGITS, g.reshape("adopted/logits", 0, 0, -1))
+def _add_logits(graph: Graph, ranks: dict[str, int], checkpoint: Checkpoint) -> None:
+    head = checkpoint.head
+    # A file that Galvan traced has one output, whatever the head.
+    names = head.onnx_outputs if set(head.onnx_outputs) <= set(ranks) else ("logits",)
+    rank = ranks.get(names[0])
+    if head.output == LOGITS and rank == 2:
+        graph.output(LOGITS, _adopted(names[0]))
+    elif head.output == TOKEN_LOGITS and rank:
+        parts = [graph.reshape(_adopted(name), 0, 0, -1) for name in names]
+        graph.output(TOKEN_LOGITS, graph.op("Concat", *parts, axis=2))
     else:
-        raise _no_output(checkpoint, ranks, "logits")
+        raise _missing_output(checkpoint, ranks, "logits")
 
 
-def _no_output(checkpoint: Checkpoint, ranks: dict[str, int], wanted: str) -> ModelError:
-    found = ", ".join(name.removeprefix("adopted/") for name in ranks)
+def _missing_output(checkpoint: Checkpoint, ranks: dict[str, int], wanted: str) -> ModelError:
     return ModelError(
-        f"The ONNX file of {checkpoint.source.name} gives {found}, not the {wanted} that the task "
-        f"{checkpoint.usage.task} needs. Export it for that task, or give --task."
+        f"The ONNX file of {checkpoint.source.name} gives {', '.join(ranks)}, not the {wanted} "
+        f"that the task {checkpoint.usage.task} needs. Export it for that task, or give --task."
     )

@@ -1,4 +1,4 @@
-"""A small writer of ONNX graphs whose weights lie in one file, shared by a bundle's graphs."""
+"""A small writer of ONNX graphs whose weights lie in one file, which a bundle's graphs share."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -9,104 +9,109 @@ import onnx
 from numpy.typing import DTypeLike, NDArray
 from onnx import helper, numpy_helper
 
+from galvan_core.bundle.architecture import Nonlinearity, StoredTensor
 from galvan_core.support.errors import ModelError
-from galvan_export.checkpoint.weights import Weights
 
-OPSET = 24  # the first whose Attention takes each input's length
-_PAGE = 4096  # ONNX Runtime maps aligned weights instead of copying them
-ACTIVATIONS: dict[str, tuple[str, dict[str, Any]]] = {
+_OPSET = 24  # This is the first whose Attention takes each input's length.
+_PAGE_BYTES = 4096  # ONNX Runtime maps aligned weights instead of copying them.
+
+OPERATORS: dict[Nonlinearity, tuple[str, dict[str, Any]]] = {
     "gelu": ("Gelu", {}),
-    "gelu_new": ("Gelu", {"approximate": "tanh"}),
-    "gelu_fast": ("Gelu", {"approximate": "tanh"}),
-    "gelu_pytorch_tanh": ("Gelu", {"approximate": "tanh"}),
+    "gelu_tanh": ("Gelu", {"approximate": "tanh"}),
     "relu": ("Relu", {}),
     "silu": ("Swish", {}),
-    "swish": ("Swish", {}),
     "tanh": ("Tanh", {}),
     "sigmoid": ("Sigmoid", {}),
     "identity": ("Identity", {}),
 }
 
+MakeArray = Callable[[], NDArray[Any]]
+
 
 class WeightFile:
-    """Appends each tensor once, and hands out references to it."""
+    """Appends each tensor once, however many graphs use it."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._tensors: dict[str, onnx.TensorProto] = {}
+        self.tensors: dict[str, StoredTensor] = {}
 
-    def add(self, name: str, make: Callable[[], NDArray[Any]]) -> onnx.TensorProto:
-        if name not in self._tensors:
-            array = np.ascontiguousarray(make())
-            if not np.isfinite(array).all():
-                raise ModelError(f"The weight {name} is not finite as {array.dtype}.")
-            with self._path.open("ab") as file:
-                file.write(bytes(-file.tell() % _PAGE))
-                place = {"location": self._path.name, "offset": file.tell(), "length": array.nbytes}
-                file.write(array.data)
-            self._tensors[name] = onnx.TensorProto(
-                name=name,
-                dims=array.shape,
-                data_type=helper.np_dtype_to_tensor_dtype(array.dtype),
-                data_location=onnx.TensorProto.EXTERNAL,
-                external_data=[
-                    onnx.StringStringEntryProto(key=key, value=str(value))
-                    for key, value in place.items()
-                ],
-            )
-        return self._tensors[name]
+    def add(self, name: str, make_array: MakeArray) -> onnx.TensorProto:
+        """Return a reference to the tensor. `make_array` is called only if the name is new."""
+        if name not in self.tensors:
+            self.tensors[name] = self._append(name, np.ascontiguousarray(make_array()))
+        tensor = self.tensors[name]
+        dtype = np.dtype(tensor.dtype)
+        length = int(np.prod(tensor.shape)) * dtype.itemsize
+        location = {"location": self._path.name, "offset": tensor.offset, "length": length}
+        return onnx.TensorProto(
+            name=name,
+            dims=tensor.shape,
+            data_type=helper.np_dtype_to_tensor_dtype(dtype),
+            data_location=onnx.TensorProto.EXTERNAL,
+            external_data=[
+                onnx.StringStringEntryProto(key=key, value=str(value))
+                for key, value in location.items()
+            ],
+        )
+
+    def _append(self, name: str, array: NDArray[Any]) -> StoredTensor:
+        if not np.isfinite(array).all():
+            raise ModelError(f"The weight {name} is not finite as {array.dtype}.")
+        with self._path.open("ab") as file:
+            file.write(bytes(-file.tell() % _PAGE_BYTES))
+            offset = file.tell()
+            file.write(array.data)
+        return StoredTensor(dtype=array.dtype.name, shape=array.shape, offset=offset)
 
 
 class Graph:
-    """A graph being written, new or adopted. A tensor is known by its name."""
+    """A graph that is being written, new or adopted. A tensor is known by its name."""
 
-    def __init__(self, file: WeightFile, model: onnx.ModelProto | None = None) -> None:
-        self._file = file
-        self.model = model or helper.make_model(
+    def __init__(self, weight_file: WeightFile, model: onnx.ModelProto | None = None) -> None:
+        self._weight_file = weight_file
+        self._model = model or helper.make_model(
             helper.make_graph([], "galvan", [], []),
-            opset_imports=[helper.make_opsetid("", OPSET), helper.make_opsetid("com.microsoft", 1)],
+            opset_imports=[
+                helper.make_opsetid("", _OPSET),
+                helper.make_opsetid("com.microsoft", 1),
+            ],
             producer_name="galvan",
             ir_version=10,
         )
-        self._graph = self.model.graph
-        self._count = 0
-        self._weights: set[str] = set()
-
-    def _name(self, stem: str) -> str:
-        self._count += 1
-        return f"galvan/{stem}_{self._count}"
+        self._graph = self._model.graph
+        self._name_count = 0
+        self._weight_names: set[str] = set()
 
     def input(self, name: str, length: str) -> str:
-        self._graph.input.append(
-            helper.make_tensor_value_info(name, onnx.TensorProto.INT64, [length])
-        )
+        """Declare an input: a vector of integers, whose length is given a name."""
+        value = helper.make_tensor_value_info(name, onnx.TensorProto.INT64, [length])
+        self._graph.input.append(value)
         return name
 
     def output(self, name: str, tensor: str) -> None:
-        """Every output is float32, whatever the precision inside."""
-        self._graph.node.append(
-            helper.make_node("Cast", [tensor], [name], to=onnx.TensorProto.FLOAT)
-        )
+        """Declare an output. It is float32, whatever the precision inside the graph."""
+        cast = helper.make_node("Cast", [tensor], [name], to=onnx.TensorProto.FLOAT)
+        self._graph.node.append(cast)
         self._graph.output.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None))
 
     @property
     def outputs(self) -> tuple[str, ...]:
         return tuple(output.name for output in self._graph.output)
 
-    def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
-        name = self._name(kind)
-        self._graph.node.append(helper.make_node(kind, inputs, [name], name, **attributes))
+    def op(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        name = self._new_name(operator)
+        self._graph.node.append(helper.make_node(operator, inputs, [name], name, **attributes))
         return name
 
     def constant(self, value: Any, dtype: DTypeLike = np.int64) -> str:
-        name = self._name("constant")
+        name = self._new_name("constant")
         self._graph.initializer.append(numpy_helper.from_array(np.array(value, dtype), name))
         return name
 
-    def weight(self, name: str, make: Callable[[], NDArray[Any]]) -> str:
-        if name not in self._weights:
-            self._weights.add(name)
-            self._graph.initializer.append(self._file.add(name, make))
+    def weight(self, name: str, make_array: MakeArray) -> str:
+        if name not in self._weight_names:
+            self._weight_names.add(name)
+            self._graph.initializer.append(self._weight_file.add(name, make_array))
         return name
 
     def cast(self, tensor: str, dtype: DTypeLike) -> str:
@@ -116,46 +121,19 @@ class Graph:
         """A size of 0 keeps that axis as it is."""
         return self.op("Reshape", tensor, self.constant(shape))
 
-    def slice(self, tensor: str, start: int, end: int) -> str:
-        """Columns `start` to `end` of a matrix."""
-        return self.op("Slice", tensor, *(self.constant([n]) for n in (start, end, 1)))
+    def columns(self, matrix: str, start: int, end: int) -> str:
+        starts = self.constant([start])
+        ends = self.constant([end])
+        axes = self.constant([1])
+        return self.op("Slice", matrix, starts, ends, axes)
 
-    def activate(self, tensor: str, activation: str) -> str:
-        kind, attributes = ACTIVATIONS[activation]
-        return self.op(kind, tensor, **attributes)
+    def activate(self, tensor: str, nonlinearity: Nonlinearity) -> str:
+        operator, attributes = OPERATORS[nonlinearity]
+        return self.op(operator, tensor, **attributes)
 
     def save(self, path: Path) -> None:
-        path.write_bytes(self.model.SerializeToString())
+        path.write_bytes(self._model.SerializeToString())
 
-
-class Layers:
-    """A checkpoint's layers, added to a graph by name."""
-
-    def __init__(
-        self, graph: Graph, weights: Weights, dtype: DTypeLike = np.float32, scope: str = ""
-    ) -> None:
-        self.graph, self.weights, self.dtype = graph, weights, np.dtype(dtype)
-        self._scope = f"{scope}{self.dtype}/"
-
-    def has(self, layer: str) -> bool:
-        return f"{layer}.weight" in self.weights
-
-    def tensor(self, name: str) -> str:
-        return self.graph.weight(self._scope + name, lambda: self.weights[name].astype(self.dtype))
-
-    def _parameters(self, layer: str) -> list[str]:
-        bias = [self.tensor(f"{layer}.bias")] if f"{layer}.bias" in self.weights else []
-        return [self.tensor(f"{layer}.weight"), *bias]
-
-    def lookup(self, ids: str, layer: str) -> str:
-        return self.graph.op("Gather", self.tensor(f"{layer}.weight"), ids)
-
-    def norm(self, rows: str, layer: str, epsilon: float) -> str:
-        return self.graph.op("LayerNormalization", rows, *self._parameters(layer), epsilon=epsilon)
-
-    def linear(self, rows: str, layer: str) -> str:
-        return self.graph.op("Gemm", rows, *self._parameters(layer), transB=1)
-
-    def project(self, rows: str, *layers: str) -> list[str]:
-        """The encoder's large products, of one input with several layers: what int8 replaces."""
-        return [self.linear(rows, layer) for layer in layers]
+    def _new_name(self, stem: str) -> str:
+        self._name_count += 1
+        return f"galvan/{stem}_{self._name_count}"

@@ -1,148 +1,153 @@
-"""The transformer encoder, written once for every family over the packed layout."""
+"""Lowers an architecture's encoder to ONNX, over the packed layout."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from galvan_export.families import Family
-from galvan_export.graph.builder import Layers
+from galvan_core.bundle.architecture import Architecture, TransformerLayer
+from galvan_export.graph.layers import Layers
 from galvan_export.graph.packing import Packing
-
-_LOCAL, _GLOBAL = "sliding_attention", "full_attention"
 
 
 class Encoder:
-    def __init__(
-        self, layers: Layers, family: Family, config: dict[str, Any], max_length: int
-    ) -> None:
-        self.layers, self.graph, self.family, self.config = layers, layers.graph, family, config
-        self.packing = Packing(self.graph)
-        self._max_length = max_length
-        self._heads: int = config["num_attention_heads"]
-        self._width: int = config["hidden_size"]
+    def __init__(self, layers: Layers, architecture: Architecture) -> None:
+        self.packing = Packing(layers.graph)
+        self._graph = layers.graph
+        self._layers = layers
+        self._architecture = architecture
 
-    def states(self, *, first_only: bool = False) -> list[str]:
-        """The embeddings, then each layer's output: [tokens, width].
+    def hidden_states(self, *, first_only: bool = False) -> list[str]:
+        """Return the embeddings and then each layer's output, all of shape [tokens, width].
 
-        With `first_only`, the last is [inputs, width]: a head that reads each input's first token
-        needs the others only as the last layer's keys and values.
+        With `first_only`, the last has the shape [inputs, width]. A head that reads only each
+        input's first token needs the other tokens only as the last layer's keys and values.
         """
+        architecture = self._architecture
         states = [self._embed()]
-        depth = self.config["num_hidden_layers"]
-        for index in range(depth):
-            states.append(self._layer(states[-1], index, first_only and index == depth - 1))
-        if self.family.final_norm:
-            states[-1] = self.norm(states[-1], self.family.final_norm)
+        for number, layer in enumerate(architecture.layers, start=1):
+            is_last = number == len(architecture.layers)
+            states.append(self._layer(states[-1], layer, first_only and is_last))
+        states[-1] = self._norm(states[-1], architecture.final_norm)
         return states
 
-    def norm(self, rows: str, layer: str) -> str:
-        return self.layers.norm(rows, layer, float(self.config["layer_norm_eps"]))
-
     def _embed(self) -> str:
-        g, layers, family, packing = self.graph, self.layers, self.family, self.packing
-        rows = layers.lookup(packing.ids, family.words)
-        if layers.has("embeddings.token_type_embeddings"):
-            types = g.input("token_type_ids", "tokens")
-            rows = g.op("Add", rows, layers.lookup(types, "embeddings.token_type_embeddings"))
-        if family.positions != "rotary":
-            positions = packing.positions
-            if family.positions == "after_padding":
-                positions = packing.positions_after(self.config["pad_token_id"])
-            rows = g.op("Add", rows, layers.lookup(positions, "embeddings.position_embeddings"))
-        rows = self.norm(rows, family.embedding_norm)
-        if layers.has(family.embedding_projection):
-            rows = layers.linear(rows, family.embedding_projection)
+        graph = self._graph
+        architecture = self._architecture
+        rows = self._layers.lookup(self.packing.ids, architecture.word_embeddings)
+        if architecture.token_type_embeddings:
+            token_types = graph.input("token_type_ids", "tokens")
+            type_rows = self._layers.lookup(token_types, architecture.token_type_embeddings)
+            rows = graph.op("Add", rows, type_rows)
+        if architecture.position_embeddings:
+            positions = self.packing.positions
+            if architecture.positions_after is not None:
+                positions = self.packing.positions_after(architecture.positions_after)
+            position_rows = self._layers.lookup(positions, architecture.position_embeddings)
+            rows = graph.op("Add", rows, position_rows)
+        rows = self._norm(rows, architecture.embedding_norm)
+        if architecture.embedding_projection:
+            rows = self._layers.linear(rows, architecture.embedding_projection)
         return rows
 
-    def _layer(self, rows: str, index: int, first_only: bool) -> str:
-        g, family, config = self.graph, self.family, self.config
-        group = index * config.get("num_hidden_groups", 1) // config["num_hidden_layers"]
-        at = family.layer.format(layer=index, group=group)
-        kept = self.packing.firsts(rows) if first_only else rows
-        if family.pre_norm:
-            # The first layer's input was normalised with the embeddings.
-            normed = self.norm(rows, at + family.attention_norm) if index else rows
-            rows = g.op("Add", kept, self._attend(normed, at, index, first_only))
-            return g.op("Add", rows, self._feed(self.norm(rows, at + family.output_norm), at))
-        rows = g.op("Add", kept, self._attend(rows, at, index, first_only))
-        rows = self.norm(rows, at + family.attention_norm)
-        return self.norm(g.op("Add", rows, self._feed(rows, at)), at + family.output_norm)
+    def _layer(self, rows: str, layer: TransformerLayer, first_only: bool) -> str:
+        graph = self._graph
+        residual = self.packing.first_tokens(rows) if first_only else rows
+        if self._architecture.pre_norm:
+            attended = self._attend(self._norm(rows, layer.attention_norm), layer, first_only)
+            rows = graph.op("Add", residual, attended)
+            update = self._feed_forward(self._norm(rows, layer.feed_forward_norm), layer)
+            return graph.op("Add", rows, update)
+        rows = graph.op("Add", residual, self._attend(rows, layer, first_only))
+        rows = self._norm(rows, layer.attention_norm)
+        rows = graph.op("Add", rows, self._feed_forward(rows, layer))
+        return self._norm(rows, layer.feed_forward_norm)
 
-    def _feed(self, rows: str, at: str) -> str:
-        g, activation = self.graph, self.config["hidden_act"]
-        (wide,) = self.layers.project(rows, at + self.family.up)
-        if self.family.gated:
-            half = self.config["intermediate_size"]
-            gate = g.slice(wide, half, 2 * half)
-            wide = g.op("Mul", g.activate(g.slice(wide, 0, half), activation), gate)
+    def _norm(self, rows: str, name: str | None) -> str:
+        return self._layers.norm(rows, name, self._architecture.norm_epsilon) if name else rows
+
+    def _feed_forward(self, rows: str, layer: TransformerLayer) -> str:
+        graph = self._graph
+        nonlinearity = self._architecture.nonlinearity
+        (hidden,) = self._layers.project(rows, layer.up)
+        if self._architecture.gated:
+            half = self._layers.weights.shape(f"{layer.up}.weight")[0] // 2
+            gate = graph.columns(hidden, half, 2 * half)
+            activated = graph.activate(graph.columns(hidden, 0, half), nonlinearity)
+            hidden = graph.op("Mul", activated, gate)
         else:
-            wide = g.activate(wide, activation)
-        return self.layers.project(wide, at + self.family.down)[0]
+            hidden = graph.activate(hidden, nonlinearity)
+        return self._layers.project(hidden, layer.down)[0]
 
-    def _attend(self, rows: str, at: str, index: int, first_only: bool) -> str:
-        g, packing = self.graph, self.packing
-        query, key, value = self._query_key_value(rows, at, first_only)
-        key, value = packing.to_grid(key), packing.to_grid(value)  # [inputs, longest, width]
-        query = g.reshape(query, 0, 1, -1) if first_only else packing.to_grid(query)
-        bias = self._relative_bias if self.family.relative_bias else ""
-        if self.family.positions == "rotary":
-            kind = self._attention_kind(index)
-            key = self._rotate(key, kind)
-            query = query if first_only else self._rotate(query, kind)  # position 0 is not turned
-            bias = self._window if kind == _LOCAL else ""
+    def _attend(self, rows: str, layer: TransformerLayer, first_only: bool) -> str:
+        graph = self._graph
+        packing = self.packing
+        query, key, value = self._query_key_value(rows, layer, first_only)
+        key = packing.pad(key)  # [inputs, longest, width]
+        value = packing.pad(value)
+        query = graph.reshape(query, 0, 1, -1) if first_only else packing.pad(query)
+        if layer.rope_theta:
+            key = self._rotate(key, layer.rope_theta)
+            if not first_only:  # Position 0 is rotated by no angle.
+                query = self._rotate(query, layer.rope_theta)
+        bias = self._attention_bias(layer)
         if bias and first_only:
-            bias = g.op("Gather", bias, g.constant([0]), axis=-2)
-        heads = {"q_num_heads": self._heads, "kv_num_heads": self._heads}
-        mixed = g.op("Attention", query, key, value, bias, "", "", packing.lengths, **heads)
-        mixed = g.reshape(mixed, 0, -1) if first_only else packing.from_grid(mixed)
-        return self.layers.project(mixed, at + self.family.attention_out)[0]
+            bias = graph.op("Gather", bias, graph.constant([0]), axis=-2)
+        heads = self._architecture.attention_heads
+        no_cache = ("", "")  # These inputs would be the past keys and values.
+        inputs = (query, key, value, bias, *no_cache, packing.lengths)
+        attended = graph.op("Attention", *inputs, q_num_heads=heads, kv_num_heads=heads)
+        attended = graph.reshape(attended, 0, -1) if first_only else packing.unpad(attended)
+        return self._layers.project(attended, layer.attention_output)[0]
 
-    def _query_key_value(self, rows: str, at: str, first_only: bool) -> list[str]:
-        project, names = self.layers.project, [at + name for name in self.family.qkv]
-        if len(names) == 1:
-            (fused,), width = project(rows, *names), self._width
-            query, *rest = (self.graph.slice(fused, i * width, (i + 1) * width) for i in range(3))
-            return [self.packing.firsts(query) if first_only else query, *rest]
+    def _query_key_value(self, rows: str, layer: TransformerLayer, first_only: bool) -> list[str]:
+        project = self._layers.project
+        if len(layer.qkv) == 1:
+            (fused,) = project(rows, *layer.qkv)
+            width = self._architecture.width
+            query, key, value = (
+                self._graph.columns(fused, start, start + width) for start in (0, width, 2 * width)
+            )
+            return [self.packing.first_tokens(query) if first_only else query, key, value]
         if first_only:
-            return project(self.packing.firsts(rows), names[0]) + project(rows, *names[1:])
-        return project(rows, *names)
+            queries = project(self.packing.first_tokens(rows), layer.qkv[0])
+            return queries + project(rows, *layer.qkv[1:])
+        return project(rows, *layer.qkv)
+
+    def _attention_bias(self, layer: TransformerLayer) -> str:
+        """Return what is added to the scores, a mask of the keys in reach, or no tensor."""
+        graph = self._graph
+        if layer.window is not None:
+            distances = graph.op("Abs", self.packing.distances)
+            return graph.op("LessOrEqual", distances, graph.constant(layer.window))
+        return self._relative_bias if self._architecture.relative_bias else ""
 
     @cached_property
     def _relative_bias(self) -> str:
         """MPNet's learned bias for each pair of positions: [1, heads, longest, longest]."""
-        g, reach = self.graph, self._max_length
-        distances = np.arange(-reach, reach + 1)
+        graph = self._graph
+        max_distance = self._architecture.max_length
+        distances = np.arange(-max_distance, max_distance + 1)
         size = np.abs(distances)
-        # Of 16 buckets each way, 8 hold one distance each; the rest widen by root 2 up to 128.
-        far = np.floor(np.log2(np.maximum(size, 1) ** 2)).astype(np.int64) + 2
-        buckets = np.where(size < 8, size, np.minimum(far, 15)) + 16 * (distances > 0)
-        table = self.layers.weights[f"{self.family.relative_bias}.weight"][buckets].T[None]
-        biases = g.weight("relative_bias", lambda: table.astype(self.layers.dtype))
-        places = g.op("Add", self.packing.distances, g.constant(reach))
-        return g.op("Gather", biases, places, axis=2)
+        # Each direction has 16 buckets. Eight hold one distance each, and the others widen by a
+        # factor of root 2 up to a distance of 128.
+        wide_buckets = np.floor(np.log2(np.maximum(size, 1) ** 2)).astype(np.int64) + 2
+        buckets = np.where(size < 8, size, np.minimum(wide_buckets, 15)) + 16 * (distances > 0)
+        bucket_biases = self._layers.weights[f"{self._architecture.relative_bias}.weight"]
+        table = bucket_biases[buckets].T[None]  # [1, heads, distances]
+        biases = graph.weight("relative_bias", lambda: table.astype(self._layers.dtype))
+        indices = graph.op("Add", self.packing.distances, graph.constant(max_distance))
+        return graph.op("Gather", biases, indices, axis=2)
 
-    def _attention_kind(self, index: int) -> str:
-        if kinds := self.config.get("layer_types"):
-            return str(kinds[index])
-        return _LOCAL if index % self.config["global_attn_every_n_layers"] else _GLOBAL
-
-    @cached_property
-    def _window(self) -> str:
-        """Whether a key is near enough to a query for a local layer: [longest, longest]."""
-        g = self.graph
-        reach = g.constant(self.config["local_attention"] // 2)
-        return g.op("LessOrEqual", g.op("Abs", self.packing.distances), reach)
-
-    def _rotate(self, grid: str, kind: str) -> str:
-        g, config, size = self.graph, self.config, self._width // self._heads
-        old = config["local_rope_theta" if kind == _LOCAL else "global_rope_theta"]
-        stated = (config.get("rope_parameters") or {}).get(kind, {}).get("rope_theta")
-        theta = stated or old or config["global_rope_theta"]
-        # In float32, because that rounding is part of what the model was trained with.
-        speeds = 1 / np.float32(theta) ** (np.arange(0, size, 2, dtype=np.float32) / size)
-        angles = np.outer(np.arange(self._max_length, dtype=np.float32), speeds)
-        cos = g.weight(f"cos/{kind}", lambda: np.cos(angles).astype(self.layers.dtype))
-        sin = g.weight(f"sin/{kind}", lambda: np.sin(angles).astype(self.layers.dtype))
-        positions = self.packing.to_grid(self.packing.positions)
-        return g.op("RotaryEmbedding", grid, cos, sin, positions, num_heads=self._heads)
+    def _rotate(self, padded: str, theta: float) -> str:
+        graph = self._graph
+        architecture = self._architecture
+        heads = architecture.attention_heads
+        head_width = architecture.width // heads
+        # These are computed in float32, because the model was trained with that rounding.
+        exponents = np.arange(0, head_width, 2, dtype=np.float32) / head_width
+        frequencies = 1 / np.float32(theta) ** exponents
+        angles = np.outer(np.arange(architecture.max_length, dtype=np.float32), frequencies)
+        cos = graph.weight(f"cos/{theta}", lambda: np.cos(angles).astype(self._layers.dtype))
+        sin = graph.weight(f"sin/{theta}", lambda: np.sin(angles).astype(self._layers.dtype))
+        positions = self.packing.pad(self.packing.positions)
+        return graph.op("RotaryEmbedding", padded, cos, sin, positions, num_heads=heads)

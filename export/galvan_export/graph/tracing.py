@@ -7,20 +7,14 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from galvan_core.support.errors import ModelError
-from galvan_export.checkpoint.checkpoint import Checkpoint, Head
+from galvan_core.bundle.manifest import EMBEDDING
+from galvan_core.support.errors import ModelError, summarize
+from galvan_export.checkpoint.checkpoint import Checkpoint
 from galvan_export.verify import original
 
-_OPTIMUM_TASKS: dict[Head, str] = {
-    "pooled": "feature-extraction",
-    "sequence": "text-classification",
-    "token": "token-classification",
-    "span": "question-answering",
-}
 
-
-def trace(checkpoint: Checkpoint, folder: Path, obstacle: str) -> Path:
-    """Write `model.onnx` in `folder`."""
+def trace(checkpoint: Checkpoint, folder: Path, reason: str) -> Path:
+    """Write `model.onnx` in the folder. `reason` is what the model has that needs tracing."""
     name = checkpoint.source.name
     if "auto_map" in checkpoint.config:
         raise ModelError(f"{name} needs code of its own (auto_map), which Galvan never runs.")
@@ -30,24 +24,24 @@ def trace(checkpoint: Checkpoint, folder: Path, obstacle: str) -> Path:
         write = _with_torch
     else:
         raise ModelError(
-            f"{name} has {obstacle}, so it must be traced. Install the train extra "
+            f"{name} has {reason}, so it must be traced. Install the train extra "
             "(pip install '.[train]' in Galvan's folder), or give a model with an ONNX file."
         )
+    path = folder / "model.onnx"
     try:
         with warnings.catch_warnings(action="ignore"), redirect_stdout(sys.stderr):
-            write(checkpoint, folder / "model.onnx")
+            write(checkpoint, path)
     except ModelError:
         raise
-    except Exception as error:  # tracing runs the model's Python, which can raise anything
-        cause = " ".join(str(error.__cause__ or error).split())[:300]
-        raise ModelError(f"Cannot trace {name}: {cause}") from error
-    return folder / "model.onnx"
+    except Exception as error:  # Tracing runs the model's Python, which can raise anything.
+        raise ModelError(f"Cannot trace {name}: {summarize(error.__cause__ or error)}") from error
+    return path
 
 
 def _with_optimum(checkpoint: Checkpoint, path: Path) -> None:
     from optimum.exporters.onnx import main_export
 
-    if checkpoint.head not in _OPTIMUM_TASKS:
+    if checkpoint.head.optimum_task is None:
         raise ModelError(
             "Optimum cannot export this head. Use an environment with the train extra."
         )
@@ -56,7 +50,7 @@ def _with_optimum(checkpoint: Checkpoint, path: Path) -> None:
     main_export(
         str(checkpoint.source.folder),
         path.parent,
-        task=_OPTIMUM_TASKS[checkpoint.head],
+        task=checkpoint.head.optimum_task,
         library_name="transformers",
         trust_remote_code=False,
     )
@@ -65,9 +59,11 @@ def _with_optimum(checkpoint: Checkpoint, path: Path) -> None:
 def _with_torch(checkpoint: Checkpoint, path: Path) -> None:
     import torch
 
-    model, head = original.load_model(checkpoint), checkpoint.head
+    model = original.load_model(checkpoint)
     model.config.use_cache = False
-    names = ["input_ids", "attention_mask", "token_type_ids"][: 2 + checkpoint.usage.token_types]
+    input_names = ["input_ids", "attention_mask"]
+    if checkpoint.usage.token_types:
+        input_names.append("token_type_ids")
 
     class Traced(torch.nn.Module):
         def __init__(self) -> None:
@@ -75,13 +71,13 @@ def _with_torch(checkpoint: Checkpoint, path: Path) -> None:
             self.model = model
 
         def forward(self, inputs: dict[str, Any]) -> Any:
-            if model.config.model_type == "xlnet":  # torch cannot trace its 1.0 - integers
+            if model.config.model_type == "xlnet":  # torch cannot trace its 1.0 minus integers.
                 inputs = inputs | {"attention_mask": inputs["attention_mask"].float()}
-            return original.output_of(self.model(**inputs), head)
+            return checkpoint.head.read_output(self.model(**inputs))
 
-    example = {name: torch.ones((2, 7), dtype=torch.int64) for name in names}
-    example["attention_mask"][1, 5:] = 0  # with no padding, the mask could be traced away
-    free = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
+    example = {name: torch.ones((2, 7), dtype=torch.int64) for name in input_names}
+    example["attention_mask"][1, 5:] = 0  # With no padding, the mask could be traced away.
+    dynamic_axes = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
     for library in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(library).setLevel(logging.ERROR)
     torch.onnx.export(
@@ -89,9 +85,9 @@ def _with_torch(checkpoint: Checkpoint, path: Path) -> None:
         (),
         path,
         kwargs={"inputs": example},
-        input_names=names,
-        output_names=["last_hidden_state" if head == "pooled" else "logits"],
-        dynamic_shapes={"inputs": dict.fromkeys(names, free)},
+        input_names=input_names,
+        output_names=["last_hidden_state" if checkpoint.head.output == EMBEDDING else "logits"],
+        dynamic_shapes={"inputs": dict.fromkeys(input_names, dynamic_axes)},
         dynamo=True,
         verbose=False,
     )

@@ -1,59 +1,47 @@
-"""Runs sample text through the float32 encoder, to learn how each layer is best put in int8."""
+"""Learns from sample inputs how each layer is best quantised, and how much that harms it."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from galvan_core.bundle.manifest import Bundle
-from galvan_core.bundle.tokenizer import Tokens
-from galvan_core.runtime.onnx.session import Session
 from galvan_core.support.arrays import Floats
-from galvan_export.checkpoint.checkpoint import Checkpoint
-from galvan_export.graph import tuned
-from galvan_export.graph.builder import Layers
-from galvan_export.quantization.int8 import Smoothing
-from galvan_export.verify import sample
+from galvan_export.checkpoint.weights import Weights
+from galvan_export.quantization.smoothing import fit_smoothing_scales, quantization_error
 
-_ROWS = 2048  # how many tokens' activations are kept for each layer
-_ERROR_ROWS = 128
+_SAMPLE_TOKENS = 2048
+_ERROR_TOKENS = 128
+
+LayerInputs = list[tuple[tuple[str, ...], Floats]]
+"""For one batch, each group of layers with its input, of shape [tokens, channels]."""
 
 
 @dataclass(frozen=True)
-class Site:
+class LayerGroup:
     """Layers that read one input, and so are quantised together."""
 
     layers: tuple[str, ...]
-    smoothing: Smoothing
+    smoothing_scales: Floats
     error: float
 
 
-def calibrate(
-    checkpoint: Checkpoint, bundle: Bundle, inputs: list[Tokens], scratch: Path
-) -> list[Site]:
-    """Every site, the one that int8 harms most first."""
-    outputs: dict[str, tuple[str, ...]] = {}
+def calibrate(weights: Weights, batches: Iterable[LayerInputs], tokens: int) -> list[LayerGroup]:
+    """Return every group, with the largest error first. The batches hold `tokens` in all."""
+    random = np.random.default_rng(0)
+    # A group can come up more than once in a batch, because ALBERT's layers share weights.
+    samples: dict[tuple[str, ...], list[Floats]] = defaultdict(list)
+    for batch in batches:
+        batch_tokens = len(batch[0][1])
+        is_sampled = random.random(batch_tokens) < _SAMPLE_TOKENS / tokens
+        for layers, rows in batch:
+            samples[layers].append(rows[is_sampled])
 
-    class Recorder(Layers):
-        def project(self, rows: str, *layers: str) -> list[str]:
-            outputs[name := f"input_{len(outputs)}"] = layers
-            self.graph.output(name, rows)
-            return super().project(rows, *layers)
-
-    tuned.write_graphs(checkpoint, scratch, Recorder, only="tokens")
-    session = Session(Bundle(scratch, bundle.manifest), "tokens", threads=0)
-    share, random = _ROWS / sum(map(len, inputs)), np.random.default_rng(0)
-    seen: dict[tuple[str, ...], list[Floats]] = defaultdict(list)  # ALBERT's layers repeat
-    for batch in sample.batches(inputs):
-        kept = random.random(sum(map(len, batch))) < share
-        for name, rows in zip(outputs, session.compute(batch, list(outputs)), strict=True):
-            seen[outputs[name]].append(rows[kept])
-    weights, sites = tuned.read_weights(checkpoint), []
-    for layers, parts in seen.items():
+    groups = []
+    for layers, parts in samples.items():
         rows = np.concatenate(parts)
         weight = np.concatenate([weights[f"{layer}.weight"] for layer in layers])
-        smoothing = Smoothing.fit(rows, weight)
-        error = smoothing.error(random.permutation(rows)[:_ERROR_ROWS], weight)
-        sites.append(Site(layers, smoothing, error))
-    return sorted(sites, key=lambda site: -site.error)
+        scales = fit_smoothing_scales(rows, weight)
+        error = quantization_error(random.permutation(rows)[:_ERROR_TOKENS], weight, scales)
+        groups.append(LayerGroup(layers, scales, error))
+    return sorted(groups, key=lambda group: -group.error)

@@ -2,110 +2,136 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import closing
 
 import numpy as np
 from numpy.typing import NDArray
 
 from galvan_core.bundle.choices import Precision
-from galvan_core.bundle.manifest import Bundle, Manifest
+from galvan_core.bundle.manifest import EMBEDDING, Bundle, Manifest
 from galvan_core.bundle.tokenizer import Tokenizer, Tokens
-from galvan_core.runtime.onnx.session import Session
+from galvan_core.runtime.protocol import Runtime, Session
+from galvan_core.runtime.selection import select_runtime
 from galvan_core.support.arrays import Floats
+from galvan_core.support.batching import batched
 from galvan_core.support.errors import ModelError
 from galvan_export.verify import sample
 
-# Distances are relative to a vector's length.
-# 0.014, 0.077 and 0.2 are cosines of 0.9999, 0.997 and 0.98.
-_BATCH_LIMIT: dict[Precision, float] = {"float32": 1e-4, "int8": 0.014, "float16": 0.014}
-_LIMITS: dict[Precision, tuple[float, float]] = {  # of the mean and of the worst
-    "float32": (1e-4, 1e-4),
-    "int8": (0.077, 0.2),
-    "float16": (0.01, 0.03),
-}
+Distances = NDArray[np.float64]
 
-
-def outputs(bundle: Bundle, inputs: Sequence[Tokens]) -> list[Floats]:
-    return _run(Session(bundle, "task", threads=0), bundle, inputs, size=4)
-
-
-def _run(session: Session, bundle: Bundle, inputs: Sequence[Tokens], size: int) -> list[Floats]:
-    name = bundle.manifest.graphs["task"].outputs[0]
-    try:
-        return [row for batch in sample.batches(inputs, size) for row in session.run(batch, name)]
-    except Exception as error:  # ONNX Runtime's errors share no base class
-        raise _failed(bundle.manifest, f"it does not run ({error})") from error
-
-
-def distances(
-    found: Sequence[Floats], expected: Sequence[Floats], task: str
-) -> NDArray[np.float64]:
-    """How far each output is from what it should be, relative to its size."""
-    if any(a.shape != b.shape for a, b in zip(found, expected, strict=True)):
-        return np.array([np.inf])  # the texts were not tokenised alike
-    errors = np.array([_size(a - b) for a, b in zip(found, expected, strict=True)])
-    sizes = np.array([_size(row) for row in expected])
-    if task == "embed":
-        return np.asarray(errors / np.maximum(sizes, 1e-12))
-    # A logit near zero is no more exact than another, so logits share one scale.
-    return np.asarray(errors / max(1.0, float(sizes.mean())))
-
-
-def _size(values: Floats) -> float:
-    return float(np.sqrt(np.mean(np.square(values, dtype=np.float64))))
-
-
-def within(found: NDArray[np.float64], precision: Precision, margin: float = 1.0) -> bool:
-    mean, worst = _LIMITS[precision]
-    return bool(found.mean() <= margin * mean and found.max() <= margin * worst)
-
-
-def check(bundle: Bundle, references: dict[str, list[Floats]]) -> Manifest:
-    """The manifest with the checks' results. `references` are others' outputs on the sample."""
-    manifest, inputs = bundle.manifest, check_inputs(bundle)
-    session = Session(bundle, "task")
-    start = time.perf_counter()
-    alone = _run(session, bundle, inputs, size=1)
-    results = {"tokens_per_second": sum(map(len, inputs)) / (time.perf_counter() - start)}
-    if not all(np.isfinite(row).all() for row in alone):
-        raise _failed(manifest, "it gives numbers that are not finite")
-    # The longest input has one neighbour: padding many to its length would take long.
-    together = _run(session, bundle, inputs[:-2], size=5) + _run(session, bundle, inputs[-2:], 2)
-    results["batch_worst"] = distances(together, alone, manifest.task).max()
-    if not results["batch_worst"] <= _BATCH_LIMIT[manifest.precision]:
-        raise _failed(
-            manifest,
-            f"an input's result moves by {results['batch_worst']:.2g} with the rest of its batch, "
-            "as happens with dynamic quantisation. Export the float32 model with --precision int8",
-        )
-    for name, expected in references.items():
-        found = distances(alone, expected, manifest.task)
-        results |= {f"{name}_mean": found.mean(), f"{name}_worst": found.max()}
-        if not within(found, manifest.precision):
-            mean, worst = _LIMITS[manifest.precision]
-            raise _failed(
-                manifest,
-                f"its distance from the {name} model is {found.mean():.2g} on average and "
-                f"{found.max():.2g} at worst, and {mean} and {worst} are allowed",
-            )
-    rounded = {name: float(f"{value:.3g}") for name, value in results.items()}
-    return manifest.model_copy(update={"checks": rounded, "dimensions": alone[0].shape[-1]})
-
-
-def probe(bundle: Bundle, session: Session, tokenizer: Tokenizer) -> None:
-    """A quick check of a graph just loaded. A GPU has other kernels than export checked."""
-    manifest = bundle.manifest
-    inputs = sample.encode(tokenizer, sample.examples(["a", *sample.CHECK[:2]], manifest.task))
-    found = _run(session, bundle, inputs, size=3)
-    if not all(np.isfinite(row).all() for row in found):
-        raise _failed(manifest, "it gives numbers that are not finite")
-    if not session.device.is_cpu:
-        worst = distances(found, outputs(bundle, inputs), manifest.task).max()
-        if worst > 0.03:
-            raise _failed(manifest, f"{session.device} departs from the CPU by {worst:.2g}")
+# A distance is relative to the vector's length, so 0.014, 0.077 and 0.2 are cosines of 0.9999,
+# 0.997 and 0.98.
+_BATCH_LIMITS: dict[Precision, float] = {"float32": 1e-4, "int8": 0.014, "float16": 0.014}
+_MEAN_LIMITS: dict[Precision, float] = {"float32": 1e-4, "int8": 0.077, "float16": 0.01}
+_WORST_LIMITS: dict[Precision, float] = {"float32": 1e-4, "int8": 0.2, "float16": 0.03}
+_DEVICE_LIMIT = 0.03
 
 
 def check_inputs(bundle: Bundle) -> list[Tokens]:
-    return sample.encode(Tokenizer(bundle), sample.examples(sample.CHECK, bundle.manifest.task))
+    return sample.encode(Tokenizer(bundle), sample.CHECK, bundle.manifest.task)
+
+
+def outputs(bundle: Bundle, runtime: Runtime, inputs: Sequence[Tokens]) -> list[Floats]:
+    with closing(runtime.load(bundle, "task")) as session:
+        return _run(session, bundle.manifest, inputs, batch_size=4)
+
+
+def check(bundle: Bundle, runtime: Runtime, references: dict[str, list[Floats]]) -> Bundle:
+    """Return the bundle with its checks' results. `references` are other models' outputs."""
+    manifest = bundle.manifest
+    inputs = check_inputs(bundle)
+    with closing(runtime.load(bundle, "task")) as session:
+        start = time.perf_counter()
+        alone = _run(session, manifest, inputs, batch_size=1)
+        seconds = time.perf_counter() - start
+        _check_finite(manifest, alone)
+        batch_worst = _check_batches(session, manifest, inputs, alone)
+
+    results = {"tokens_per_second": sum(map(len, inputs)) / seconds, "batch_worst": batch_worst}
+    for name, expected in references.items():
+        errors = distances(alone, expected, manifest)
+        if not within_limits(errors, manifest.precision):
+            raise _failed(
+                manifest,
+                f"its distance from the {name} model is {errors.mean():.2g} on average and "
+                f"{errors.max():.2g} at worst, and {_MEAN_LIMITS[manifest.precision]} and "
+                f"{_WORST_LIMITS[manifest.precision]} are allowed",
+            )
+        results[f"{name}_mean"] = errors.mean()
+        results[f"{name}_worst"] = errors.max()
+    rounded = {name: float(f"{value:.3g}") for name, value in results.items()}
+    return bundle.updated(checks=rounded, dimensions=alone[0].shape[-1])
+
+
+def probe(bundle: Bundle, runtime: Runtime, session: Session, tokenizer: Tokenizer) -> None:
+    """Check quickly a model that has just been loaded. Export did not check a GPU's kernels."""
+    manifest = bundle.manifest
+    inputs = sample.encode(tokenizer, ["a", *sample.CHECK[:2]], manifest.task)
+    results = _run(session, manifest, inputs, batch_size=3)
+    _check_finite(manifest, results)
+    if runtime.device != "cpu":
+        worst = distances(results, outputs(bundle, select_runtime("cpu"), inputs), manifest).max()
+        if worst > _DEVICE_LIMIT:
+            raise _failed(manifest, f"{runtime.device} differs from the CPU by {worst:.2g}")
+
+
+def distances(
+    actual: Sequence[Floats], expected: Sequence[Floats], manifest: Manifest
+) -> Distances:
+    """Return how far each output is from what it should be, relative to its size."""
+    pairs = list(zip(actual, expected, strict=True))
+    if any(first.shape != second.shape for first, second in pairs):
+        return np.array([np.inf])  # The texts were not tokenised alike.
+    errors = np.array([_root_mean_square(first - second) for first, second in pairs])
+    sizes = np.array([_root_mean_square(output) for output in expected])
+    if manifest.task_output == EMBEDDING:
+        return np.asarray(errors / np.maximum(sizes, 1e-12))
+    # A logit near zero is no more exact than another, so all logits share one scale.
+    return np.asarray(errors / max(1.0, float(sizes.mean())))
+
+
+def within_limits(errors: Distances, precision: Precision, margin: float = 1.0) -> bool:
+    mean_is_small = errors.mean() <= margin * _MEAN_LIMITS[precision]
+    worst_is_small = errors.max() <= margin * _WORST_LIMITS[precision]
+    return bool(mean_is_small and worst_is_small)
+
+
+def _check_finite(manifest: Manifest, results: list[Floats]) -> None:
+    if not all(np.isfinite(result).all() for result in results):
+        raise _failed(manifest, "it gives numbers that are not finite")
+
+
+def _check_batches(
+    session: Session, manifest: Manifest, inputs: list[Tokens], alone: list[Floats]
+) -> float:
+    """Return how far an input's result moves, at worst, when it is run in a batch."""
+    # The last input is the longest. It gets one neighbour, since padding many would be slow.
+    together = _run(session, manifest, inputs[:-2], batch_size=5)
+    together += _run(session, manifest, inputs[-2:], batch_size=2)
+    worst = float(distances(together, alone, manifest).max())
+    if not worst <= _BATCH_LIMITS[manifest.precision]:
+        raise _failed(
+            manifest,
+            f"an input's result moves by {worst:.2g} with the rest of its batch, as happens with "
+            "dynamic quantisation. Export the float32 model with --precision int8",
+        )
+    return worst
+
+
+def _run(
+    session: Session, manifest: Manifest, inputs: Sequence[Tokens], batch_size: int
+) -> list[Floats]:
+    results = []
+    try:
+        for batch in batched(inputs, batch_size):
+            results += session.run(batch, manifest.task_output)
+    except Exception as error:  # A runtime's errors need not share a base class.
+        raise _failed(manifest, f"it does not run ({error})") from error
+    return results
+
+
+def _root_mean_square(values: Floats) -> float:
+    return float(np.sqrt(np.mean(np.square(values, dtype=np.float64))))
 
 
 def _failed(manifest: Manifest, reason: str) -> ModelError:

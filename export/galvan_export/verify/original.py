@@ -1,4 +1,4 @@
-"""Runs the model as its makers' libraries do. Needs the `train` extra."""
+"""Runs the model as its makers' libraries do. This needs the `train` extra."""
 
 from importlib.metadata import entry_points
 from importlib.util import find_spec
@@ -7,18 +7,12 @@ from typing import Any
 import numpy as np
 
 from galvan_core.support.arrays import Floats
-from galvan_core.support.errors import ModelError
-from galvan_export.checkpoint import modules
-from galvan_export.checkpoint.checkpoint import Checkpoint, Head
+from galvan_core.support.errors import ModelError, summarize
+from galvan_export.checkpoint.checkpoint import Checkpoint
+from galvan_export.tasks.embed import POOLED
 from galvan_export.verify import sample
 
-_AUTO_CLASSES: dict[Head, str] = {
-    "pooled": "AutoModel",
-    "sequence": "AutoModelForSequenceClassification",
-    "token": "AutoModelForTokenClassification",
-    "replaced": "AutoModelForPreTraining",
-    "span": "AutoModelForQuestionAnswering",
-}
+_ENCODER_DECODERS = ("t5", "mt5", "umt5")
 
 
 def installed(*packages: str) -> bool:
@@ -26,33 +20,26 @@ def installed(*packages: str) -> bool:
 
 
 def can_run(checkpoint: Checkpoint) -> bool:
-    if (
-        checkpoint.source.onnx
-        or "auto_map" in checkpoint.config
-        or not installed("torch", "transformers")
-    ):
+    if checkpoint.source.onnx or "auto_map" in checkpoint.config:
         return False
-    return checkpoint.head != "pooled" or installed("sentence_transformers") or _plain(checkpoint)
-
-
-def _plain(checkpoint: Checkpoint) -> bool:
-    """Whether the vector is just the mean or the first of the encoder's token vectors."""
-    pooling, after = checkpoint.usage.pooling, checkpoint.modules.after_pooling
-    simple = pooling is not None and pooling.modes in (("mean",), ("cls",))
-    return simple and after in ([], [modules.Normalize()]) and not checkpoint.truncate_dim
+    if not installed("torch", "transformers"):
+        return False
+    if checkpoint.head is not POOLED:
+        return True
+    return installed("sentence_transformers") or _has_plain_pooling(checkpoint)
 
 
 def load_model(checkpoint: Checkpoint) -> Any:
-    """The transformers model in float32. No code from the model's folder is run."""
+    """Return the transformers model in float32. No code from the model's folder is run."""
     import torch
     import transformers
 
-    _prepare(checkpoint)
-    kind = _AUTO_CLASSES[checkpoint.head]
-    if checkpoint.head == "pooled" and checkpoint.config.get("model_type") in ("t5", "mt5", "umt5"):
-        kind = "AutoModelForTextEncoding"  # the encoder without its decoder
+    _prepare_transformers(checkpoint)
+    auto_class = checkpoint.head.auto_class
+    if checkpoint.head is POOLED and checkpoint.config.get("model_type") in _ENCODER_DECODERS:
+        auto_class = "AutoModelForTextEncoding"  # This loads the encoder without its decoder.
     try:
-        model, report = getattr(transformers, kind).from_pretrained(
+        model, report = getattr(transformers, auto_class).from_pretrained(
             checkpoint.source.folder,
             dtype=torch.float32,
             attn_implementation="eager",
@@ -61,24 +48,43 @@ def load_model(checkpoint: Checkpoint) -> Any:
         )
     except (OSError, ValueError, RuntimeError) as error:
         raise ModelError(f"transformers cannot load {checkpoint.source.name}: {error}") from error
-    # transformers would fill these with random numbers. Only classifiers read the pooler.
-    missing = [key for key in report["missing_keys"] if kind != "AutoModel" or "pooler" not in key]
+    # transformers fills missing weights with random numbers.
+    missing = report["missing_keys"]
+    if auto_class == "AutoModel":  # Only classifiers read the pooler.
+        missing = [key for key in missing if "pooler" not in key]
     if missing:
         raise ModelError(f"{checkpoint.source.name} has no weight {min(missing)!r}.")
     return model.eval()
 
 
 def outputs(checkpoint: Checkpoint) -> list[Floats]:
-    """The original's outputs on the check sample, from its own tokenizer."""
+    """Return the original's outputs on the check sample, tokenised by its own tokenizer."""
     examples = sample.examples(sample.CHECK, checkpoint.usage.task)
-    whole = checkpoint.head == "pooled" and installed("sentence_transformers")
     try:
-        return (_from_sentence_transformers if whole else _from_transformers)(checkpoint, examples)
+        if checkpoint.head is POOLED and installed("sentence_transformers"):
+            return _from_sentence_transformers(checkpoint, examples)
+        return _from_transformers(checkpoint, examples)
     except ModelError:
         raise
-    except Exception as error:  # it runs the model's Python, which can raise anything
-        cause = " ".join(str(error).split())[:300]
-        raise ModelError(f"Cannot run the original {checkpoint.source.name}: {cause}") from error
+    except Exception as error:  # This runs the model's Python, which can raise anything.
+        name = checkpoint.source.name
+        raise ModelError(f"Cannot run the original {name}: {summarize(error)}") from error
+
+
+def quieten() -> None:
+    """Switch off transformers' warnings and progress bars."""
+    from transformers.utils import logging
+
+    logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+
+
+def _has_plain_pooling(checkpoint: Checkpoint) -> bool:
+    """Whether the vector is just the mean or the first of the encoder's token vectors."""
+    pooling = checkpoint.usage.pooling
+    if pooling is None or pooling.modes not in (("mean",), ("cls",)):
+        return False
+    return not checkpoint.modules.head and not checkpoint.truncate_dim
 
 
 def _from_sentence_transformers(checkpoint: Checkpoint, texts: list[Any]) -> list[Floats]:
@@ -86,24 +92,25 @@ def _from_sentence_transformers(checkpoint: Checkpoint, texts: list[Any]) -> lis
     from sentence_transformers import SentenceTransformer
     from sentence_transformers.sentence_transformer.modules import Normalize, Pooling, Transformer
 
-    _prepare(checkpoint)
-    folder, pooling = str(checkpoint.source.folder), checkpoint.usage.pooling
+    _prepare_transformers(checkpoint)
+    folder = str(checkpoint.source.folder)
+    pooling = checkpoint.usage.pooling
     if pooling is None:
-        raise ModelError(f"{folder} pools by itself, so its graph cannot be checked.")
+        raise ModelError(f"{folder} does its own pooling, so its graph cannot be checked.")
     settings = {"dtype": torch.float32}
+    modules: list[Any]
     if checkpoint.modules.pooling:
-        loaded = SentenceTransformer(folder, device="cpu", model_kwargs=settings)
-        steps: list[Any] = list(loaded)
+        modules = list(SentenceTransformer(folder, device="cpu", model_kwargs=settings))
     else:
-        steps = [Transformer(folder, model_kwargs=settings), None]
+        modules = [Transformer(folder, model_kwargs=settings)]
     if pooling != checkpoint.modules.pooling:
-        width = steps[0].get_embedding_dimension()
-        steps[1] = Pooling(width, pooling.modes, include_prompt=pooling.include_prompt)
-    if isinstance(steps[-1], Normalize):
-        steps.pop()  # the engine's job, not the graph's
-    model = SentenceTransformer(modules=steps, device="cpu", truncate_dim=checkpoint.truncate_dim)
+        width = modules[0].get_embedding_dimension()
+        modules[1:2] = [Pooling(width, pooling.modes, include_prompt=pooling.include_prompt)]
+    if isinstance(modules[-1], Normalize):
+        modules.pop()  # The engine does this, not the graph.
+    model = SentenceTransformer(modules=modules, device="cpu", truncate_dim=checkpoint.truncate_dim)
     model.max_seq_length = checkpoint.usage.max_length
-    if model.tokenizer.pad_token is None:  # it asks for one even when there is nothing to pad
+    if model.tokenizer.pad_token is None:  # It asks for one even when there is nothing to pad.
         model.tokenizer.pad_token = model.tokenizer.eos_token
     return list(np.asarray(model.encode(texts, batch_size=1, show_progress_bar=False)))
 
@@ -112,41 +119,25 @@ def _from_transformers(checkpoint: Checkpoint, examples: list[Any]) -> list[Floa
     import torch
     from transformers import AutoTokenizer
 
-    model, rows = load_model(checkpoint), []
+    model = load_model(checkpoint)
     tokenizer: Any = AutoTokenizer.from_pretrained(checkpoint.source.folder)
+    usage = checkpoint.usage
+    results = []
     for example in examples:
-        limit = checkpoint.usage.max_length
-        inputs = tokenizer([example], truncation=True, max_length=limit, return_tensors="pt")
+        inputs = tokenizer(
+            [example], truncation=True, max_length=usage.max_length, return_tensors="pt"
+        )
         with torch.no_grad():
-            row = output_of(model(**inputs), checkpoint.head)[0].numpy()
-        if pooling := checkpoint.usage.pooling:
-            row = row.mean(axis=0) if pooling.modes == ("mean",) else row[0]
-        rows.append(row)
-    return rows
+            result = checkpoint.head.read_output(model(**inputs))[0].numpy()
+        if usage.pooling:
+            result = result.mean(axis=0) if usage.pooling.modes == ("mean",) else result[0]
+        results.append(result)
+    return results
 
 
-def output_of(output: Any, head: Head) -> Any:
-    """A model's output as token vectors, or as the logits that a bundle's graph gives."""
-    import torch
-
-    if head == "pooled":
-        return output[0]
-    if head == "span":
-        return torch.stack([output.start_logits, output.end_logits], dim=-1)
-    return output.logits[..., None] if head == "replaced" else output.logits
-
-
-def _prepare(checkpoint: Checkpoint) -> None:
-    """An installed package may teach transformers a model type, through an entry point."""
-    for family in entry_points(
-        group="galvan.families", name=str(checkpoint.config.get("model_type"))
-    ):
+def _prepare_transformers(checkpoint: Checkpoint) -> None:
+    # An installed package may teach transformers a model type, through an entry point.
+    model_type = str(checkpoint.config.get("model_type"))
+    for family in entry_points(group="galvan.families", name=model_type):
         family.load()
     quieten()
-
-
-def quieten() -> None:
-    from transformers.utils import logging
-
-    logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-    logging.disable_progress_bar()  # type: ignore[no-untyped-call]

@@ -1,4 +1,4 @@
-"""Text to tokens, to scheduled batches, to vectors and scores."""
+"""Tokenises text, runs it through models in shared batches, and decodes the outputs."""
 
 from galvan.engine.engine import Engine
 from galvan.engine.model import Model

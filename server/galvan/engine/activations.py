@@ -1,12 +1,11 @@
-"""Logits to scores."""
-
-from typing import Literal
+"""Turns logits into scores."""
 
 import numpy as np
 
+from galvan_core.bundle.choices import Activation
 from galvan_core.support.arrays import Floats
 
-Activation = Literal["softmax", "sigmoid", "identity"]
+__all__ = ["Activation", "activate"]
 
 
 def activate(logits: Floats, activation: Activation) -> Floats:

@@ -1,4 +1,4 @@
-"""Who the work on this thread is for, so that it can be timed, and dropped if they leave."""
+"""Records whom this thread is working for, so that the work can be timed or cancelled."""
 
 import time
 from collections import defaultdict
@@ -17,9 +17,10 @@ class Caller:
     token_limit: int | None = None
     """The most tokens that one call may hold."""
     seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
-    """Time spent in each stage."""
+    """The time spent in each stage."""
     tokens: int = 0
     left: bool = False
+    """Whether the client has disconnected, or the job has been cancelled."""
     on_leave: Callable[[], object] | None = None
 
     def check_size(self, tokens: int) -> None:
@@ -30,8 +31,8 @@ class Caller:
 
     def leave(self) -> None:
         self.left = True
-        if on_leave := self.on_leave:
-            on_leave()
+        if self.on_leave:
+            self.on_leave()
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
@@ -41,7 +42,7 @@ class Caller:
 
     @contextmanager
     def calling(self) -> Iterator[None]:
-        """Work started inside this block is this caller's."""
+        """Make this the current caller for the length of the block."""
         token = _current.set(self)
         try:
             yield
@@ -57,5 +58,6 @@ def current_caller() -> Caller:
 
 
 def stop_if_abandoned() -> None:
-    if (caller := _current.get(None)) and caller.left:
+    caller = _current.get(None)
+    if caller and caller.left:
         raise AbandonedError("The caller left.")

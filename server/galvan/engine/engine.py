@@ -1,4 +1,4 @@
-"""The served models, by name, over one set of workers."""
+"""Loads models, and finds them by name or by kind."""
 
 import logging
 import os
@@ -8,37 +8,39 @@ from typing import Self, TypeVar
 from galvan.engine.model import Model
 from galvan.engine.registry import ModelRegistry
 from galvan.engine.settings import EngineSettings
-from galvan.engine.tasks.answer import Answerer
-from galvan.engine.tasks.classify import Classifier
+from galvan.engine.tasks import TASKS
 from galvan.engine.tasks.embed import Embedder
 from galvan.engine.tasks.rerank import Reranker
-from galvan.engine.tasks.tag import Tagger
 from galvan.engine.workers import Workers
-from galvan_core.bundle.choices import TaskName
-from galvan_core.support.errors import InvalidInputError, ModelError, UnknownModelError
+from galvan_core.runtime.selection import select_runtime
+from galvan_core.support.errors import InvalidInputError, UnknownModelError
 from galvan_export.cache import find_bundle
 from galvan_export.options import ExportOptions
 
 log = logging.getLogger("galvan")
 
 ModelT = TypeVar("ModelT", bound=Model)
-_KINDS: dict[TaskName, type[Model]] = {
-    "embed": Embedder,
-    "rerank": Reranker,
-    "classify": Classifier,
-    "tag": Tagger,
-    "answer": Answerer,
-}
 
 
 class Engine:
     """Loads models and runs them. Any number of threads may use it; their inputs share batches."""
 
     def __init__(self, *models: str | Path, settings: EngineSettings | None = None) -> None:
-        # The tokenizer's own pool is sized to the host and would compete with the workers.
+        # The tokenizer's own thread pool is sized to the host, and would compete with the workers.
         os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
-        self.settings = settings or EngineSettings()
-        self.workers = Workers(self.settings)
+        self.settings = settings = settings or EngineSettings()
+        self._runtime = select_runtime(
+            settings.device,
+            workers=settings.workers,
+            lone_threads=settings.lone_threads,
+            arena=settings.arena,
+        )
+        self.workers = Workers(
+            count=self._runtime.workers,
+            batch_tokens=settings.batch_tokens or self._runtime.batch_tokens,
+            queue_tokens=settings.queue_tokens,
+            cache_mb=settings.cache_mb,
+        )
         self.models = ModelRegistry()
         try:
             for model in models:
@@ -54,22 +56,33 @@ class Engine:
         self.close()
 
     def close(self) -> None:
+        """Finish the work that was admitted, and release the models' memory."""
         self.workers.close()
+        for model in self.models.values():
+            model.close()
 
     def load(
         self, model: str | Path, *, name: str | None = None, options: ExportOptions | None = None
     ) -> Model:
         """Serve a hub model, a checkpoint folder or a bundle, under `name` or as it is written."""
         name = name or str(model)
-        if name in self.models:
-            raise ModelError(f"Two models are named {name!r}. Give one another name: NAME=MODEL.")
-        bundle = find_bundle(str(model), options, self.workers.device.precisions)
+        options = options or ExportOptions()
+        self.models.check_unused(name)
+        bundle = find_bundle(str(model), options, self._runtime.precisions)
         for notice in bundle.manifest.notices:
             log.warning("%s", notice)
         folder = Path(model).expanduser()
-        origin = str(folder.resolve() if folder.is_dir() else model), options or ExportOptions()
-        self.models.add(_KINDS[bundle.manifest.task](name, bundle, self.workers, origin))
-        return self.models[name]
+        location = str(folder.resolve() if folder.is_dir() else model)
+        loaded = TASKS[bundle.manifest.task](
+            name,
+            bundle,
+            origin=(location, options),
+            runtime=self._runtime,
+            workers=self.workers,
+            registry=self.models,
+        )
+        self.models.add(loaded)
+        return loaded
 
     def embedder(self, name: str | None = None) -> Embedder:
         return self.find(Embedder, name)
@@ -78,12 +91,12 @@ class Engine:
         return self.find(Reranker, name)
 
     def all(self, kind: type[ModelT]) -> list[ModelT]:
-        return [model for model in list(self.models.values()) if isinstance(model, kind)]
+        return [model for model in self.models.values() if isinstance(model, kind)]
 
     def find(self, kind: type[ModelT], name: str | None = None) -> ModelT:
-        """The model of that name or, with no name, the first of that kind."""
-        fitting = self.all(kind)
-        model = self.models.get(name) if name else next(iter(fitting), None)
+        """Return the model of that name or, with no name, the first of that kind."""
+        candidates = self.all(kind)
+        model = self.models.get(name) if name else next(iter(candidates), None)
         if isinstance(model, kind):
             return model
         served = ", ".join(self.models) or "none"
@@ -96,9 +109,12 @@ class Engine:
                 f"No model is named {name!r} (models: {served}). To serve one under that name, "
                 "start with --model NAME=MODEL."
             )
-        cure = f"Use {fitting[0].name!r}." if fitting else "Add one: --model MODEL."
-        raise InvalidInputError(f"{name!r} is {_a(type(model))}, and this needs {_a(kind)}. {cure}")
+        remedy = f"Use {candidates[0].name!r}." if candidates else "Add one: --model MODEL."
+        raise InvalidInputError(
+            f"{name!r} is {_with_article(model.kind)}, and this needs {_with_article(kind.kind)}. "
+            f"{remedy}"
+        )
 
 
-def _a(kind: type[Model]) -> str:
-    return f"{'an' if kind.kind[0] in 'aeiou' else 'a'} {kind.kind}"
+def _with_article(noun: str) -> str:
+    return f"an {noun}" if noun[0] in "aeiou" else f"a {noun}"

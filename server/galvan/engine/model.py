@@ -1,8 +1,8 @@
-"""What every kind of model shares: a bundle, prompts, token vectors, and a way to the workers."""
+"""What every kind of model shares: a bundle, prompts, token vectors, and a way to run inputs."""
 
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import ClassVar
@@ -10,34 +10,43 @@ from typing import ClassVar
 import numpy as np
 
 from galvan.engine.caller import current_caller, stop_if_abandoned
+from galvan.engine.registry import ModelRegistry
 from galvan.engine.scheduler import Priority
 from galvan.engine.token_vectors import TokenVectors
 from galvan.engine.windows import TextEncoding
-from galvan.engine.workers import Output, Workers
+from galvan.engine.workers import GraphOutput, Workers
+from galvan_core.bundle.choices import Side
 from galvan_core.bundle.manifest import LAST_LAYER, Bundle
-from galvan_core.bundle.tokenizer import Side, Tokenizer, Tokens
-from galvan_core.runtime.onnx.session import Session
+from galvan_core.bundle.tokenizer import Tokenizer, Tokens
+from galvan_core.runtime.protocol import Runtime, Session
 from galvan_core.support.arrays import Floats
 from galvan_core.support.errors import InvalidInputError, TooLongError
 from galvan_export.options import ExportOptions
 from galvan_export.verify.checks import probe
 
 Truncate = bool | Side
-"""What to do with over-long input: cut it as the model does, cut a given side, or refuse it."""
+"""Whether too long an input is truncated as the model does it, or on a given side, or refused."""
 
-# What other services call the two sides of a search. Texts compared as equals count as queries.
+# These are other services' names for the two sides of a search. Texts that are compared as equals
+# count as queries.
 _INPUT_TYPES = {
-    **dict.fromkeys(("query", "search_query", "classification", "clustering"), "query"),
-    **dict.fromkeys(("document", "search_document", "passage"), "document"),
+    "query": "query",
+    "search_query": "query",
+    "classification": "query",
+    "clustering": "query",
+    "document": "document",
+    "search_document": "document",
+    "passage": "document",
 }
+_MAX_CHARACTERS_A_TOKEN = 8  # Nearly all text has more tokens than this suggests.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
     tokens: int
-    """How many tokens the model read, special tokens included."""
+    """How many tokens the model read, including special tokens."""
     truncated: list[int]
-    """The positions of the inputs that were cut."""
+    """The positions of the inputs that were truncated."""
     prompt: str | None = None
     """The name of the prompt that was put before the texts, if any."""
 
@@ -45,25 +54,35 @@ class Result:
 @dataclass(frozen=True, kw_only=True)
 class Unpooled(Result):
     rows: list[Floats]
-    """For each text, the last layer's vector for every token, special tokens included."""
+    """For each text, the last layer's vector for every token, including special tokens."""
 
 
 class Model:
     kind: ClassVar[str] = "model"
 
     def __init__(
-        self, name: str, bundle: Bundle, workers: Workers, origin: tuple[str, ExportOptions]
+        self,
+        name: str,
+        bundle: Bundle,
+        *,
+        origin: tuple[str, ExportOptions],
+        runtime: Runtime,
+        workers: Workers,
+        registry: ModelRegistry,
     ) -> None:
-        self.name, self.bundle, self.manifest = name, bundle, bundle.manifest
+        self.name = name
+        self.bundle = bundle
+        self.manifest = bundle.manifest
         self.origin = origin
         """What `Engine.load` needs to load it again, from any working folder."""
-        self.tokenizer = Tokenizer(bundle, check=stop_if_abandoned)
+        self.tokenizer = Tokenizer(bundle, check_cancelled=stop_if_abandoned)
         self.loaded_at = int(time.time())
+        self.session = runtime.load(bundle, "task")
+        probe(bundle, runtime, self.session, self.tokenizer)
+        self._runtime = runtime
         self._workers = workers
-        session = Session(bundle, "task", device=workers.device)
-        probe(bundle, session, self.tokenizer)
-        output = self.manifest.graphs["task"].outputs[0]
-        self._output = Output(session, output, self.manifest.build_id, workers.lone_session(bundle))
+        self._registry = registry
+        self._output = GraphOutput(self.session, self.manifest.task_output, self.manifest.build_id)
         self._token_session: Session | None = None
         self._loading = threading.Lock()
 
@@ -71,33 +90,50 @@ class Model:
         manifest = self.manifest
         facts = [self.kind, manifest.precision, f"{manifest.max_length} tokens"]
         facts += [f"{name} prompt {prompt!r}" for name, prompt in manifest.prompts.items()]
-        return f"{self.name} ({', '.join(facts)}) on {self._workers.device}"
+        return f"{self.name} ({', '.join(facts)}) on {self._runtime.device}"
+
+    def close(self) -> None:
+        """Release the sessions. The registry and the engine call this once no work is left."""
+        self.session.close()
+        if self._token_session:
+            self._token_session.close()
 
     def prompt(self, input_type: str | None) -> tuple[str | None, str]:
-        """The name and text of the prompt for "query", "document" or a prompt's own name."""
-        prompts, wanted = self.manifest.prompts, input_type or "document"
+        """Return the name and text of the prompt for "query", "document" or a prompt's own name."""
+        prompts = self.manifest.prompts
+        wanted = input_type or "document"
         if wanted not in prompts and wanted not in _INPUT_TYPES:
             known = ", ".join(sorted({*prompts, "query", "document"}))
             raise InvalidInputError(f"{self.name} has no prompt {wanted!r}. Use one of: {known}.")
-        names = (wanted, _INPUT_TYPES.get(wanted), self.manifest.default_prompt)
-        return next(((name, prompts[name]) for name in names if name in prompts), (None, ""))
+        for name in (wanted, _INPUT_TYPES.get(wanted), self.manifest.default_prompt):
+            if name in prompts:
+                return name, prompts[name]
+        return None, ""
 
     def token_vectors(
         self, texts: Sequence[str], *, layer: int = -1, input_type: str | None = None
     ) -> list[TokenVectors]:
-        """Every token's vector in its context. Layer 0 is the embeddings, and -1 the last."""
-        read = self._read(texts, self._layer(layer), self.prompt(input_type)[1])
-        return [TokenVectors(reading.text, reading.offsets, rows) for reading, rows in read]
+        """Return every token's vector in its context. Layer 0 is the embeddings."""
+        output = self._layer_output(layer)
+        _, prompt = self.prompt(input_type)
+        return [
+            TokenVectors(encoding.text, encoding.offsets, rows)
+            for encoding, rows in self._run_in_windows(texts, output, prompt)
+        ]
 
     def unpooled(
         self, texts: Sequence[str], *, input_type: str | None = None, truncate: Truncate = True
     ) -> Unpooled:
-        """The token vectors that pooling would be given, for texts cut to the limit."""
-        name, inputs = self._encode(texts, input_type, truncate)
-        rows = self._workers.run(self._layer(-1), inputs)
-        return Unpooled(rows=rows, tokens=size(inputs), truncated=truncated(inputs), prompt=name)
+        """Return the token vectors that pooling would be given, for texts within the limit."""
+        prompt_name, inputs = self._encode(texts, input_type, truncate)
+        return Unpooled(
+            rows=self._run(self._layer_output(-1), inputs),
+            tokens=count_tokens(inputs),
+            truncated=truncated_positions(inputs),
+            prompt=prompt_name,
+        )
 
-    def _layer(self, layer: int) -> Output:
+    def _layer_output(self, layer: int) -> GraphOutput:
         graph = self.manifest.graphs.get("tokens")
         if graph is None:
             raise InvalidInputError(f"The ONNX file of {self.name} gives no token vectors.")
@@ -106,19 +142,21 @@ class Model:
             raise InvalidInputError(f"{self.name} gives only its last layer, -1.")
         if not -count <= layer < count:
             raise InvalidInputError(f"layer must be {-count} to {count - 1} for {self.name}.")
-        with self._loading:
+        with self._registry.lease(self), self._loading:
             if self._token_session is None:
-                self._token_session = Session(self.bundle, "tokens", device=self._workers.device)
-        return Output(self._token_session, graph.outputs[layer], self.manifest.build_id)
+                self._token_session = self._runtime.load(self.bundle, "tokens")
+        return GraphOutput(self._token_session, graph.outputs[layer], self.manifest.build_id)
 
     @contextmanager
     def _tokenizing(self, texts: Sequence[object]) -> Iterator[None]:
-        """Under overload, refuse before spending time on the texts."""
+        """Time the block. Under overload, refuse the request before any time is spent on it."""
         if isinstance(texts, str):
             raise InvalidInputError("Give a list of texts, not one string.")
-        fewest = sum(min(2 + len(str(text)) // 8, self.manifest.max_length) for text in texts)
-        self._workers.check_room(Priority.of(fewest, background=current_caller().background))
-        with current_caller().timing("tokenization"):
+        estimates = (2 + len(str(text)) // _MAX_CHARACTERS_A_TOKEN for text in texts)
+        fewest_tokens = sum(min(estimate, self.manifest.max_length) for estimate in estimates)
+        caller = current_caller()
+        self._workers.check_capacity(Priority.of(fewest_tokens, background=caller.background))
+        with caller.timing("tokenization"):
             yield
 
     def _encode(
@@ -127,52 +165,71 @@ class Model:
         input_type: str | None,
         truncate: Truncate,
         limit: int | None = None,
+        known_ids: Mapping[str, list[int]] | None = None,
     ) -> tuple[str | None, list[Tokens]]:
-        name, prompt = self.prompt(input_type)
-        # Clients of other servers write a model's prompts themselves; a second would do harm.
-        written = () if input_type else tuple(filter(None, self.manifest.prompts.values()))
+        """Return the name of the prompt that was added, if any was, and the inputs."""
+        prompt_name, prompt = self.prompt(input_type)
+        # Clients of other servers write a model's prompts themselves, and a second would do harm.
+        known_prompts = () if input_type else tuple(filter(None, self.manifest.prompts.values()))
         with self._tokenizing(texts):
             inputs = self.tokenizer.encode(
-                texts, prompt=prompt, unless=written, side=side_of(truncate), limit=limit
+                texts,
+                prompt=prompt,
+                known_prompts=known_prompts,
+                side=truncation_side(truncate),
+                limit=limit,
+                known_ids=known_ids,
             )
-        added = not all(text.startswith(written) for text in texts)
-        return name if added else None, self._checked(inputs, truncate)
+        self._check_truncation(inputs, truncate)
+        if all(text.startswith(known_prompts) for text in texts):
+            prompt_name = None
+        return prompt_name, inputs
 
-    def _checked(self, inputs: list[Tokens], truncate: Truncate) -> list[Tokens]:
-        if not truncate and (cut := truncated(inputs)):
-            tokens = inputs[cut[0]]
-            raise TooLongError(
-                f"Input {cut[0]} has {len(tokens) + tokens.dropped} tokens, and {self.name} reads "
-                f"{len(tokens)}. Shorten it, or allow truncation."
-            )
-        return inputs
+    def _check_truncation(self, inputs: list[Tokens], truncate: Truncate) -> None:
+        if truncate:
+            return
+        for position, tokens in enumerate(inputs):
+            if tokens.truncated:
+                raise TooLongError(
+                    f"Input {position} has {len(tokens) + tokens.truncated} tokens, and "
+                    f"{self.name} reads {len(tokens)}. Shorten it, or allow truncation."
+                )
 
-    def _rows(self, inputs: list[Tokens]) -> Floats:
-        rows = np.array(self._workers.run(self._output, inputs), np.float32)
+    def _run(self, output: GraphOutput, inputs: Sequence[Tokens]) -> list[Floats]:
+        with self._registry.lease(self):
+            return self._workers.run(output, inputs)
+
+    def _run_pooled(self, inputs: Sequence[Tokens]) -> Floats:
+        """Return the task's output as a new matrix, with one row for each input."""
+        rows = np.array(self._run(self._output, inputs), np.float32)
         return rows.reshape(len(inputs), self.manifest.dimensions)
 
-    def _read(
-        self, texts: Sequence[str], output: Output, prompt: str = ""
+    def _run_in_windows(
+        self, texts: Sequence[str], output: GraphOutput, prompt: str = ""
     ) -> list[tuple[TextEncoding, Floats]]:
-        """Each text's tokens with one row of `output` apiece, however long the text."""
-        readings, tokens, tokenizer = [], 0, self.tokenizer
+        """Return each text's encoding, with a row of `output` for every token, however many."""
+        tokenizer = self.tokenizer
+        encodings = []
+        inputs = []
+        total_tokens = 0
         with self._tokenizing(texts):
-            encodings = tokenizer.split((prompt + text for text in texts), offsets=True)
-            for text, encoding in zip(texts, encodings, strict=True):
-                current_caller().check_size(tokens := tokens + len(encoding))
-                readings.append(TextEncoding.of(text, encoding, prompt))
-            inputs = [window for reading in readings for window in reading.inputs(tokenizer)]
-        outputs = iter(self._workers.run(output, inputs))
-        return [(reading, reading.stitch(tokenizer, outputs)) for reading in readings]
+            prompted = tokenizer.split((prompt + text for text in texts), offsets=True)
+            for text, encoding in zip(texts, prompted, strict=True):
+                total_tokens += len(encoding)
+                current_caller().check_size(total_tokens)
+                encodings.append(TextEncoding.of(text, encoding, prompt))
+                inputs += encodings[-1].inputs(tokenizer)
+        outputs = iter(self._run(output, inputs))
+        return [(encoding, encoding.stitch(tokenizer, outputs)) for encoding in encodings]
 
 
-def side_of(truncate: Truncate) -> Side | None:
+def truncation_side(truncate: Truncate) -> Side | None:
     return truncate if isinstance(truncate, str) else None
 
 
-def size(inputs: list[Tokens]) -> int:
+def count_tokens(inputs: Sequence[Tokens]) -> int:
     return sum(map(len, inputs))
 
 
-def truncated(inputs: list[Tokens]) -> list[int]:
-    return [index for index, tokens in enumerate(inputs) if tokens.dropped]
+def truncated_positions(inputs: Sequence[Tokens]) -> list[int]:
+    return [position for position, tokens in enumerate(inputs) if tokens.truncated]

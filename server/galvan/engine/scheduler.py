@@ -1,24 +1,29 @@
-"""Decides which inputs run next. Pure policy: no threads, clocks or models.
+"""Decides which inputs run next. This is pure policy, with no threads, clocks or models.
 
 There is no timer. A free worker takes a batch from whatever is waiting, so batches grow with load.
 """
 
+import math
 from collections import deque
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Generic, TypeVar
 
-_SMALL_TOKENS = 512  # a request up to this size goes before bulk work
-_BATCHES_IN_A_ROW = 4  # then lower priorities get a batch, so that none starves
-_TURN_TOKENS = 16_384  # how much of one bulk request runs before the next one's turn
-_SMALLEST_SHARE = 32  # below this, reading the weights costs more than another core gains
-_PADDING = 1.5  # attention pads a batch to its longest input, up to this multiple of the budget
+_SMALL_REQUEST_TOKENS = 512
+# After this many batches in a row, a queue leaves one to those behind it, so that none starves.
+_BATCHES_IN_A_ROW = 4
+# A bulk request runs this many tokens before the next one has its turn.
+_TURN_TOKENS = 16_384
+# For a smaller batch, reading the weights costs more than another core gains.
+_MIN_SHARE_TOKENS = 32
+# Attention pads a batch to its longest input. That may take this multiple of the batch's budget.
+_MAX_PADDING_FACTOR = 1.5
 
 
 @dataclass(eq=False)
 class Item:
-    """One input. Several tickets may hold it; it is taken once."""
+    """One input. Several tickets may hold it, but it is taken only once."""
 
     group: Hashable
     """Only items of one group can share a batch."""
@@ -36,17 +41,19 @@ class Priority(IntEnum):
 
     @classmethod
     def of(cls, tokens: int, *, background: bool = False) -> "Priority":
-        return cls.BACKGROUND if background else cls.SMALL if tokens <= _SMALL_TOKENS else cls.BULK
+        if background:
+            return cls.BACKGROUND
+        return cls.SMALL if tokens <= _SMALL_REQUEST_TOKENS else cls.BULK
 
 
 class Ticket(Generic[ItemT]):
-    """A request's place in the queue."""
+    """A request's place in a queue."""
 
     def __init__(self, items: Iterable[ItemT], *, background: bool = False) -> None:
-        # Longest first: neighbours need little padding, and the workers finish together.
+        # With the longest first, neighbours need little padding and the workers finish together.
         self.waiting = deque(sorted(items, key=lambda item: -item.length))
         self.priority = Priority.of(self.tokens, background=background)
-        self.turn = _TURN_TOKENS
+        self.turn_tokens_left = _TURN_TOKENS
 
     @property
     def tokens(self) -> int:
@@ -54,82 +61,88 @@ class Ticket(Generic[ItemT]):
 
 
 @dataclass
-class _Lane(Generic[ItemT]):
+class _Queue(Generic[ItemT]):
+    """The tickets of one priority."""
+
     tickets: deque[Ticket[ItemT]] = field(default_factory=deque)
     tokens: int = 0
-    streak: int = 0
+    batches_in_a_row: int = 0
 
 
 class Scheduler(Generic[ItemT]):
     def __init__(self, batch_tokens: int, queue_tokens: int) -> None:
-        self._batch_tokens, self._queue_tokens = batch_tokens, queue_tokens
-        self._lanes = [_Lane[ItemT]() for _ in Priority]
+        self._batch_tokens = batch_tokens
+        self._queue_tokens = queue_tokens
+        self._queues = [_Queue[ItemT]() for _ in Priority]
 
     @property
     def queued_tokens(self) -> int:
-        return sum(lane.tokens for lane in self._lanes)
+        return sum(queue.tokens for queue in self._queues)
 
-    def has_room(self, priority: Priority) -> bool:
-        """A request's own size does not count, so a large one is never refused for ever.
+    def has_capacity(self, priority: Priority) -> bool:
+        """A request's own size does not count, so a large one is not refused for ever.
 
-        Background work is never refused: a job queues one batch at a time.
+        Background work is never refused, since a job queues one batch at a time.
         """
-        return priority == Priority.BACKGROUND or self._lanes[priority].tokens < self._queue_tokens
+        return priority == Priority.BACKGROUND or self._queues[priority].tokens < self._queue_tokens
 
     def add(self, ticket: Ticket[ItemT]) -> None:
         if ticket.waiting:
-            lane = self._lanes[ticket.priority]
-            lane.tickets.append(ticket)
-            lane.tokens += ticket.tokens
+            queue = self._queues[ticket.priority]
+            queue.tickets.append(ticket)
+            queue.tokens += ticket.tokens
 
     def drop(self, ticket: Ticket[ItemT]) -> None:
         if ticket.waiting:
-            lane = self._lanes[ticket.priority]
-            lane.tickets.remove(ticket)
-            lane.tokens -= ticket.tokens
+            queue = self._queues[ticket.priority]
+            queue.tickets.remove(ticket)
+            queue.tokens -= ticket.tokens
             ticket.waiting.clear()
 
     def take(self, free_workers: int = 1) -> list[ItemT]:
-        """The next batch, leaving a share for the other free workers. Empty if nothing waits."""
+        """Return the next batch, leaving a share for the other free workers. It may be empty."""
         while self.queued_tokens:
-            lane = self._next_lane()
-            share = max(-(-lane.tokens // free_workers), _SMALLEST_SHARE)
-            if batch := self._fill(lane, min(self._batch_tokens, share)):
+            queue = self._next_queue()
+            share = max(math.ceil(queue.tokens / free_workers), _MIN_SHARE_TOKENS)
+            batch = self._fill_batch(queue, min(self._batch_tokens, share))
+            if batch:
                 return batch
         return []
 
-    def _next_lane(self) -> _Lane[ItemT]:
-        *ahead, last = (lane for lane in self._lanes if lane.tokens)
-        for lane in ahead:
-            lane.streak = (lane.streak + 1) % (_BATCHES_IN_A_ROW + 1)
-            if lane.streak:
-                return lane
+    def _next_queue(self) -> _Queue[ItemT]:
+        *ahead, last = (queue for queue in self._queues if queue.tokens)
+        for queue in ahead:
+            if queue.batches_in_a_row < _BATCHES_IN_A_ROW:
+                queue.batches_in_a_row += 1
+                return queue
+            queue.batches_in_a_row = 0
         return last
 
-    def _fill(self, lane: _Lane[ItemT], budget: int) -> list[ItemT]:
+    def _fill_batch(self, queue: _Queue[ItemT], budget: int) -> list[ItemT]:
         batch: list[ItemT] = []
-        tokens = longest = 0
-        for ticket in list(lane.tickets):
+        tokens = 0
+        longest = 0
+        max_padded_tokens = _MAX_PADDING_FACTOR * self._batch_tokens
+        for ticket in list(queue.tickets):
             while ticket.waiting:
                 item = ticket.waiting[0]
                 if not item.taken:
-                    padded = (len(batch) + 1) * max(longest, item.length)
-                    fits = (
-                        tokens + item.length <= budget and padded <= _PADDING * self._batch_tokens
-                    )
+                    padded_tokens = (len(batch) + 1) * max(longest, item.length)
+                    fits = tokens + item.length <= budget and padded_tokens <= max_padded_tokens
                     if batch and not (fits and item.group == batch[0].group):
                         break
                     item.taken = True
                     batch.append(item)
-                    tokens, longest = tokens + item.length, max(longest, item.length)
+                    tokens += item.length
+                    longest = max(longest, item.length)
                 ticket.waiting.popleft()
-                ticket.turn -= item.length
-                lane.tokens -= item.length
+                ticket.turn_tokens_left -= item.length
+                queue.tokens -= item.length
             if not ticket.waiting:
-                lane.tickets.remove(ticket)
+                queue.tickets.remove(ticket)
             elif batch[0].group == ticket.waiting[0].group:
-                break  # full; nothing behind this ticket may pass it
-        if lane.tickets and lane.tickets[0].turn <= 0:
-            lane.tickets[0].turn = _TURN_TOKENS
-            lane.tickets.rotate(-1)
+                break  # The batch is full, and no later ticket may overtake this one.
+        if queue.tickets and queue.tickets[0].turn_tokens_left <= 0:
+            queue.tickets[0].turn_tokens_left = _TURN_TOKENS
+            queue.tickets.rotate(-1)
         return batch

@@ -8,19 +8,20 @@ from galvan import defaults
 @dataclass(frozen=True, kw_only=True)
 class EngineSettings:
     device: str = "auto"
-    """One of cpu, cuda and cuda:N; or auto, for a GPU if one works."""
+    """One of cpu, cuda and cuda:N, or auto, which means a GPU if one works."""
     workers: int | None = None
-    """Threads that run batches. By default one for each usable core, or one for a GPU."""
+    """How many threads run batches. The default is one for each usable core, or one for a GPU."""
     lone_threads: int | None = 1
-    """Threads for a batch that finds the workers idle. Over 1, a model's layers are held twice.
+    """How many threads run a batch that finds the workers idle.
 
-    None, which `galvan serve` gives, means up to 4, but 1 for a model over 500 MB.
+    With more than one, a model's layers are held twice. None, which `galvan serve` gives, means up
+    to 4, but 1 for a model over 500 MB.
     """
     batch_tokens: int | None = None
-    """Tokens packed into a batch: 256 on a CPU, 8,192 on a GPU. A longer input runs alone."""
+    """How many tokens a batch holds: 256 on a CPU, 8,192 on a GPU. A longer input runs alone."""
     queue_tokens: int = defaults.QUEUE_TOKENS
     """Once this many tokens wait, new requests are refused. Small requests are counted apart."""
     cache_mb: int = defaults.CACHE_MB
-    """Memory for recent results. 0 switches the cache off."""
+    """The memory for recent results. 0 switches the cache off."""
     arena: bool = True
     """Whether ONNX Runtime keeps its working memory between batches."""

@@ -16,18 +16,18 @@ class TokenVectors:
     offsets: list[Span]
     """Each token's start and end in `text`, in code points."""
     vectors: Floats
-    """One row a token, as the model gives it: not of unit length."""
+    """One row for each token, as the model gives it. The rows are not normalised."""
 
     def span(self, start: int, end: int) -> Floats:
-        """The mean vector of the tokens that `text[start:end]` touches."""
+        """Return the mean vector of the tokens that overlap `text[start:end]`."""
         if not 0 <= start < end <= len(self.text):
             raise InvalidInputError(
                 f"The span [{start}, {end}] must lie within its text's {len(self.text)} characters."
             )
-        touched = (self._bounds[:, 0] < end) & (self._bounds[:, 1] > start)
-        if not touched.any():
+        overlaps = (self._bounds[:, 0] < end) & (self._bounds[:, 1] > start)
+        if not overlaps.any():
             raise InvalidInputError(f"The span [{start}, {end}] holds no token.")
-        return np.asarray(self.vectors[touched].mean(axis=0))
+        return np.asarray(self.vectors[overlaps].mean(axis=0))
 
     @cached_property
     def _bounds(self) -> NDArray[np.int64]:

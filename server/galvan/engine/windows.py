@@ -1,4 +1,4 @@
-"""Reads a text of any length through overlapping windows, for outputs that have one row a token."""
+"""Runs a text of any length through overlapping windows, for outputs with a row for each token."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,56 +11,71 @@ from tokenizers import Encoding
 from galvan_core.bundle.tokenizer import Tokenizer, Tokens
 from galvan_core.support.arrays import Floats, Span
 
+_MAX_OVERLAP = 128
 
-def windows(length: int, room: int, overlap: int) -> list[Span]:
-    """Token ranges of up to `room` that cover `length`, each sharing `overlap` with the next."""
-    starts = range(0, max(length - overlap, 1), room - overlap)
-    return [(start, min(start + room, length)) for start in starts]
+
+def windows(length: int, size: int, overlap: int) -> list[Span]:
+    """Return ranges of up to `size` that cover `length`. Each shares `overlap` with the next."""
+    starts = range(0, max(length - overlap, 1), size - overlap)
+    return [(start, min(start + size, length)) for start in starts]
 
 
 @dataclass(frozen=True)
 class TextEncoding:
-    """A text's tokens, with each one's place in the text and its word's number."""
+    """A whole text's tokens, each with its character offsets and the number of its word."""
 
     text: str
-    prompt: list[int]
+    prompt_ids: list[int]
     ids: list[int]
     offsets: list[Span]
     words: list[int | None]
 
     @classmethod
     def of(cls, text: str, encoding: Encoding, prompt: str = "") -> Self:
-        """`encoding` is of the prompt and the text together, as the model would be given them."""
-        shift, places = len(prompt), encoding.offsets
-        first = next((i for i, (_, end) in enumerate(places) if end > shift), len(places))
-        first = first if prompt else 0
-        offsets = [_trim(text, max(start - shift, 0), end - shift) for start, end in places[first:]]
+        """`encoding` is of the prompt and the text together, as the model is given them."""
         ids = encoding.ids
-        return cls(text, ids[:first], ids[first:], offsets, encoding.word_ids[first:])
+        prompted_offsets = encoding.offsets
+        prompt_tokens = _tokens_within(prompted_offsets, len(prompt)) if prompt else 0
+        offsets = [
+            _without_leading_space(text, max(start - len(prompt), 0), end - len(prompt))
+            for start, end in prompted_offsets[prompt_tokens:]
+        ]
+        words = encoding.word_ids[prompt_tokens:]
+        return cls(text, ids[:prompt_tokens], ids[prompt_tokens:], offsets, words)
 
     def inputs(self, tokenizer: Tokenizer) -> list[Tokens]:
-        before = tokenizer.prefix_ids + self.prompt
+        """Return one input for each window."""
+        prefix = tokenizer.prefix_ids + self.prompt_ids
         return [
-            Tokens(np.array(before + self.ids[start:end] + tokenizer.suffix_ids, np.int32))
+            Tokens(np.array(prefix + self.ids[start:end] + tokenizer.suffix_ids, np.int32))
             for start, end in self._windows(tokenizer)
         ]
 
     def stitch(self, tokenizer: Tokenizer, outputs: Iterator[Floats]) -> Floats:
-        """One row a token, from the window in which it has most context on both sides."""
+        """Join the windows' outputs. A token's row is from the window that gave it most context."""
         spans = self._windows(tokenizer)
-        cuts = [0, *((end + start) // 2 for (_, end), (start, _) in pairwise(spans)), len(self.ids)]
-        lead = len(tokenizer.prefix_ids) + len(self.prompt)
-        parts = [
-            next(outputs)[lead + first - start : lead + last - start]
-            for (start, _), (first, last) in zip(spans, pairwise(cuts), strict=True)
-        ]
+        midpoints = [(end + start) // 2 for (_, end), (start, _) in pairwise(spans)]
+        kept_spans = pairwise([0, *midpoints, len(self.ids)])
+        prefix_length = len(tokenizer.prefix_ids) + len(self.prompt_ids)
+        parts = []
+        for (window_start, _), (start, end) in zip(spans, kept_spans, strict=True):
+            shift = prefix_length - window_start
+            parts.append(next(outputs)[start + shift : end + shift])
         return np.concatenate(parts)
 
     def _windows(self, tokenizer: Tokenizer) -> list[Span]:
-        room = tokenizer.token_budget - len(self.prompt)
-        return windows(len(self.ids), room, min(room // 4, 128))
+        size = tokenizer.token_budget - len(self.prompt_ids)
+        return windows(len(self.ids), size, min(size // 4, _MAX_OVERLAP))
 
 
-def _trim(text: str, start: int, end: int) -> Span:
+def _tokens_within(offsets: list[Span], characters: int) -> int:
+    """Count the first tokens that end within that many characters."""
+    for index, (_, end) in enumerate(offsets):
+        if end > characters:
+            return index
+    return len(offsets)
+
+
+def _without_leading_space(text: str, start: int, end: int) -> Span:
     """Some tokenizers count the space before a word as part of its first token."""
     return end - len(text[start:end].lstrip()), end

@@ -7,20 +7,26 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from galvan_core.bundle.choices import Method, PoolingMode, Precision, TaskName
-from galvan_core.support.errors import ModelError
+from galvan_core.bundle.choices import Activation, Method, PoolingMode, Precision, Side, TaskName
+from galvan_core.support.errors import ModelError, summarize
 
 FORMAT = 1
 MANIFEST = "galvan.json"
+ARCHITECTURE = "architecture.json"
 TOKENIZER = "tokenizer.json"
 WEIGHTS = "weights.bin"
 
 GraphName = Literal["task", "tokens"]
+"""The "task" graph ends in pooling or a head. The "tokens" graph gives token vectors."""
 
-# A graph's outputs have one row an input, or one row a token.
-EMBEDDING, LOGITS, TOKEN_LOGITS = "embedding", "logits", "token_logits"
-LAST_LAYER = "last_layer"  # where a graph gives no other layer
-ONE_ROW_AN_INPUT = frozenset({EMBEDDING, LOGITS})
+# These are the names of the graphs' outputs, besides those of `layer_output`.
+EMBEDDING = "embedding"
+LOGITS = "logits"
+TOKEN_LOGITS = "token_logits"
+LAST_LAYER = "last_layer"  # An adopted graph gives the token vectors of no other layer.
+
+POOLED_OUTPUTS = frozenset({EMBEDDING, LOGITS})
+"""These outputs have one row for each input. All others have one row for each token."""
 
 
 class Frozen(BaseModel):
@@ -48,14 +54,14 @@ class Usage(Frozen):
     default_prompt: str | None = None
     similarity: str = "cosine"
     labels: tuple[str, ...] = ()
-    activation: Literal["softmax", "sigmoid", "identity"] = "identity"
+    activation: Activation = "identity"
     token_types: bool = True
     padding_id: int = 0
-    truncation_side: Literal["left", "right"] = "right"
+    truncation_side: Side = "right"
 
 
 class Manifest(Usage):
-    """The contents of `galvan.json`."""
+    """The contents of `galvan.json`. Releases refuse unknown keys, so a new one needs format 2."""
 
     format: int = FORMAT
     source: str
@@ -65,16 +71,20 @@ class Manifest(Usage):
     dimensions: int = 0
     graphs: dict[GraphName, GraphFile]
     float32_layers: tuple[str, ...] = ()
-    """In an int8 bundle, the layers that int8 would have harmed."""
+    """In an int8 bundle, the layers that int8 would have made too inaccurate."""
     space_id: str = ""
     build_id: str = ""
     notices: tuple[str, ...] = ()
     checks: dict[str, float] = {}
 
+    @property
+    def task_output(self) -> str:
+        return self.graphs["task"].outputs[0]
+
 
 @dataclass(frozen=True)
 class Bundle:
-    """A bundle on disk: the only thing that the engine loads."""
+    """A bundle on disk, which is the only form of a model that the engine loads."""
 
     path: Path
     manifest: Manifest
@@ -92,15 +102,25 @@ class Bundle:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise damaged(path, error) from error
 
+    def updated(self, **changes: object) -> "Bundle":
+        """Return the same folder with a changed manifest, which is not yet saved."""
+        return Bundle(self.path, self.manifest.model_copy(update=changes))
+
     def save_manifest(self) -> None:
         (self.path / MANIFEST).write_text(self.manifest.model_dump_json(indent=2), "utf-8")
 
     @property
     def size(self) -> int:
-        """Bytes on disk."""
+        """The number of bytes on disk."""
         return sum(file.stat().st_size for file in self.path.iterdir())
 
 
-def damaged(path: Path, error: Exception) -> ModelError:
-    cause = " ".join(str(error).split())[:300]
-    return ModelError(f"The bundle {path} is damaged ({cause}). Delete it and export it again.")
+def layer_output(index: int) -> str:
+    """Return the name of a layer's token vectors. Layer 0 is the embeddings."""
+    return f"layer_{index}"
+
+
+def damaged(path: Path, cause: Exception | str) -> ModelError:
+    return ModelError(
+        f"The bundle {path} is damaged ({summarize(cause)}). Delete it and export it again."
+    )

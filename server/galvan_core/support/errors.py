@@ -21,7 +21,7 @@ class TooLargeError(InvalidInputError):
 
 
 class TooLongError(InvalidInputError):
-    """A text is longer than the model reads, and may not be cut."""
+    """A text is longer than the model reads, and may not be truncated."""
 
 
 class UnauthorizedError(GalvanError):
@@ -41,7 +41,7 @@ class UnknownModelError(NotFoundError):
 
 
 class ConflictError(GalvanError):
-    """What is stored, or another process, stands in the way."""
+    """The request conflicts with what is stored, or with another process."""
 
 
 class OverloadedError(GalvanError):
@@ -53,7 +53,7 @@ class UnavailableError(GalvanError):
 
 
 class AbandonedError(GalvanError):
-    """The caller left, so its work was dropped."""
+    """The caller disconnected or cancelled, so its work was dropped."""
 
 
 class InferenceError(GalvanError):
@@ -62,3 +62,8 @@ class InferenceError(GalvanError):
 
 class StorageError(GalvanError):
     """The disk refused a read or a write. A refused write stored nothing."""
+
+
+def summarize(cause: object) -> str:
+    """Return another library's error as one short line, to quote in a message."""
+    return " ".join(str(cause).split())[:300]

@@ -1,4 +1,4 @@
-"""Says what to install before any work is spent."""
+"""Checks that an optional extra is installed, before any work is done that would need it."""
 
 from importlib.util import find_spec
 

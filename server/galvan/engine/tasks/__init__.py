@@ -1,1 +1,17 @@
-"""One module for each task, with the decoding of its outputs."""
+"""One module for each task, with its model class and the decoding of its outputs."""
+
+from galvan.engine.model import Model
+from galvan.engine.tasks.answer import Answerer
+from galvan.engine.tasks.classify import Classifier
+from galvan.engine.tasks.embed import Embedder
+from galvan.engine.tasks.rerank import Reranker
+from galvan.engine.tasks.tag import Tagger
+from galvan_core.bundle.choices import TaskName
+
+TASKS: dict[TaskName, type[Model]] = {
+    "embed": Embedder,
+    "rerank": Reranker,
+    "classify": Classifier,
+    "tag": Tagger,
+    "answer": Answerer,
+}

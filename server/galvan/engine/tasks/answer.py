@@ -47,7 +47,7 @@ class Answerer(Model):
         return decode_answers(
             encoded,
             spans,
-            self._workers.run(self._output, inputs),
+            self._run(self._output, inputs),
             context_start=tokenizer.second_start(question_ids),
             top_k=top_k,
             max_answer_tokens=max_answer_tokens,

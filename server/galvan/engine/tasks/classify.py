@@ -1,12 +1,21 @@
-"""A text, or a pair of texts, to a score for each label."""
+"""Sequence classification: gives a text, or a pair of texts, a score for each label."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from galvan.engine.activations import Activation, activate
-from galvan.engine.model import Model, Result, Truncate, side_of, size, truncated
+from galvan.engine.activations import activate
+from galvan.engine.model import (
+    Model,
+    Result,
+    Truncate,
+    count_tokens,
+    truncated_positions,
+    truncation_side,
+)
+from galvan_core.bundle.choices import Activation, Side
+from galvan_core.bundle.tokenizer import Tokens
 
 
 @dataclass(frozen=True)
@@ -35,21 +44,26 @@ class SequenceModel(Model):
     ) -> Classes:
         """Scores are a softmax, or sigmoids where the model has one label or allows several."""
         with self._tokenizing(inputs):
-            side, tokenizer = side_of(truncate), self.tokenizer
-            texts = iter(tokenizer.encode([x for x in inputs if isinstance(x, str)], side=side))
-            pairs = [x for x in inputs if not isinstance(x, str)]
-            joined = iter(tokenizer.encode_pairs(pairs, side=side))
-            encoded = [next(texts if isinstance(x, str) else joined) for x in inputs]
-        logits = self._rows(self._checked(encoded, truncate))
-        scores, names = (
-            activate(logits, activation or self.manifest.activation),
-            self.manifest.labels,
+            encoded = self._encode_texts_and_pairs(inputs, truncation_side(truncate))
+        self._check_truncation(encoded, truncate)
+        logits = self._run_pooled(encoded)
+        scores = activate(logits, activation or self.manifest.activation)
+        names = self.manifest.labels
+        labels = []
+        for row, order in zip(scores, np.argsort(-logits, kind="stable"), strict=True):
+            labels.append([Label(names[index], float(row[index])) for index in order])
+        return Classes(
+            labels=labels, tokens=count_tokens(encoded), truncated=truncated_positions(encoded)
         )
-        labels = [
-            [Label(names[index], float(row[index])) for index in order]
-            for row, order in zip(scores, np.argsort(-logits, kind="stable"), strict=True)
-        ]
-        return Classes(labels=labels, tokens=size(encoded), truncated=truncated(encoded))
+
+    def _encode_texts_and_pairs(
+        self, inputs: Sequence[str | tuple[str, str]], side: Side | None
+    ) -> list[Tokens]:
+        texts = [item for item in inputs if isinstance(item, str)]
+        pairs = [item for item in inputs if not isinstance(item, str)]
+        encoded_texts = iter(self.tokenizer.encode(texts, side=side))
+        encoded_pairs = iter(self.tokenizer.encode_pairs(pairs, side=side))
+        return [next(encoded_texts if isinstance(item, str) else encoded_pairs) for item in inputs]
 
 
 class Classifier(SequenceModel):

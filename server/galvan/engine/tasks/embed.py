@@ -1,13 +1,13 @@
-"""Texts to vectors."""
+"""Embedding: turns each text into one vector."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from galvan.engine.model import Model, Result, Truncate, size, truncated
+from galvan.engine.model import Model, Result, Truncate, count_tokens, truncated_positions
 from galvan_core.support.arrays import Floats
 from galvan_core.support.errors import InvalidInputError
 
@@ -17,16 +17,20 @@ IntegerType = Literal["int8", "uint8", "binary", "ubinary"]
 @dataclass(frozen=True, kw_only=True)
 class Embeddings(Result):
     vectors: Floats
-    """One row a text, in input order."""
+    """One row for each text, in input order."""
 
     def as_integers(self, kind: IntegerType) -> NDArray[np.integer[Any]]:
-        """Smaller forms of unit vectors. Users store these, so the scale can never change."""
+        """Return unit vectors in a smaller form. Users store these, so the scale is fixed."""
         if kind in ("binary", "ubinary"):
             unsigned = np.packbits(self.vectors > 0, axis=1).astype(np.int16)
         else:
-            reach = min(1.0, 6 / np.sqrt(self.vectors.shape[1]))  # six times a typical component
-            unsigned = np.round(np.clip(self.vectors / reach, -1, 1) * 127).astype(np.int16) + 128
-        return unsigned.astype(np.uint8) if kind[0] == "u" else (unsigned - 128).astype(np.int8)
+            # The range is six times the size of a typical component.
+            absolute_max = min(1.0, 6 / np.sqrt(self.vectors.shape[1]))
+            scaled = np.clip(self.vectors / absolute_max, -1, 1) * 127
+            unsigned = np.round(scaled).astype(np.int16) + 128
+        if kind in ("uint8", "ubinary"):
+            return unsigned.astype(np.uint8)
+        return (unsigned - 128).astype(np.int8)
 
 
 class Embedder(Model):
@@ -51,14 +55,27 @@ class Embedder(Model):
             raise InvalidInputError(
                 f"dimensions must be 1 to {self.dimensions} for {self.name}, not {dimensions}."
             )
-        name, inputs = self._encode(texts, input_type, truncate, max_tokens)
-        vectors = self._rows(inputs)[:, :dimensions]
+        prompt_name, inputs = self._encode(texts, input_type, truncate, max_tokens)
+        vectors = self._run_pooled(inputs)[:, :dimensions]
         return Embeddings(
             vectors=unit_length(vectors) if normalize else np.ascontiguousarray(vectors),
-            prompt=name,
-            tokens=size(inputs),
-            truncated=truncated(inputs),
+            prompt=prompt_name,
+            tokens=count_tokens(inputs),
+            truncated=truncated_positions(inputs),
         )
+
+
+def embed_documents(
+    embedder: Embedder, texts: Sequence[str], token_ids: Mapping[str, list[int]]
+) -> Embeddings:
+    """Embed documents. Those in `token_ids`, with their prompt, are not tokenised again."""
+    prompt_name, inputs = embedder._encode(texts, "document", truncate=True, known_ids=token_ids)
+    return Embeddings(
+        vectors=unit_length(embedder._run_pooled(inputs)),
+        prompt=prompt_name,
+        tokens=count_tokens(inputs),
+        truncated=truncated_positions(inputs),
+    )
 
 
 def unit_length(vectors: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""A query and documents to relevance scores."""
+"""Reranking: scores how relevant each document is to a query."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from galvan.engine.activations import activate
-from galvan.engine.model import Result, Truncate, side_of, size, truncated
+from galvan.engine.model import (
+    Result,
+    Truncate,
+    count_tokens,
+    truncated_positions,
+    truncation_side,
+)
 from galvan.engine.tasks.classify import SequenceModel
 from galvan_core.support.arrays import Floats
 
@@ -24,7 +30,7 @@ class Ranking(Result):
     @property
     def order(self) -> list[int]:
         """The documents' positions, best first."""
-        # By logit, because high scores all round to 1.
+        # Logits are compared, because high scores all round to 1.
         return [int(index) for index in np.argsort(-self.logits, kind="stable")]
 
 
@@ -41,10 +47,11 @@ class Reranker(SequenceModel):
     ) -> Ranking:
         with self._tokenizing(documents):
             pairs = [(query, document) for document in documents]
-            side = side_of(truncate)
+            side = truncation_side(truncate)
             inputs = self.tokenizer.encode_pairs(pairs, side=side, limit=max_document_tokens)
+        self._check_truncation(inputs, truncate)
         return Ranking(
-            logits=self._rows(self._checked(inputs, truncate))[:, 0],
-            tokens=size(inputs),
-            truncated=truncated(inputs),
+            logits=self._run_pooled(inputs)[:, 0],
+            tokens=count_tokens(inputs),
+            truncated=truncated_positions(inputs),
         )

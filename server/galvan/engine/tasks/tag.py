@@ -42,7 +42,7 @@ class Tagger(Model):
         if len(self.manifest.labels) == 1:
             aggregation = "none"
         results = []
-        for encoding, logits in self._read(texts, self._output):
+        for encoding, logits in self._run_in_windows(texts, self._output):
             scores = activate(logits, self.manifest.activation)
             tags = list(self._word_tags(encoding, scores, aggregation))
             if aggregation == "none":

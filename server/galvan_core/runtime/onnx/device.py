@@ -1,4 +1,4 @@
-"""Where graphs run. Importing ONNX Runtime from here keeps its telemetry off."""
+"""The devices that ONNX Runtime runs on. Only this module imports it, with its telemetry off."""
 
 import ctypes
 import os
@@ -9,18 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from galvan_core.bundle.choices import Precision
-from galvan_core.support.errors import InvalidInputError, ModelError
+from galvan_core.support.errors import InvalidInputError, ModelError, summarize
 
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read on import
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads this as it is imported.
+
 import onnxruntime as ort
 
 _CUDA = "CUDAExecutionProvider"
+_ONLY_FATAL_ERRORS = 4  # Other failures are raised, and the caller reports them.
+# On a CPU, these fused kernels take longer than the pairs of operators that they replace.
+_SLOW_FUSIONS = ["SkipLayerNormFusion", "BiasGeluFusion"]
 
 
 @dataclass(frozen=True)
 class Device:
     gpu: int | None = None
-    arena: bool = True
 
     @property
     def is_cpu(self) -> bool:
@@ -34,25 +37,26 @@ class Device:
     def __str__(self) -> str:
         return "cpu" if self.is_cpu else f"cuda:{self.gpu}"
 
-    def load(self, graph: Path, threads: int = 1) -> Any:
-        """An ONNX Runtime session on this device and no other. 0 threads means all cores."""
+    def load(self, graph: Path, threads: int = 1, arena: bool = True) -> Any:
+        """Return an ONNX Runtime session that runs on this device and on no other."""
         options = ort.SessionOptions()
         options.intra_op_num_threads = threads
-        options.enable_cpu_mem_arena = self.arena
-        options.enable_mem_pattern = False  # a plan for each batch shape would only pile up
-        options.log_severity_level = 4  # failures are raised, and reported by the caller
-        # Threads spin between one run's steps, and must then leave their cores to other work.
+        options.enable_cpu_mem_arena = arena
+        options.enable_mem_pattern = False  # A memory plan for each batch shape would pile up.
+        options.log_severity_level = _ONLY_FATAL_ERRORS
+        # Threads spin between the steps of a run, and must then leave their cores to other work.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         if self.is_cpu:
-            # On a CPU these fused kernels take longer than the pairs that they replace.
-            unwanted = ["SkipLayerNormFusion", "BiasGeluFusion"]
-            providers = ["CPUExecutionProvider"]
             return ort.InferenceSession(
-                graph, options, providers, disabled_optimizers=unwanted, enable_fallback=0
+                graph,
+                options,
+                ["CPUExecutionProvider"],
+                disabled_optimizers=_SLOW_FUSIONS,
+                enable_fallback=0,
             )
         # TF32 would silently give float32 graphs ten bits of precision.
-        cuda = (_CUDA, {"device_id": self.gpu, "use_tf32": 0})
-        session = ort.InferenceSession(graph, options, [cuda], enable_fallback=0)
+        provider = (_CUDA, {"device_id": self.gpu, "use_tf32": 0})
+        session = ort.InferenceSession(graph, options, [provider], enable_fallback=0)
         if _CUDA not in session.get_providers():
             raise ModelError("the CUDA provider could not load its libraries")
         return session
@@ -61,17 +65,20 @@ class Device:
 CPU = Device()
 
 
-def find_device(wanted: str, *, arena: bool = True) -> Device:
-    """The device for "cpu", "cuda", "cuda:N", or "auto": a GPU if one works."""
-    if wanted in ("cpu", "auto"):
-        return Device(None if wanted == "cpu" or cuda_problem(0) else 0, arena)
-    if not (match := re.fullmatch(r"cuda(?::([0-9]+))?", wanted)):
-        raise InvalidInputError(f"The device must be auto, cpu, cuda or cuda:N, not {wanted!r}.")
-    if problem := cuda_problem(gpu := int(match[1] or 0)):
-        raise ModelError(
-            f"Cannot use {wanted}: {problem}. See `galvan doctor`, or use --device cpu."
-        )
-    return Device(gpu, arena)
+def find_device(name: str) -> Device:
+    """Return the device for "cpu", "cuda", "cuda:N", or "auto", which means a GPU if one works."""
+    if name == "cpu":
+        return CPU
+    if name == "auto":
+        return CPU if cuda_problem(0) else Device(gpu=0)
+    match = re.fullmatch(r"cuda(?::([0-9]+))?", name)
+    if not match:
+        raise InvalidInputError(f"The device must be auto, cpu, cuda or cuda:N, not {name!r}.")
+    gpu = int(match[1] or 0)
+    problem = cuda_problem(gpu)
+    if problem:
+        raise ModelError(f"Cannot use {name}: {problem}. See `galvan doctor`, or use --device cpu.")
+    return Device(gpu)
 
 
 def providers() -> list[str]:
@@ -80,7 +87,7 @@ def providers() -> list[str]:
 
 @cache
 def cuda_problem(gpu: int) -> str | None:
-    """Why this GPU cannot be used, if it cannot. Only loading a graph on it can tell."""
+    """Return why this GPU cannot be used, if it cannot. Only loading a graph on it can tell."""
     if _CUDA not in providers():
         return "onnxruntime-gpu is not installed (`make gpu` swaps it in)"
     try:
@@ -89,11 +96,18 @@ def cuda_problem(gpu: int) -> str | None:
         return "there is no NVIDIA driver (a container needs --gpus)"
     from onnxruntime.datasets import get_example
 
-    ort.set_default_logger_severity(4)
+    ort.set_default_logger_severity(_ONLY_FATAL_ERRORS)
     try:
         ort.preload_dlls()
         Device(gpu).load(Path(get_example("sigmoid.onnx")))
-    except Exception as error:  # ONNX Runtime's errors share no base class
+    except Exception as error:  # ONNX Runtime's errors share no base class.
         reason = re.search(r"CUDA failure \d+: [^;]+", str(error))
-        return reason[0].strip() if reason else " ".join(str(error).split())[:300]
+        return reason[0].strip() if reason else summarize(error)
     return None
+
+
+def to_float16(model: Any) -> Any:
+    """Convert an ONNX model to half precision, keeping the types of its inputs and outputs."""
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    return convert_float_to_float16(model, keep_io_types=True, disable_shape_infer=True)

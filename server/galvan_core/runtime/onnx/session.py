@@ -1,83 +1,80 @@
-"""Runs one of a bundle's graphs. The engine and export's checks share it, so both run the same."""
+"""One ONNX graph, loaded."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from galvan_core.bundle.manifest import ONE_ROW_AN_INPUT, Bundle, GraphName, damaged
+from galvan_core.bundle.manifest import POOLED_OUTPUTS, Bundle, GraphName, damaged
 from galvan_core.bundle.tokenizer import Tokens
+from galvan_core.runtime.inputs import Arrays, pack, pad, unpack
 from galvan_core.runtime.onnx.device import CPU, Device
 from galvan_core.support.arrays import Floats
+from galvan_core.support.errors import UnavailableError
 
-Feed = dict[str, NDArray[np.int64]]
 
-
-class Session:
-    """A loaded graph. Many threads may call `run` at once; each computes on its own thread."""
-
+class OnnxSession:
     def __init__(
-        self, bundle: Bundle, name: GraphName, *, device: Device = CPU, threads: int = 1
+        self,
+        bundle: Bundle,
+        graph: GraphName,
+        device: Device = CPU,
+        *,
+        threads: int = 1,
+        lone_threads: int = 1,
+        arena: bool = True,
     ) -> None:
-        graph = bundle.manifest.graphs[name]
+        graph_file = bundle.manifest.graphs[graph]
+        path = bundle.path / graph_file.file
         try:
-            self._session = device.load(bundle.path / graph.file, threads)
-        except Exception as error:  # ONNX Runtime's errors share no base class
+            session = device.load(path, threads, arena)
+            # ONNX Runtime fixes a session's threads as it loads, so more need a second copy.
+            lone_session = device.load(path, lone_threads, arena) if lone_threads > 1 else session
+        except Exception as error:  # ONNX Runtime's errors share no base class.
             raise damaged(bundle.path, error) from error
-        self._packed = graph.layout == "packed"
+        self._sessions: tuple[Any, Any] | None = session, lone_session
+        self._device = device
+        self._is_packed = graph_file.layout == "packed"
         self._padding_id = bundle.manifest.padding_id
-        self.device = device
-        self._types = {
+        self._input_types = {
             node.name: np.dtype(node.type.removeprefix("tensor(").rstrip(")"))
-            for node in self._session.get_inputs()
+            for node in session.get_inputs()
         }
 
-    def run(self, inputs: Sequence[Tokens], output: str) -> list[Floats]:
-        """For each input, its row of the output, or its rows if the output has one a token."""
-        (values,) = self.compute(inputs, [output])
-        if output in ONE_ROW_AN_INPUT:
+    def run(self, inputs: Sequence[Tokens], output: str, *, lone: bool = False) -> list[Floats]:
+        (values,) = self.compute(inputs, [output], lone=lone)
+        if output in POOLED_OUTPUTS:
             return list(values)
-        if self._packed:
-            return np.split(values, np.cumsum([len(tokens) for tokens in inputs[:-1]], dtype=int))
+        if self._is_packed:
+            return unpack(values, inputs)
         return [rows[: len(tokens)] for rows, tokens in zip(values, inputs, strict=True)]
 
-    def compute(self, inputs: Sequence[Tokens], outputs: list[str]) -> list[Floats]:
-        """The outputs for the whole batch, as the graph gives them."""
-        made = _pack(inputs) if self._packed else _pad(inputs, self._padding_id)
-        feed = {name: made[name].astype(kind, copy=False) for name, kind in self._types.items()}
-        if self.device.is_cpu:
-            return list(self._session.run(outputs, feed))
-        binding = self._session.io_binding()
-        for name, values in feed.items():
-            binding.bind_cpu_input(name, values)
-        for name in outputs:
-            binding.bind_output(name)
-        self._session.run_with_iobinding(binding)
-        return list(binding.copy_outputs_to_cpu())
+    def compute(
+        self, inputs: Sequence[Tokens], outputs: list[str], *, lone: bool = False
+    ) -> list[Floats]:
+        """Return several outputs for the whole batch, as the graph gives them."""
+        sessions = self._sessions
+        if sessions is None:
+            raise UnavailableError("The model is closed.")
+        session = sessions[1] if lone else sessions[0]
+        arrays = pack(inputs) if self._is_packed else pad(inputs, self._padding_id)
+        feed = {
+            name: arrays[name].astype(dtype, copy=False)
+            for name, dtype in self._input_types.items()
+        }
+        if self._device.is_cpu:
+            return list(session.run(outputs, feed))
+        return _run_with_binding(session, feed, outputs)
+
+    def close(self) -> None:
+        self._sessions = None
 
 
-def _pack(inputs: Sequence[Tokens]) -> Feed:
-    ids = np.concatenate([tokens.ids for tokens in inputs], dtype=np.int64)  # [tokens]
-    types = np.zeros_like(ids)
-    end = 0
-    for tokens in inputs:
-        end += len(tokens)
-        if tokens.second:
-            types[end - tokens.second : end] = 1
-    return {
-        "input_ids": ids,
-        "token_type_ids": types,
-        "lengths": np.array([len(tokens) for tokens in inputs], np.int64),
-        "prompt_lengths": np.array([tokens.prompt for tokens in inputs], np.int64),
-    }
-
-
-def _pad(inputs: Sequence[Tokens], padding_id: int) -> Feed:
-    feed = _pack(inputs)
-    columns = np.arange(feed["lengths"].max())
-    real = columns < feed["lengths"][:, None]  # [inputs, longest]
-    for name, filler in (("input_ids", padding_id), ("token_type_ids", 0)):
-        grid = np.full(real.shape, filler, np.int64)
-        grid[real] = feed[name]
-        feed[name] = grid
-    return feed | {"attention_mask": real.astype(np.int64), "position_ids": columns * real}
+def _run_with_binding(session: Any, feed: Arrays, outputs: list[str]) -> list[Floats]:
+    binding = session.io_binding()
+    for name, values in feed.items():
+        binding.bind_cpu_input(name, values)
+    for name in outputs:
+        binding.bind_output(name)
+    session.run_with_iobinding(binding)
+    return list(binding.copy_outputs_to_cpu())

@@ -5,8 +5,8 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
+from galvan.errors import InvalidInputError
 from galvan_core.bundle.tokenizer import Tokenizer
-from galvan_core.support.errors import InvalidInputError
 from galvan_export.cache import find_bundle
 from tests import models
 
@@ -21,28 +21,28 @@ def tokenizers(request, tmp_path_factory):
 
 
 @given(text=texts, side=st.sampled_from(["left", "right"]))
-def test_a_text_is_cut_as_transformers_cuts_it(tokenizers, text, side):
-    ours, theirs = tokenizers
-    theirs.truncation_side = side
+def test_a_text_is_truncated_as_in_transformers(tokenizers, text, side):
+    ours, reference = tokenizers
+    reference.truncation_side = side
     (tokens,) = ours.encode([text], side=side)
-    assert tokens.ids.tolist() == theirs(text, truncation=True).input_ids
-    assert len(tokens) + tokens.dropped == len(theirs(text).input_ids)
+    assert tokens.ids.tolist() == reference(text, truncation=True).input_ids
+    assert len(tokens) + tokens.truncated == len(reference(text).input_ids)
 
 
 @given(pair=st.tuples(texts, texts), side=st.sampled_from(["left", "right"]))
-def test_a_pair_is_cut_as_transformers_cuts_it(tokenizers, pair, side):
-    ours, theirs = tokenizers
-    theirs.truncation_side = side
+def test_a_pair_is_truncated_as_in_transformers(tokenizers, pair, side):
+    ours, reference = tokenizers
+    reference.truncation_side = side
     (tokens,) = ours.encode_pairs([pair], side=side)
-    expected = theirs([pair], truncation=True)
+    expected = reference([pair], truncation=True)
     assert tokens.ids.tolist() == expected.input_ids[0]
-    assert tokens.second == sum(expected.get("token_type_ids", [[]])[0])
+    assert tokens.second_segment == sum(expected.get("token_type_ids", [[]])[0])
 
 
-def test_cutting_the_start_keeps_the_prompt(tokenizers):
-    ours, theirs = tokenizers
+def test_truncating_the_start_keeps_the_prompt(tokenizers):
+    ours, reference = tokenizers
     (tokens,) = ours.encode(["red " * 100 + "fish"], prompt="query: ", side="left")
-    text = theirs.decode(tokens.ids, skip_special_tokens=True)
+    text = reference.decode(tokens.ids, skip_special_tokens=True)
     assert text.startswith("query")
     assert text.endswith("red fish")
 
@@ -78,4 +78,4 @@ def test_settings_that_transformers_applies_on_loading(tmp_path, family, setting
     expected = transformers.AutoTokenizer.from_pretrained(folder)("cat catdog", "fish")
     (tokens,) = Tokenizer(find_bundle(str(folder))).encode_pairs([("cat catdog", "fish")])
     assert tokens.ids.tolist() == expected.input_ids
-    assert tokens.second == sum(expected.get("token_type_ids", []))
+    assert tokens.second_segment == sum(expected.get("token_type_ids", []))

@@ -10,7 +10,7 @@ from onnxruntime.quantization import quantize_dynamic
 from sentence_transformers import SentenceTransformer
 
 from galvan import Engine, ExportOptions
-from galvan_core.support.errors import ModelError
+from galvan.errors import ModelError
 from galvan_export.cache import find_bundle
 from galvan_export.exporter import export
 from galvan_export.verify import original

@@ -7,7 +7,7 @@ import transformers
 from numpy.testing import assert_allclose
 
 from galvan_core.bundle.tokenizer import Tokenizer
-from galvan_core.runtime.onnx.session import Session
+from galvan_core.runtime.selection import select_runtime
 from galvan_export.cache import find_bundle
 from galvan_export.families import FAMILIES
 from tests import models
@@ -31,7 +31,9 @@ def original_outputs(folder, head, inputs):
 def run_pairs(folder):
     bundle = find_bundle(str(folder))
     (output,) = bundle.manifest.graphs["task"].outputs
-    return bundle, Session(bundle, "task").run(Tokenizer(bundle).encode_pairs(PAIRS), output)
+    return bundle, select_runtime().load(bundle, "task").run(
+        Tokenizer(bundle).encode_pairs(PAIRS), output
+    )
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -40,13 +42,15 @@ def test_every_layer_and_the_mean(tmp_path, family):
     bundle = find_bundle(str(folder))
     inputs = Tokenizer(bundle).encode(TEXTS)
     expected = original_outputs(folder, "", TEXTS)
-    session = Session(bundle, "tokens")
+    session = select_runtime().load(bundle, "tokens")
     for layer in range(4):
         for rows, original in zip(session.run(inputs, f"layer_{layer}"), expected, strict=True):
             wanted = original.hidden_states[layer] if layer < 3 else original.last_hidden_state
             assert_allclose(rows, wanted[0], atol=3e-5)
     means = [original.last_hidden_state[0].mean(0) for original in expected]
-    assert_allclose(Session(bundle, "task").run(inputs, "embedding"), means, atol=3e-5)
+    assert_allclose(
+        select_runtime().load(bundle, "task").run(inputs, "embedding"), means, atol=3e-5
+    )
     assert "declares no pooling" in bundle.manifest.notices[0]
 
 
@@ -105,7 +109,9 @@ def test_mpnet_beyond_its_widest_distance_bucket(tmp_path):
     folder = models.checkpoint(tmp_path, "mpnet")
     models.edit_json(folder / "tokenizer_config.json", model_max_length=190)
     bundle = find_bundle(str(folder))
-    (rows,) = Session(bundle, "tokens").run(Tokenizer(bundle).encode(TEXTS[-1:]), "layer_3")
+    (rows,) = (
+        select_runtime().load(bundle, "tokens").run(Tokenizer(bundle).encode(TEXTS[-1:]), "layer_3")
+    )
     assert len(rows) > 128
     assert_allclose(rows, original_outputs(folder, "", TEXTS[-1:])[0][0][0], atol=3e-5)
 
