@@ -1,8 +1,8 @@
-"""Pretrains every objective for equal compute on one text, and fine-tunes each in the same way.
+"""Pretrains every objective with equal compute on one text, and fine-tunes each in the same way.
 
 python benchmarks/objectives.py TEXT HELD_OUT_TEXT TRAIN DEV [--flops 1e13] [--out FOLDER]
 
-TRAIN and DEV are labelled sentences, such as SST-2's. Runs stay in --out, so nothing is done twice.
+TRAIN and DEV are labelled sentences, such as SST-2's. Finished runs in --out are reused.
 """
 
 import argparse
@@ -18,49 +18,59 @@ from torch.utils.flop_counter import FlopCounterMode
 from galvan.data.readers import ReadOptions
 from galvan_training.finetuning import finetune
 from galvan_training.pretraining import pretrain
-from galvan_training.pretraining.examples import Examples
+from galvan_training.pretraining.dataset import PretrainingDataset
 from galvan_training.pretraining.objectives import OBJECTIVES
-from galvan_training.pretraining.preparation import tokenised, trained_vocabulary
-from galvan_training.pretraining.recipe import Recipe
-from galvan_training.pretraining.text import Text
+from galvan_training.pretraining.preparation import tokenise, trained_tokenizer_folder
+from galvan_training.pretraining.raw_corpus import RawCorpus
+from galvan_training.pretraining.recipe import new_settings
 from galvan_training.pretraining.vocabulary import Vocabulary
 
-TUNING = {"steps": 400, "learning_rate": 5e-4, "layer_decay": 1, "measures": 1, "max_length": 64}
+FINETUNING = {
+    "steps": 400,
+    "learning_rate": 5e-4,
+    "layer_decay": 1,
+    "measures": 1,
+    "max_length": 64,
+}
 UNTRAINED = "none"
+COUNTED_BATCHES = 4
 
 
-def flops_a_step(name: str, path: Path, size: str) -> float:
-    """Of the matrix products, forwards and backwards, over a few real batches."""
-    recipe, text = Recipe.new(name, size, {}), Text([path], ReadOptions())
-    settings, kind = recipe.settings, recipe.objective
-    tokenizer = trained_vocabulary(text, settings.tokenizer, settings.vocabulary, kind.sentinels)
-    objective = kind(settings, Vocabulary.load(tokenizer))
-    examples = Examples(objective, tokenised(text, objective.vocabulary), settings.seed)
+def flops_per_step(name: str, path: Path, size: str) -> float:
+    """Count the operations of the matrix products, forwards and backwards, on real batches."""
+    objective_class = OBJECTIVES[name]
+    settings = new_settings(objective_class, size, {})
+    text = RawCorpus([path], ReadOptions())
+    tokenizer = trained_tokenizer_folder(
+        text, settings.tokenizer, settings.vocabulary, objective_class.sentinel_count
+    )
+    objective = objective_class(settings, Vocabulary.load(tokenizer))
+    dataset = PretrainingDataset(objective, tokenise(text, objective.vocabulary), settings.seed)
     # The counter cannot see into the fused attention kernel.
     with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
-        for batch in examples.batches(4 * settings.batch_size, settings.batch_size):
+        for batch in dataset.batches(COUNTED_BATCHES * settings.batch_size, settings.batch_size):
             sum(term.losses.sum() for term in objective(batch).values()).backward()
-    return counter.get_total_flops() / 4 * settings.accumulate
+    return counter.get_total_flops() / COUNTED_BATCHES * settings.accumulate
 
 
-def pretrained(name: str, args: argparse.Namespace):
-    """With no objective, BERT's network after one step too small to change it."""
+def run_pretraining(name: str, args: argparse.Namespace):
     if name == UNTRAINED:
+        # The control is BERT's network after one step that is too small to change it.
         settings = {"objective": "bert", "steps": 1, "learning_rate": 1e-12}
     else:
-        steps = round(args.flops / flops_a_step(name, args.text, args.size))
+        steps = round(args.flops / flops_per_step(name, args.text, args.size))
         settings = {"objective": name, "steps": steps}
     settings |= {"size": args.size, "held_out": [args.held_out], "measures": 3}
     return pretrain([args.text], args.out / name, **settings)
 
 
-def accuracy(name: str, seed: int, args: argparse.Namespace) -> float:
+def finetuned_accuracy(name: str, seed: int, args: argparse.Namespace) -> float:
     out = args.out / f"{name}-tuned-{seed}"
-    options = {"task": "classify", "dev": args.dev, "seed": seed} | TUNING
+    options = {"task": "classify", "dev": args.dev, "seed": seed} | FINETUNING
     return finetune(args.out / name, args.train, out=out, **options).after["accuracy"]
 
 
-def draw(scores: dict[str, list[float]], path: Path) -> None:
+def plot(scores: dict[str, list[float]], path: Path) -> None:
     figure = Figure((6, 3.2), layout="constrained")
     axes = figure.add_subplot(xlabel="accuracy after fine-tuning: each seed, and the mean")
     for name, values in reversed(scores.items()):
@@ -75,7 +85,7 @@ def main() -> None:
         parser.add_argument(name, type=Path)
     parser.add_argument("--flops", type=float, default=1e13)
     parser.add_argument("--size", default="tiny")
-    parser.add_argument("--seeds", type=int, default=3, help="of fine-tuning")
+    parser.add_argument("--seeds", type=int, default=3, help="The number of fine-tuning seeds.")
     parser.add_argument("--only", nargs="+", default=[*OBJECTIVES, UNTRAINED])
     parser.add_argument("--out", type=Path, default=Path("runs/objectives"))
     args = parser.parse_args()
@@ -87,13 +97,19 @@ def main() -> None:
     print("|---" * 6 + "|")
     scores = {}
     for name in args.only:
-        outcome = pretrained(name, args)
-        scores[name] = values = [accuracy(name, seed, args) for seed in range(args.seeds)]
-        cells = [name, f"{outcome.steps:,}"]
-        cells += [f"{outcome.after[key]:.2f}" for key in ("hidden_loss", "hidden_loss_baseline")]
-        cells += [f"{statistics.fmean(values):.3f}", f"{min(values):.3f} to {max(values):.3f}"]
+        outcome = run_pretraining(name, args)
+        accuracies = [finetuned_accuracy(name, seed, args) for seed in range(args.seeds)]
+        scores[name] = accuracies
+        cells = [
+            name,
+            f"{outcome.steps:,}",
+            f"{outcome.after['hidden_loss']:.2f}",
+            f"{outcome.after['hidden_loss_baseline']:.2f}",
+            f"{statistics.fmean(accuracies):.3f}",
+            f"{min(accuracies):.3f} to {max(accuracies):.3f}",
+        ]
         print(f"| {' | '.join(cells)} |", flush=True)
-    draw(scores, args.out / "objectives.png")
+    plot(scores, args.out / "objectives.png")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
-"""Tokens a second in pretraining, beside a plain transformers masked-LM run of the same size.
+"""Compares pretraining throughput with a plain transformers masked-LM run of the same size.
 
 python benchmarks/pretraining.py TEXT [--size tiny] [--steps 30] [OBJECTIVE...]
 
 Both sides have the same tokenizer, sequence length and batch size. Padding is not counted, and
- the first ten steps are not timed.
+the first ten steps are not timed.
 """
 
 import argparse
@@ -17,41 +17,66 @@ import transformers
 
 from galvan.data.readers import ReadOptions
 from galvan_training.pretraining import pretrain
-from galvan_training.pretraining.encoders import bert_shape
-from galvan_training.pretraining.preparation import packed, tokenised, trained_vocabulary
-from galvan_training.pretraining.recipe import Recipe
-from galvan_training.pretraining.text import Text
+from galvan_training.pretraining.bert_family import bert_config_arguments
+from galvan_training.pretraining.objectives import OBJECTIVES
+from galvan_training.pretraining.preparation import (
+    pack_sequences,
+    tokenise,
+    trained_tokenizer_folder,
+)
+from galvan_training.pretraining.raw_corpus import RawCorpus
+from galvan_training.pretraining.recipe import new_settings
 from galvan_training.pretraining.vocabulary import Vocabulary
 
-WARM = 10
+UNTIMED_STEPS = 10
 
 
-def ours(name: str, args: argparse.Namespace, out: Path) -> dict[str, float]:
-    quiet = {"measures": 1, "held_out_tokens": 100, "accumulate": 1, "steps": WARM + args.steps}
-    pretrain([args.text], out, objective=name, size=args.size, **quiet)
-    lines = map(json.loads, (out / "log.jsonl").read_text().splitlines())
-    timed = [line["train"] for line in lines if "train" in line and line["step"] > WARM]
-    names = "tokens_per_second", "data_share"
-    return {name: statistics.fmean(line[name] for line in timed) for name in names}
+def time_galvan(name: str, args: argparse.Namespace, out: Path) -> dict[str, float]:
+    pretrain(
+        [args.text],
+        out,
+        objective=name,
+        size=args.size,
+        steps=UNTIMED_STEPS + args.steps,
+        accumulate=1,
+        measures=1,
+        held_out_tokens=100,
+    )
+    entries = map(json.loads, (out / "log.jsonl").read_text().splitlines())
+    timed = [
+        entry["train"] for entry in entries if "train" in entry and entry["step"] > UNTIMED_STEPS
+    ]
+    return {
+        "tokens_per_second": statistics.fmean(entry["tokens_per_second"] for entry in timed),
+        "data_share": statistics.fmean(entry["data_share"] for entry in timed),
+    }
 
 
-def plain(args: argparse.Namespace, out: Path) -> dict[str, float]:
-    settings, text = Recipe.new("bert", args.size, {}).settings, Text([args.text], ReadOptions())
-    vocabulary = Vocabulary.load(trained_vocabulary(text, "wordpiece", settings.vocabulary, 0))
-    corpus, size = tokenised(text, vocabulary), settings.batch_size
-    bounds = packed(corpus, settings.length - 2, joined=False)[: (WARM + args.steps) * size]
-    rows = [{"input_ids": vocabulary.frame(corpus.tokens[a:b])[0].tolist()} for a, b in bounds]
+def time_transformers(args: argparse.Namespace, out: Path) -> dict[str, float]:
+    settings = new_settings(OBJECTIVES["bert"], args.size, {})
+    batch_size = settings.batch_size
+    text = RawCorpus([args.text], ReadOptions())
+    vocabulary = Vocabulary.load(
+        trained_tokenizer_folder(text, "wordpiece", settings.vocabulary, 0)
+    )
+    corpus = tokenise(text, vocabulary)
+    sequences = pack_sequences(corpus, settings.length - 2, cross_documents=False)
+    rows = []
+    for start, end in sequences[: (UNTIMED_STEPS + args.steps) * batch_size]:
+        ids, _ = vocabulary.add_special_tokens(corpus.tokens[start:end])
+        rows.append({"input_ids": ids.tolist()})
     times = []
 
     class Clock(transformers.TrainerCallback):
         def on_step_end(self, *_, **__):
             times.append(time.perf_counter())
 
+    config = transformers.BertConfig(**bert_config_arguments(settings, vocabulary))
     trainer = transformers.Trainer(
-        transformers.BertForMaskedLM(transformers.BertConfig(**bert_shape(settings, vocabulary))),
+        transformers.BertForMaskedLM(config),
         transformers.TrainingArguments(
             out,
-            per_device_train_batch_size=size,
+            per_device_train_batch_size=batch_size,
             num_train_epochs=1,
             train_sampling_strategy="sequential",
             save_strategy="no",
@@ -64,8 +89,8 @@ def plain(args: argparse.Namespace, out: Path) -> dict[str, float]:
     )
     trainer.remove_callback(transformers.PrinterCallback)
     trainer.train()
-    tokens = sum(len(row["input_ids"]) for row in rows[WARM * size :])
-    return {"tokens_per_second": tokens / (times[-1] - times[WARM - 1])}
+    tokens = sum(len(row["input_ids"]) for row in rows[UNTIMED_STEPS * batch_size :])
+    return {"tokens_per_second": tokens / (times[-1] - times[UNTIMED_STEPS - 1])}
 
 
 def main() -> None:
@@ -78,8 +103,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for name in [*args.objectives, "transformers"]:
             out = Path(scratch, name)
-            found = plain(args, out) if name == "transformers" else ours(name, args, out)
-            print(json.dumps({"run": name} | {key: round(v, 3) for key, v in found.items()}))
+            if name == "transformers":
+                figures = time_transformers(args, out)
+            else:
+                figures = time_galvan(name, args, out)
+            rounded = {key: round(value, 3) for key, value in figures.items()}
+            print(json.dumps({"run": name} | rounded))
 
 
 if __name__ == "__main__":

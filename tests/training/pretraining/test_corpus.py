@@ -12,8 +12,8 @@ from galvan.data.readers import ReadOptions
 from galvan_core.support.errors import InvalidInputError
 from galvan_training.pretraining import preparation
 from galvan_training.pretraining.corpus import Break
-from galvan_training.pretraining.text import Text
-from galvan_training.pretraining.vocabulary import KINDS, Vocabulary, train_tokenizer
+from galvan_training.pretraining.raw_corpus import RawCorpus
+from galvan_training.pretraining.vocabulary import TOKENIZER_KINDS, Vocabulary, train_tokenizer
 from tests.models import byte_tokenizer, sentences, word_piece_tokenizer
 from tests.training.pretraining import toys
 
@@ -21,13 +21,13 @@ DOCUMENTS = ["The cat sat.\nIt was red.", "Paris is a city."]
 
 
 def documents(*paths, boundary="blank-line", **options):
-    return list(Text(paths, ReadOptions(**options), boundary).documents())
+    return list(RawCorpus(paths, ReadOptions(**options), boundary).documents())
 
 
 @pytest.fixture(scope="module")
 def vocabularies():
     text = [*sentences(200), *DOCUMENTS, "[]MASK!?"]
-    return {kind: Vocabulary(train_tokenizer(text, kind, 400)) for kind in KINDS}
+    return {kind: Vocabulary(train_tokenizer(text, kind, 400)) for kind in TOKENIZER_KINDS}
 
 
 @pytest.mark.parametrize(
@@ -49,8 +49,9 @@ def test_documents_are_the_same_however_they_were_saved(tmp_path, name, content)
     assert documents(tmp_path / name) == documents(tmp_path) == DOCUMENTS
 
 
-def test_other_boundaries_and_a_document_too_long_to_hold(tmp_path):
-    (path := tmp_path / "a.txt").write_text("a\nb\n\nc\n")
+def test_other_boundaries_and_a_very_long_document(tmp_path):
+    path = tmp_path / "a.txt"
+    path.write_text("a\nb\n\nc\n")
     assert documents(path, boundary="line") == ["a", "b", "c"]
     assert documents(path, boundary="file") == ["a\nb\n\nc"]
     path.write_text("word " * 100_000)
@@ -70,57 +71,68 @@ def test_a_bad_file_stops_if_named_and_is_reported_in_a_folder(tmp_path, caplog)
 @given(st.text())
 def test_any_text_survives_byte_level_tokens(vocabularies, text):
     vocabulary = vocabularies["byte-bpe"]
-    ((ids, _),) = preparation._encoded([text], vocabulary)
+    ((ids, _),) = preparation.encode_documents([text], vocabulary)
     assert vocabulary.backend.decode(ids) == text
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", TOKENIZER_KINDS)
 def test_tokens_words_and_sentences_are_kept_and_cached(vocabularies, kind, tmp_path, monkeypatch):
-    vocabulary, written = vocabularies[kind], "The cat sat. It was [MASK] red!\nwaterfish"
-    (path := tmp_path / "a.txt").write_text(f"{written}\n\nParis.")
-    corpus = preparation.tokenised(Text([path], ReadOptions()), vocabulary)
+    vocabulary = vocabularies[kind]
+    written = "The cat sat. It was [MASK] red!\nwaterfish"
+    path = tmp_path / "a.txt"
+    path.write_text(f"{written}\n\nParis.")
+    corpus = preparation.tokenise(RawCorpus([path], ReadOptions()), vocabulary)
     (start, end), second = corpus.documents
     whole = vocabulary.backend.encode(written, add_special_tokens=False)
     assert corpus.tokens[start:end].tolist() == whole.ids
-    assert vocabulary.mask not in corpus.tokens
-    assert (corpus.tokens[end], second[0]) == (vocabulary.separator, end + 1)
-    begins = [written[offset:].split()[0] for offset, _ in whole.offsets]
-    marked = np.flatnonzero(corpus.breaks[start:end] == Break.SENTENCE)
-    assert [begins[n] for n in marked] == ["The", "It", "waterfish"]
+    assert vocabulary.mask_id not in corpus.tokens
+    assert (corpus.tokens[end], second[0]) == (vocabulary.separator_id, end + 1)
+    words_at_tokens = [written[offset:].split()[0] for offset, _ in whole.offsets]
+    sentence_starts = np.flatnonzero(corpus.breaks[start:end] == Break.SENTENCE)
+    assert [words_at_tokens[index] for index in sentence_starts] == ["The", "It", "waterfish"]
     assert (corpus.breaks[start:end] > 0).sum() == len(set(whole.word_ids))
     monkeypatch.setattr(preparation, "write_corpus", None)
     moved = path.rename(tmp_path / "b.txt")
-    assert preparation.tokenised(Text([moved], ReadOptions()), vocabulary).folder == corpus.folder
+    assert (
+        preparation.tokenise(RawCorpus([moved], ReadOptions()), vocabulary).folder == corpus.folder
+    )
 
 
-def test_framing_is_the_tokenizers_own(vocabularies):
+def test_special_tokens_are_added_as_the_tokenizer_adds_them(vocabularies):
     for tokenizer in (vocabularies["bpe"].tokenizer, word_piece_tokenizer(), byte_tokenizer()):
         for texts in (["red cat"], ["red cat", "a dog sat"]):
             parts = [np.array(tokenizer.encode(text, add_special_tokens=False)) for text in texts]
             expected = tokenizer(*texts, return_token_type_ids=True)
-            ids, types = Vocabulary(tokenizer).frame(*parts)
+            ids, types = Vocabulary(tokenizer).add_special_tokens(*parts)
             assert (ids.tolist(), types.tolist()) == (expected.input_ids, expected.token_type_ids)
 
 
 @given(st.integers(1, 250), st.booleans(), st.integers(1, 1500))
-def test_packing_keeps_every_token_once_and_no_split_sees_the_other(room, joined, held):
-    whole, seen = toys.counting(), []
-    for corpus in whole.split(held):
-        bounds = list(corpus.pack(room, joined=joined))
-        pieces = [corpus.tokens[start:end] for start, end in bounds]
-        assert 0 < min(map(len, pieces)) <= max(map(len, pieces)) <= room
-        ids = np.concatenate(pieces)
-        own = np.concatenate([corpus.tokens[start:end] for start, end in corpus.documents])
-        assert (ids[ids != toys.SEP] if joined else ids).tolist() == own.tolist()
-        assert corpus.counts(2105)[toys.FIRST :].sum() == corpus.size == len(own)
-        for (start, end), (after, _) in pairwise(bounds):
-            if end == after:  # cut where a sentence ends, if any does
-                assert corpus.breaks[end] == corpus.breaks[start + 1 : start + room + 1].max()
-        seen += own.tolist()
-    assert sorted(seen) == list(range(toys.FIRST, toys.FIRST + 2000))
+def test_packing_keeps_every_token_once_and_no_split_sees_the_other(
+    token_budget, cross_documents, held_out_tokens
+):
+    seen = []
+    for corpus in toys.counting().split(held_out_tokens):
+        bounds = list(corpus.pack(token_budget, cross_documents=cross_documents))
+        sequences = [corpus.tokens[start:end] for start, end in bounds]
+        assert 0 < min(map(len, sequences)) <= max(map(len, sequences)) <= token_budget
+        ids = np.concatenate(sequences)
+        if cross_documents:
+            ids = ids[ids != toys.SEP]
+        expected = np.concatenate([corpus.tokens[start:end] for start, end in corpus.documents])
+        assert ids.tolist() == expected.tolist()
+        counts = corpus.unigram_counts(2105)
+        assert counts[toys.FIRST_WORD :].sum() == corpus.token_count == len(expected)
+        for (start, end), (next_start, _) in pairwise(bounds):
+            if end == next_start:  # It ends at a sentence break, if there is one within the budget.
+                assert (
+                    corpus.breaks[end] == corpus.breaks[start + 1 : start + token_budget + 1].max()
+                )
+        seen += expected.tolist()
+    assert sorted(seen) == list(range(toys.FIRST_WORD, toys.FIRST_WORD + 2000))
 
 
-def test_a_tokenizer_with_no_frame_is_made_to_end_each_text(tmp_path):
+def test_a_tokenizer_that_adds_no_special_tokens_gets_an_end_token(tmp_path):
     GPT2Tokenizer(vocab={"a": 0, "b": 1, "<|endoftext|>": 2}, merges=[]).save_pretrained(
         tmp_path / "a"
     )

@@ -1,4 +1,4 @@
-"""Objectives small enough to train in a second, and text to train them on."""
+"""Objectives that are small enough to train in a second, and text to train them on."""
 
 import tempfile
 from functools import cache
@@ -11,32 +11,45 @@ from transformers import PreTrainedTokenizerFast
 
 from galvan_export.cache import cache_folder
 from galvan_training.pretraining.corpus import Break, Corpus
-from galvan_training.pretraining.examples import Examples
+from galvan_training.pretraining.dataset import PretrainingDataset
+from galvan_training.pretraining.objectives import OBJECTIVES
 from galvan_training.pretraining.preparation import write_corpus
-from galvan_training.pretraining.recipe import Recipe
+from galvan_training.pretraining.recipe import new_settings
 from galvan_training.pretraining.vocabulary import Vocabulary, sentinel
 from tests.models import sentences
 
 SHAPE = {"width": 32, "heads": 2, "length": 32, "positions": 64}
-QUICK = SHAPE | {"vocabulary": 400, "batch_size": 4, "steps": 4, "measures": 1, "warmup": 0}
-QUICK |= {"held_out_tokens": 200}
-PAD, CLS, SEP, MASK = 0, 2, 3, 4
-FIRST = 105
+QUICK = SHAPE | {
+    "vocabulary": 400,
+    "batch_size": 4,
+    "steps": 4,
+    "measures": 1,
+    "warmup": 0,
+    "held_out_tokens": 200,
+}
+PAD = 0
+CLS = 2
+SEP = 3
+MASK = 4
+FIRST_WORD = 105
 """The id of the first word. Special tokens and sentinels come before it."""
 
 
 def write_text(path, documents=30):
-    lines = [" ".join(f"{one.capitalize()}." for one in sentences(12, n)) for n in range(documents)]
-    path.write_text("\n\n".join(lines))
+    paragraphs = []
+    for seed in range(documents):
+        paragraphs.append(" ".join(f"{text.capitalize()}." for text in sentences(12, seed)))
+    path.write_text("\n\n".join(paragraphs))
     return path
 
 
 @cache
 def vocabulary(words=20):
-    specials = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *map(sentinel, range(100))]
-    names = [*specials, "a", "b", *map(str, range(words - 2))]
-    backend = Tokenizer(models.WordLevel({name: n for n, name in enumerate(names)}, "[UNK]"))
-    backend.add_special_tokens(specials)
+    special_tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *map(sentinel, range(100))]
+    tokens = [*special_tokens, "a", "b", *map(str, range(words - 2))]
+    ids = {token: token_id for token_id, token in enumerate(tokens)}
+    backend = Tokenizer(models.WordLevel(ids, "[UNK]"))
+    backend.add_special_tokens(special_tokens)
     backend.pre_tokenizer = pre_tokenizers.Whitespace()
     backend.post_processor = processors.BertProcessing(("[SEP]", SEP), ("[CLS]", CLS))
     roles = {f"{role}_token": f"[{role.upper()}]" for role in ("pad", "cls", "sep", "mask")}
@@ -44,61 +57,78 @@ def vocabulary(words=20):
 
 
 def corpus_of(documents):
-    """Words are of one or two tokens, and sentences of about six."""
-    random, kinds = np.random.default_rng(0), [Break.NONE, Break.WORD, Break.SENTENCE]
+    """Write a corpus with random breaks. Words have one or two tokens, and sentences about six."""
+    random = np.random.default_rng(0)
+    encoded = []
+    for ids in documents:
+        later_breaks = random.choice(list(Break), len(ids) - 1, p=[0.25, 0.58, 0.17])
+        encoded.append((list(ids), [Break.SENTENCE, *later_breaks]))
     folder = Path(tempfile.mkdtemp(dir=cache_folder()))
-    marked = [
-        (list(ids), [Break.SENTENCE, *random.choice(kinds, len(ids) - 1, p=[0.25, 0.58, 0.17])])
-        for ids in documents
-    ]
-    write_corpus(folder, marked, SEP)
+    write_corpus(folder, encoded, SEP)
     return Corpus.open(folder)
 
 
 @cache
 def noise(seed=0, words=20):
-    """Independent, uniform tokens: nothing tells anything of another."""
-    return corpus_of(FIRST + np.random.default_rng(seed).integers(words, size=(100, 300)))
+    """Return a corpus of independent, uniform tokens, so that none predicts another."""
+    return corpus_of(FIRST_WORD + np.random.default_rng(seed).integers(words, size=(100, 300)))
 
 
 @cache
 def counting():
-    """Ten documents of 200 tokens, each token its own, so that it tells where it came from."""
-    return corpus_of(FIRST + np.arange(2000).reshape(10, 200))
+    """Return ten documents of 200 tokens whose ids count up, so that an id gives its position."""
+    return corpus_of(FIRST_WORD + np.arange(2000).reshape(10, 200))
 
 
 def objective(name, words=20, **changes):
     torch.manual_seed(0)
-    recipe = Recipe.new(name, "tiny", SHAPE | changes)
-    return recipe.objective(recipe.settings, vocabulary(words)).eval()
+    settings = new_settings(OBJECTIVES[name], "tiny", SHAPE | changes)
+    return OBJECTIVES[name](settings, vocabulary(words)).eval()
 
 
-def examples(built, count, corpus=None):
-    source = Examples(built, corpus or noise(), seed=0)
-    return [source[n] for n in range(count)]
+def published_objective(name, size):
+    """Build the objective at its full size, with no memory for its weights."""
+    settings = new_settings(OBJECTIVES[name], size, {})
+    full_vocabulary = vocabulary(settings.vocabulary - FIRST_WORD)
+    with torch.device("meta"):
+        return OBJECTIVES[name](settings, full_vocabulary)
 
 
-def batch(built, size=4, corpus=None):
-    return next(Examples(built, corpus or noise(), seed=0).batches(size, size))
+def dataset(objective, corpus=None):
+    return PretrainingDataset(objective, corpus or noise(), seed=0)
 
 
-def fit(built, batches, rate=1e-2):
-    optimizer = torch.optim.AdamW(built.parameters(), rate, fused=True)
-    for one in batches:
-        terms = built(one)
+def examples(objective, count, corpus=None):
+    source = dataset(objective, corpus)
+    return [source[number] for number in range(count)]
+
+
+def concatenate(examples, field):
+    return np.concatenate([example[field] for example in examples])
+
+
+def batch(objective, size=4, corpus=None):
+    return next(dataset(objective, corpus).batches(size, size))
+
+
+def fit(objective, batches, rate=1e-2):
+    optimizer = torch.optim.AdamW(objective.parameters(), rate, fused=True)
+    for batch in batches:
+        terms = objective(batch)
         sum(term.losses.sum() / max(1, len(term.losses)) for term in terms.values()).backward()
-        torch.nn.utils.clip_grad_norm_(built.parameters(), 1)
+        torch.nn.utils.clip_grad_norm_(objective.parameters(), 1)
         optimizer.step()
         optimizer.zero_grad()
 
 
-def altered(batch, row, place):
-    """With another word at that place of the input, and the targets as they were."""
+def with_other_word(batch, position):
+    """Change one token of the first input, and leave the labels as they are."""
     ids = batch["input_ids"].clone()
-    ids[row, place] = FIRST + (ids[row, place] == FIRST)
+    ids[0, position] = FIRST_WORD + 1 if ids[0, position] == FIRST_WORD else FIRST_WORD
     return batch | {"input_ids": ids}
 
 
-def binomial(count, total, chance):
-    """Within four standard deviations."""
-    return abs(count - total * chance) <= 4 * (total * chance * (1 - chance)) ** 0.5
+def fits_binomial(count, trials, probability):
+    """Return whether the count is within four standard deviations of its expected value."""
+    deviation = (trials * probability * (1 - probability)) ** 0.5
+    return abs(count - trials * probability) <= 4 * deviation

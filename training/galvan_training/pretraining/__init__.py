@@ -1,4 +1,4 @@
-"""From a user's own text to an encoder."""
+"""Pretrains an encoder on a user's own text."""
 
 from galvan_training.pretraining.pretrain import pretrain
 

@@ -1,4 +1,4 @@
-"""A tokenised corpus on disk, read through memory maps, and the sequences packed from it."""
+"""A tokenised corpus on disk, read through memory maps, and the segments cut from it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,9 +11,12 @@ from numpy.typing import NDArray
 
 from galvan_training.pretraining.vocabulary import Ids
 
+_COUNTING_BLOCK_TOKENS = 1 << 24
+_SAMPLING_ATTEMPTS = 20
+
 
 class Break(IntEnum):
-    """What begins at a token."""
+    """The largest unit of text that begins at a token."""
 
     NONE = 0
     WORD = 1
@@ -24,68 +27,75 @@ class Break(IntEnum):
 class Corpus:
     folder: Path
     tokens: NDArray[np.int32]
-    """Every document, each followed by the separator."""
+    """The token ids of every document, each document followed by the separator."""
     breaks: NDArray[np.uint8]
+    """The `Break` at each token."""
     documents: Ids
-    """[documents, 2]: the start and end of those in this split, in order."""
+    """The start and end of each document in this split, in order: [documents, 2]."""
 
     @classmethod
     def open(cls, folder: Path) -> Self:
         return cls(
             folder,
-            mapped(folder / "tokens", np.int32),
-            mapped(folder / "breaks", np.uint8),
-            mapped(folder / "documents", np.int64).reshape(-1, 2),
+            memory_map(folder / "tokens", np.int32),
+            memory_map(folder / "breaks", np.uint8),
+            memory_map(folder / "documents", np.int64).reshape(-1, 2),
         )
 
     @property
-    def size(self) -> int:
+    def token_count(self) -> int:
         return int(np.diff(self.documents).sum())
 
-    def split(self, tokens: int) -> tuple[Self, Self]:
-        """The rest, and whole documents held out: at least two, and about that many tokens."""
+    def split(self, held_out_tokens: int) -> tuple[Self, Self]:
+        """Return a training split, and a held-out split of at least two whole documents."""
         order = np.random.default_rng(0).permutation(len(self.documents))
-        sizes = np.diff(self.documents)[order, 0].cumsum()
-        count = np.clip(np.searchsorted(sizes, tokens) + 1, 2, len(order) // 2)
-        rest, held = np.sort(order[count:]), np.sort(order[:count])
-        return replace(self, documents=self.documents[rest]), replace(
-            self, documents=self.documents[held]
-        )
+        cumulative_tokens = np.diff(self.documents)[order, 0].cumsum()
+        documents_needed = np.searchsorted(cumulative_tokens, held_out_tokens) + 1
+        held_out_count = np.clip(documents_needed, 2, len(order) // 2)
+        training = replace(self, documents=self.documents[np.sort(order[held_out_count:])])
+        held_out = replace(self, documents=self.documents[np.sort(order[:held_out_count])])
+        return training, held_out
 
-    def counts(self, vocabulary: int) -> Ids:
-        counts = np.zeros(vocabulary, np.int64)
-        for start, end in self._stretches(joined=True):
-            for at in range(start, end, 1 << 24):
-                counts += np.bincount(self.tokens[at : min(end, at + (1 << 24))], None, vocabulary)
+    def unigram_counts(self, vocabulary_size: int) -> Ids:
+        counts = np.zeros(vocabulary_size, np.int64)
+        for start, end in self._ranges(cross_documents=True):
+            for block_start in range(start, end, _COUNTING_BLOCK_TOKENS):
+                block_end = min(end, block_start + _COUNTING_BLOCK_TOKENS)
+                counts += np.bincount(self.tokens[block_start:block_end], minlength=vocabulary_size)
         return counts
 
-    def fill(self, start: int, end: int, room: int) -> int:
-        """Where to stop: after as many whole sentences as fit, or failing that, whole words."""
-        if end - start <= room:
+    def truncated_end(self, start: int, end: int, token_budget: int) -> int:
+        """Return the end of the last whole sentence that fits, or else of the last whole word."""
+        if end - start <= token_budget:
             return end
-        ahead = self.breaks[start + room : start : -1]
-        return start + room - int(ahead.argmax())
+        limit = start + token_budget
+        breaks_backwards = self.breaks[limit:start:-1]
+        return limit - int(breaks_backwards.argmax())
 
-    def pack(self, room: int, *, joined: bool) -> Iterator[tuple[int, int]]:
-        """Each sequence's start and end. If `joined`, one may run on into the next document."""
-        for first, end in self._stretches(joined):
-            start = first
-            while start < end:
-                stop = self.fill(start, end, room)
-                yield start, stop
-                start = stop
+    def pack(self, token_budget: int, *, cross_documents: bool) -> Iterator[tuple[int, int]]:
+        """Yield the start and end of each training sequence."""
+        for range_start, range_end in self._ranges(cross_documents):
+            start = range_start
+            while start < range_end:
+                end = self.truncated_end(start, range_end, token_budget)
+                yield start, end
+                start = end
 
-    def _stretches(self, joined: bool) -> Iterator[tuple[int, int]]:
+    def _ranges(self, cross_documents: bool) -> Iterator[tuple[int, int]]:
+        """Yield the ranges of tokens that a sequence must stay within."""
         starts, ends = self.documents.T
-        if joined:  # never across a document that is in the other split
-            gaps = starts[1:] != ends[:-1] + 1
-            starts, ends = starts[np.r_[True, gaps]], ends[np.r_[gaps, True]]
-        return ((int(start), int(end)) for start, end in zip(starts, ends, strict=True))
+        if cross_documents:
+            # Adjacent documents are merged. A gap is a document that is in the other split.
+            has_gap = starts[1:] != ends[:-1] + 1
+            starts = starts[np.append(True, has_gap)]
+            ends = ends[np.append(has_gap, True)]
+        for start, end in zip(starts, ends, strict=True):
+            yield int(start), int(end)
 
 
 @dataclass(frozen=True)
-class Sequence:
-    """Consecutive tokens of a corpus, from which an objective makes one example."""
+class Segment:
+    """Consecutive tokens of a corpus. An objective turns a segment into an example."""
 
     corpus: Corpus
     start: int
@@ -98,41 +108,54 @@ class Sequence:
     def ids(self) -> Ids:
         return self.corpus.tokens[self.start : self.end].astype(np.int64)
 
-    def starts(self, of: Break) -> Ids:
-        """Where words or sentences begin. The first token counts as a beginning."""
-        begins = self.corpus.breaks[self.start : self.end] >= of
-        begins[0] = True
-        return np.flatnonzero(begins)
+    def starts(self, unit: Break) -> Ids:
+        """Return the positions where words or sentences begin. The first token always counts."""
+        is_start = self.corpus.breaks[self.start : self.end] >= unit
+        is_start[0] = True
+        return np.flatnonzero(is_start)
 
-    def shortened(self, room: int) -> Self:
-        return replace(self, end=self.corpus.fill(self.start, self.end, room))
+    def truncate(self, token_budget: int) -> Self:
+        return replace(self, end=self.corpus.truncated_end(self.start, self.end, token_budget))
 
-    def halves(self, random: np.random.Generator) -> tuple[Self, ...]:
-        """Cut between two sentences. A single sentence stays whole."""
-        places = self.starts(Break.SENTENCE)[1:]
-        if not len(places):
+    def split(self, random: np.random.Generator) -> tuple[Self, ...]:
+        """Split in two at a random sentence break. A single sentence stays whole."""
+        sentence_breaks = self.starts(Break.SENTENCE)[1:]
+        if not len(sentence_breaks):
             return (self,)
-        cut = self.start + int(places[random.integers(len(places))])
-        return replace(self, end=cut), replace(self, start=cut)
+        middle = self.start + int(sentence_breaks[random.integers(len(sentence_breaks))])
+        return replace(self, end=middle), replace(self, start=middle)
 
-    def from_elsewhere(self, room: int, random: np.random.Generator) -> Self:
-        """Sentences of another document, packed by the same rule so that length tells little."""
-        corpus, documents = self.corpus, self.corpus.documents
-        for _ in range(20):
-            # By token, not by document, or short documents would mark the wrong pairs.
-            place = int(random.integers(documents[0, 0], documents[-1, 1]))
-            own, other = np.searchsorted(documents[:, 0], (self.start, place), "right") - 1
-            if other == own or place >= documents[other, 1]:
-                other = (own + random.integers(1, len(documents))) % len(documents)
-                place = int(random.integers(*documents[other]))
-            first, end = map(int, documents[other])
-            start = place - int(corpus.breaks[first : place + 1][::-1].argmax())
-            stop = corpus.fill(start, end, room)
-            if stop == end or corpus.breaks[stop] == Break.SENTENCE:
+    def sample_unrelated(self, token_budget: int, random: np.random.Generator) -> Self:
+        """Return random sentences of another document.
+
+        They are whole sentences if possible, as a true continuation's are, so that a pair's length
+        says little about its label.
+        """
+        corpus = self.corpus
+        for _ in range(_SAMPLING_ATTEMPTS):
+            document, position = self._sample_other_document(random)
+            document_start, document_end = corpus.documents[document].tolist()
+            breaks_backwards = corpus.breaks[document_start : position + 1][::-1]
+            start = position - int(breaks_backwards.argmax())
+            end = corpus.truncated_end(start, document_end, token_budget)
+            if end == document_end or corpus.breaks[end] == Break.SENTENCE:
                 break
-        return replace(self, start=start, end=stop)
+        return replace(self, start=start, end=end)
+
+    def _sample_other_document(self, random: np.random.Generator) -> tuple[int, int]:
+        """Return another document's index, and the corpus position of a token in it."""
+        starts, ends = self.corpus.documents.T
+        # Sampling a document and not a token would make short documents a sign of unrelated pairs.
+        position = int(random.integers(starts[0], ends[-1]))
+        this_document, document = np.searchsorted(starts, (self.start, position), "right") - 1
+        if document == this_document or position >= ends[document]:
+            document = (this_document + random.integers(1, len(starts))) % len(starts)
+            position = int(random.integers(starts[document], ends[document]))
+        return int(document), position
 
 
-def mapped(path: Path, dtype: type[np.generic]) -> np.ndarray:
-    # A plain view: slicing the memmap class itself is several times slower.
-    return np.asarray(np.memmap(path, dtype, "r")) if path.stat().st_size else np.empty(0, dtype)
+def memory_map(path: Path, dtype: type[np.generic]) -> np.ndarray:
+    if not path.stat().st_size:
+        return np.empty(0, dtype)
+    # Slicing a plain view is several times faster than slicing the memmap itself.
+    return np.asarray(np.memmap(path, dtype, "r"))

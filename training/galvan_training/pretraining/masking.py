@@ -1,81 +1,97 @@
-"""Chooses the tokens to predict, and hides them."""
+"""Selects the tokens to predict, and corrupts them in the input."""
 
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
-from galvan_training.pretraining.corpus import Break, Sequence
-from galvan_training.pretraining.objective import IGNORE, Example, Random
+from galvan_training.pretraining.corpus import Break, Segment
+from galvan_training.pretraining.losses import IGNORE, Example
 from galvan_training.pretraining.vocabulary import Ids, Vocabulary
 
 Mask = NDArray[np.bool_]
-Chances = NDArray[np.float64]
+Probabilities = NDArray[np.float64]
+
+# No token has a negative id, so these can stand in for tokens.
+_INSIDE_WORD = -1
+_WORD_START = -2
 
 
-def chances(weights: Iterable[float]) -> Chances:
-    """Of the span lengths 1, 2 and so on."""
-    given = np.fromiter(weights, np.float64)
-    return np.asarray(given / given.sum())
+def length_distribution(weights: Iterable[float]) -> Probabilities:
+    """Normalise the weights of the span lengths 1, 2 and so on."""
+    unnormalised = np.fromiter(weights, np.float64)
+    return np.asarray(unnormalised / unnormalised.sum())
 
 
-def span_lengths(of: Chances, count: int, random: Random) -> Ids:
-    return 1 + np.searchsorted(of.cumsum()[:-1], random.random(count), "right")
+def sample_lengths(distribution: Probabilities, count: int, random: Generator) -> Ids:
+    return 1 + np.searchsorted(distribution.cumsum()[:-1], random.random(count), "right")
 
 
-def choose_tokens(plain: Mask, rate: float, random: Random) -> Mask:
-    places = np.flatnonzero(plain)
-    chosen = np.zeros_like(plain)
-    chosen[random.permutation(places)[: max(1, round(rate * len(places)))]] = True
-    return chosen
+def select_tokens(is_text: Mask, rate: float, random: Generator) -> Mask:
+    candidates = np.flatnonzero(is_text)
+    count = max(1, round(rate * len(candidates)))
+    selected = np.zeros_like(is_text)
+    selected[random.permutation(candidates)[:count]] = True
+    return selected
 
 
-def choose_spans(plain: Mask, starts: Ids, budget: int, lengths: Chances, random: Random) -> Mask:
-    """Spans of whole words, given where words start, until `budget` tokens are covered."""
-    chosen, edges = np.zeros_like(plain), np.append(starts, len(plain))
-    firsts = random.permutation(len(starts))
-    for first, words in zip(firsts, span_lengths(lengths, len(firsts), random), strict=True):
-        span = np.arange(edges[first], edges[min(first + words, len(starts))])
-        new = span[plain[span] & ~chosen[span]][:budget]  # the last span is cut short
-        chosen[new] = True
-        if not (budget := budget - len(new)):
+def select_spans(
+    is_text: Mask, word_starts: Ids, token_budget: int, lengths: Probabilities, random: Generator
+) -> Mask:
+    """Select spans of whole words until the budget is spent. The last span may be truncated."""
+    word_count = len(word_starts)
+    word_bounds = np.append(word_starts, len(is_text))
+    first_words = random.permutation(word_count)
+    span_lengths = sample_lengths(lengths, word_count, random)
+    selected = np.zeros_like(is_text)
+    for first_word, length in zip(first_words, span_lengths, strict=True):
+        end_word = min(first_word + length, word_count)
+        span = np.arange(word_bounds[first_word], word_bounds[end_word])
+        new_positions = span[is_text[span] & ~selected[span]][:token_budget]
+        selected[new_positions] = True
+        token_budget -= len(new_positions)
+        if not token_budget:
             break
-    return chosen
+    return selected
 
 
-def word_starts(vocabulary: Vocabulary, *segments: Sequence) -> Ids:
-    """Where words start once the segments are framed."""
-    marks = []
+def find_word_starts(vocabulary: Vocabulary, *segments: Segment) -> Ids:
+    """Return the positions where words start, once the special tokens are added."""
+    placeholders = []
     for segment in segments:
-        marks.append(np.full(len(segment), -1))
-        marks[-1][segment.starts(Break.WORD)] = -2  # no token has a negative id
-    return np.flatnonzero(vocabulary.frame(*marks)[0] == -2)
+        placeholder = np.full(len(segment), _INSIDE_WORD)
+        placeholder[segment.starts(Break.WORD)] = _WORD_START
+        placeholders.append(placeholder)
+    ids, _ = vocabulary.add_special_tokens(*placeholders)
+    return np.flatnonzero(ids == _WORD_START)
 
 
-def runs(chosen: Mask) -> Ids:
-    """[runs, 2]: the start and end of each stretch of chosen tokens."""
-    return np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
+def contiguous_spans(selected: Mask) -> Ids:
+    """Return the start and end of each run of selected tokens: [spans, 2]."""
+    return np.flatnonzero(np.diff(selected, prepend=False, append=False)).reshape(-1, 2)
 
 
 def corrupt(
     ids: Ids,
-    chosen: Mask,
+    selected: Mask,
     vocabulary: Vocabulary,
-    random: Random,
+    random: Generator,
     *,
-    masked: float = 0.8,
-    swapped: float = 0.1,
-    by_span: bool = False,
+    mask_probability: float = 0.8,
+    replace_probability: float = 0.1,
+    whole_spans: bool = False,
 ) -> Example:
-    """Each chosen token, or span, is masked, swapped for a random one, or else left in view."""
+    """Mask each selected token or span, replace it with random tokens, or leave it as it is."""
     draws = random.random(len(ids))
-    if by_span:
-        for start, end in runs(chosen):
+    if whole_spans:
+        for start, end in contiguous_spans(selected):
             draws[start:end] = draws[start]
-    hidden = chosen & (draws < masked + swapped)
-    others = vocabulary.plain_ids[random.integers(len(vocabulary.plain_ids), size=len(ids))]
+    hidden = selected & (draws < mask_probability + replace_probability)
+    random_ids = vocabulary.text_ids[random.integers(len(vocabulary.text_ids), size=len(ids))]
+    replacements = np.where(draws < mask_probability, vocabulary.mask_id, random_ids)
     return {
-        "input_ids": np.where(hidden, np.where(draws < masked, vocabulary.mask, others), ids),
-        "words": np.where(chosen, ids, IGNORE),
+        "input_ids": np.where(hidden, replacements, ids),
+        "lm": np.where(selected, ids, IGNORE),
         "hidden": hidden,
     }

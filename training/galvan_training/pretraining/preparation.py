@@ -1,11 +1,9 @@
-"""Text to tokenizer, tokens and sequences. Each is made once, and kept in Galvan's cache."""
+"""Trains a tokenizer, tokenises a corpus and packs it. Each result is kept in Galvan's cache."""
 
 import logging
-import operator
 import re
-import shutil
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -13,103 +11,123 @@ import xxhash
 from filelock import FileLock
 from tqdm import tqdm
 
-from galvan_core.support.batching import text_batches
-from galvan_core.support.files import sync, sync_tree
+from galvan_core.support.batching import batched, text_batches
+from galvan_core.support.files import replacing
 from galvan_core.support.hashing import digest
 from galvan_export.cache import cache_folder
-from galvan_training.pretraining.corpus import Break, Corpus, mapped
-from galvan_training.pretraining.text import Text
+from galvan_training.pretraining.corpus import Break, Corpus, memory_map
+from galvan_training.pretraining.raw_corpus import RawCorpus
 from galvan_training.pretraining.vocabulary import Ids, Vocabulary, train_tokenizer
 
 log = logging.getLogger("galvan.training")
 
-_VERSION = 1  # raise it when what is cached changes its meaning
+EncodedDocument = tuple[list[int], list[int]]
+"""A document's token ids, and the `Break` at each of them."""
+
+_CACHE_VERSION = 1  # Raise it whenever the cached files change their meaning.
+_SEQUENCES_PER_WRITE = 1 << 15
 # The space stays with the sentence that follows it, as a byte-level tokenizer expects.
 _SENTENCE_END = re.compile(
-    r"(?:(?<=[^\sA-Z][.!?।؟])|(?<=[.!?][\"'”’)]))(?=\s+[^\sa-z])|(?<=\S)(?=\n)|(?<=[。！？])(?=\w)"
+    r"""
+    (?:
+        (?<=[^\sA-Z][.!?।؟])    # After a final mark that does not follow an initial,
+        | (?<=[.!?]["'”’)])     # or after a final mark and a closing quote or bracket,
+    )
+    (?=\s+[^\sa-z])             # unless the next word is in lower case.
+    | (?<=\S)(?=\n)             # At the end of a line.
+    | (?<=[。！？])(?=\w)        # After a Chinese or Japanese final mark.
+    """,
+    re.VERBOSE,
 )
 
 
-def trained_vocabulary(text: Text, kind: str, size: int, sentinels: int) -> Path:
+def trained_tokenizer_folder(text: RawCorpus, kind: str, size: int, sentinel_count: int) -> Path:
     def write(folder: Path) -> None:
         log.info("Training a %s tokenizer.", kind)
-        documents = _shown(text.documents(report=False))
-        train_tokenizer(documents, kind, size, sentinels).save_pretrained(folder)
+        documents = _with_progress_bar(text.documents(log_rejected=False))
+        train_tokenizer(documents, kind, size, sentinel_count).save_pretrained(folder)
 
-    return _cached(write, "tokenizer", text.digest, kind, size, sentinels)
+    return _cached(write, "tokenizer", text.digest, kind, size, sentinel_count)
 
 
-def tokenised(text: Text, vocabulary: Vocabulary) -> Corpus:
+def tokenise(text: RawCorpus, vocabulary: Vocabulary) -> Corpus:
     def write(folder: Path) -> None:
         log.info("Tokenising %s.", ", ".join(ascii(str(path)) for path in text.paths))
-        write_corpus(folder, _encoded(_shown(text.documents()), vocabulary), vocabulary.separator)
+        documents = encode_documents(_with_progress_bar(text.documents()), vocabulary)
+        write_corpus(folder, documents, vocabulary.separator_id)
 
     return Corpus.open(_cached(write, "tokens", text.digest, vocabulary.backend.to_str()))
 
 
-def packed(corpus: Corpus, room: int, *, joined: bool) -> Ids:
-    """[sequences, 2]: each one's start and end."""
+def pack_sequences(corpus: Corpus, token_budget: int, *, cross_documents: bool) -> Ids:
+    """Return the start and end of each training sequence: [sequences, 2]."""
 
     def write(folder: Path) -> None:
-        bounds = chain.from_iterable(corpus.pack(room, joined=joined))
+        sequences = corpus.pack(token_budget, cross_documents=cross_documents)
         with (folder / "sequences").open("wb") as file:
-            while len(block := np.fromiter(islice(bounds, 1 << 16), np.int64)):
-                file.write(block.tobytes())
+            for block in batched(sequences, _SEQUENCES_PER_WRITE):
+                file.write(np.array(block, np.int64).tobytes())
 
-    split = xxhash.xxh3_64_hexdigest(corpus.documents.tobytes())
-    folder = _cached(write, "sequences", str(corpus.folder), split, room, joined)
-    return mapped(folder / "sequences", np.int64).reshape(-1, 2)
+    split_hash = xxhash.xxh3_64_hexdigest(corpus.documents.tobytes())
+    folder = _cached(
+        write, "sequences", str(corpus.folder), split_hash, token_budget, cross_documents
+    )
+    return memory_map(folder / "sequences", np.int64).reshape(-1, 2)
 
 
-def write_corpus(
-    folder: Path, documents: Iterable[tuple[list[int], list[int]]], separator: int
-) -> None:
-    """From each document's token ids and breaks."""
+def write_corpus(folder: Path, documents: Iterable[EncodedDocument], separator_id: int) -> None:
     with (
-        (folder / "tokens").open("wb") as tokens,
-        (folder / "breaks").open("wb") as breaks,
-        (folder / "documents").open("wb") as bounds,
+        (folder / "tokens").open("wb") as tokens_file,
+        (folder / "breaks").open("wb") as breaks_file,
+        (folder / "documents").open("wb") as documents_file,
     ):
         start = 0
-        for ids, begins in documents:
+        for ids, breaks in documents:
             if ids:
-                tokens.write(np.array([*ids, separator], np.int32).tobytes())
-                breaks.write(bytes([*begins, Break.NONE]))
-                bounds.write(np.array([start, start + len(ids)], np.int64).tobytes())
+                tokens_file.write(np.array([*ids, separator_id], np.int32).tobytes())
+                breaks_file.write(bytes([*breaks, Break.NONE]))
+                documents_file.write(np.array([start, start + len(ids)], np.int64).tobytes())
                 start += len(ids) + 1
 
 
-def _encoded(
-    documents: Iterable[str], vocabulary: Vocabulary
-) -> Iterator[tuple[list[int], list[int]]]:
-    for group in text_batches(documents, len):
-        split = [_SENTENCE_END.split(document) for document in group]
-        every = list(chain.from_iterable(split))
-        encodings = iter(vocabulary.backend.encode_batch(every, add_special_tokens=False))
-        for sentences in split:
+def encode_documents(documents: Iterable[str], vocabulary: Vocabulary) -> Iterator[EncodedDocument]:
+    for batch in text_batches(documents, len):
+        sentences_by_document = [_SENTENCE_END.split(document) for document in batch]
+        all_sentences = list(chain.from_iterable(sentences_by_document))
+        encodings = iter(vocabulary.backend.encode_batch(all_sentences, add_special_tokens=False))
+        for sentences in sentences_by_document:
             ids: list[int] = []
             breaks: list[int] = []
             for encoding in islice(encodings, len(sentences)):
-                if words := encoding.word_ids:
-                    ids += encoding.ids
-                    breaks += [Break.SENTENCE, *map(operator.ne, words, words[1:])]
+                ids += encoding.ids
+                breaks += _sentence_breaks(encoding.word_ids)
             yield ids, breaks
 
 
-def _shown(documents: Iterable[str]) -> Iterator[str]:
+def _sentence_breaks(word_ids: list[int | None]) -> list[int]:
+    if not word_ids:
+        return []
+    # Reading an enum's member for each token would slow the tokenising of a corpus.
+    word_break = Break.WORD
+    no_break = Break.NONE
+    later_breaks = [
+        no_break if word == previous_word else word_break
+        for previous_word, word in pairwise(word_ids)
+    ]
+    return [Break.SENTENCE, *later_breaks]
+
+
+def _with_progress_bar(documents: Iterable[str]) -> Iterator[str]:
     return iter(tqdm(documents, unit=" documents", disable=None, leave=False))
 
 
 def _cached(write: Callable[[Path], None], kind: str, *key: object) -> Path:
-    place = cache_folder() / "corpora" / f"{kind}-{digest(_VERSION, *key)}"
-    place.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{place}.lock"):
-        if not place.exists():
-            draft = place.with_suffix(".draft")
-            shutil.rmtree(draft, ignore_errors=True)
-            draft.mkdir()
-            write(draft)
-            sync_tree(draft)
-            draft.rename(place)
-            sync(place.parent)
-    return place
+    """Return the cache's folder for this key. If it is missing, `write` fills it first."""
+    folder = cache_folder() / "corpora" / f"{kind}-{digest(_CACHE_VERSION, *key)}"
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            with replacing(folder) as draft:
+                draft.mkdir()
+                write(draft)
+    return folder

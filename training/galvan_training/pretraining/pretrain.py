@@ -1,7 +1,7 @@
-"""One pretraining run: prepare the corpus, build the objective, train it, and keep the encoder."""
+"""Runs pretraining: prepares the corpus, builds the objective, trains it and saves the encoder."""
 
 import json
-import shutil
+import logging
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -11,22 +11,26 @@ from transformers import set_seed
 
 from galvan.data.readers import ReadOptions
 from galvan_core.support.errors import InvalidInputError, ModelError
-from galvan_core.support.files import sync_tree
+from galvan_core.support.files import replacing
+from galvan_export.checkpoint.source import find_source
 from galvan_export.verify.original import quieten
 from galvan_training.loop import Outcome, Run, processes, train
-from galvan_training.loop.reports import log
+from galvan_training.pretraining import recipe
 from galvan_training.pretraining.corpus import Corpus
-from galvan_training.pretraining.examples import Examples
-from galvan_training.pretraining.held_out import HeldOut, log_frequencies
+from galvan_training.pretraining.dataset import PretrainingDataset
+from galvan_training.pretraining.evaluation import evaluate, held_out_batches, unigram_model
 from galvan_training.pretraining.objective import Objective
-from galvan_training.pretraining.preparation import tokenised, trained_vocabulary
-from galvan_training.pretraining.recipe import Recipe
-from galvan_training.pretraining.text import Text
+from galvan_training.pretraining.preparation import tokenise, trained_tokenizer_folder
+from galvan_training.pretraining.raw_corpus import RawCorpus
+from galvan_training.pretraining.settings import PretrainSettings
 from galvan_training.pretraining.trainer import ObjectiveTrainer
-from galvan_training.pretraining.vocabulary import KINDS, Ids, Vocabulary
+from galvan_training.pretraining.vocabulary import TOKENIZER_KINDS, Ids, Vocabulary
 
-_HELD_OUT_SHARE = 0.05
-_FEWEST_SEQUENCES = 16
+log = logging.getLogger("galvan.training")
+
+_MAX_HELD_OUT_FRACTION = 0.05
+_MAX_UNKNOWN_FRACTION = 0.01
+_MIN_SEQUENCES = 16
 
 
 def pretrain(
@@ -42,129 +46,177 @@ def pretrain(
 ) -> Outcome:
     """Pretrain on these files or folders, or resume doing so. Other keywords are settings.
 
-    It is a tiny ELECTRA unless `objective` and `size` say otherwise, or `start` names a model.
+    The default is a tiny ELECTRA. `objective` and `size` choose another model, and `start` names
+    a base model whose pretraining is continued.
     """
     quieten()
     if start and size:
         raise InvalidInputError("With --from, the size is the model's own. Leave --size out.")
     if start:
-        recipe = Recipe.continuing(str(start), objective, changes)
+        source = find_source(str(start))
+        base_model = source.folder
+        objective_class = recipe.objective_to_continue(str(start), source, objective)
+        settings = recipe.continued_settings(objective_class, str(start), source, changes)
     else:
-        recipe = Recipe.new(str(objective or "electra"), str(size or "tiny"), changes)
-    settings = recipe.settings
-    reading = options or ReadOptions(), settings.documents
-    apart = Text(_paths(held_out), *reading, without=[Path(out)])
-    text = Text(_paths(corpus), *reading, without=[Path(out), *apart.paths])
-    record = {"objective": recipe.name, "start": start and str(start), "corpus": text.digest}
-    record |= {"held_out": apart.digest if apart.paths else None}
-    with Run(Path(out), record | {"settings": settings.model_dump()}) as run:
+        base_model = None
+        objective_class = recipe.find_objective(str(objective or "electra"))
+        settings = recipe.new_settings(objective_class, str(size or "tiny"), changes)
+
+    out = Path(out)
+    options = options or ReadOptions()
+    held_out_text = RawCorpus(_paths(held_out), options, settings.documents, exclude=[out])
+    text = RawCorpus(_paths(corpus), options, settings.documents, [out, *held_out_text.paths])
+    record = {
+        "objective": objective_class.name,
+        "start": start and str(start),
+        "corpus": text.digest,
+        "held_out": held_out_text.digest if held_out_text.paths else None,
+        "settings": settings.model_dump(),
+    }
+    with Run(out, record) as run:
         if run.outcome:
-            log.info("This run has finished already.")
+            log.info("This run has already finished.")
             return run.outcome
-        vocabulary = _vocabulary(run, recipe, text)
-        training, unseen = _splits(text, apart, vocabulary, recipe)
-        counts = training.counts(vocabulary.size)
-        unigram = log_frequencies(counts, vocabulary.plain)
+        vocabulary = _prepare_vocabulary(run, objective_class, settings, base_model, text)
+        training_split, held_out_split = _prepare_splits(text, held_out_text, vocabulary, settings)
         set_seed(settings.seed)
-        built = recipe.objective(settings, vocabulary, recipe.start)
-        if vocabulary.size > built.model.config.vocab_size:
+        module = objective_class(settings, vocabulary, base_model)
+        if vocabulary.size > module.model.config.vocab_size:
             raise ModelError(f"The tokenizer of {start} has more tokens than the model has.")
-        if settings.head_start:
-            built.head_start(unigram)
-        examples = Examples(built, training, settings.seed)
-        if run.main:
-            _announce(recipe, built, training, len(examples.bounds))
-            _warn_of_unknown(counts, vocabulary)
-        trainer = partial(ObjectiveTrainer, built, examples)
-        outcome = train(run, settings, trainer, HeldOut(built, unseen, unigram))
-        run.finish(outcome, partial(_save, built))
+        outcome = _train_objective(run, module, training_split, held_out_split)
+        run.finish(outcome, partial(_save, module))
         return outcome
 
 
-def _paths(given: Iterable[str | Path]) -> list[Path]:
-    return [Path(given)] if isinstance(given, str | Path) else list(map(Path, given))
+def _paths(paths: Iterable[str | Path]) -> list[Path]:
+    if isinstance(paths, str | Path):
+        return [Path(paths)]
+    return [Path(path) for path in paths]
 
 
-def _vocabulary(run: Run, recipe: Recipe, text: Text) -> Vocabulary:
-    """The run keeps its own copy: a tokenizer trained twice on one text can come out otherwise."""
-    settings, own = recipe.settings, run.work / "tokenizer"
-    if run.main and not own.exists():
-        source = recipe.start or settings.tokenizer
-        if source in KINDS:
-            sentinels = recipe.objective.sentinels
-            source = trained_vocabulary(text, settings.tokenizer, settings.vocabulary, sentinels)
-        draft = own.with_suffix(".draft")
-        shutil.rmtree(draft, ignore_errors=True)
-        Vocabulary.load(source).tokenizer.save_pretrained(draft)
-        sync_tree(draft)
-        draft.rename(own)
-    processes.wait()
-    vocabulary = Vocabulary.load(own)
+def _prepare_vocabulary(
+    run: Run,
+    objective_class: type[Objective[Any]],
+    settings: PretrainSettings,
+    base_model: Path | None,
+    text: RawCorpus,
+) -> Vocabulary:
+    # The run keeps its own copy, because training a tokenizer is not deterministic.
+    folder = run.work / "tokenizer"
+    if run.is_main and not folder.exists():
+        source = base_model or settings.tokenizer
+        if source in TOKENIZER_KINDS:
+            source = trained_tokenizer_folder(
+                text, settings.tokenizer, settings.vocabulary, objective_class.sentinel_count
+            )
+        with replacing(folder) as draft:
+            Vocabulary.load(source).tokenizer.save_pretrained(draft)
+    processes.barrier()
+
+    vocabulary = Vocabulary.load(folder)
+    input_names = ["input_ids", "token_type_ids", "attention_mask"]
+    if not objective_class.uses_token_types:
+        input_names.remove("token_type_ids")
     vocabulary.tokenizer.model_max_length = settings.positions
-    types = ["token_type_ids"] if recipe.objective.token_types else []
-    names = ["input_ids", *types, "attention_mask"]
-    vocabulary.tokenizer.init_kwargs["model_input_names"] = names
-    vocabulary.tokenizer.model_input_names = names
+    vocabulary.tokenizer.model_input_names = input_names
+    vocabulary.tokenizer.init_kwargs["model_input_names"] = input_names
     return vocabulary
 
 
-def _splits(
-    text: Text, apart: Text, vocabulary: Vocabulary, recipe: Recipe
+def _prepare_splits(
+    text: RawCorpus, held_out_text: RawCorpus, vocabulary: Vocabulary, settings: PretrainSettings
 ) -> tuple[Corpus, Corpus]:
-    settings, corpus = recipe.settings, tokenised(text, vocabulary)
-    _check(corpus, "corpus", 2 if apart.paths else 4, _FEWEST_SEQUENCES * settings.length)
-    if not apart.paths:
-        return corpus.split(min(settings.held_out_tokens, int(_HELD_OUT_SHARE * corpus.size)))
-    unseen = tokenised(apart, vocabulary)
-    _check(unseen, "held-out text", 2, settings.length)
-    return corpus, unseen
+    """Return the training split and the held-out split."""
+    corpus = tokenise(text, vocabulary)
+    min_tokens = _MIN_SEQUENCES * settings.length
+    if not held_out_text.paths:
+        _check_size(corpus, "corpus", min_documents=4, min_tokens=min_tokens)
+        max_held_out_tokens = int(_MAX_HELD_OUT_FRACTION * corpus.token_count)
+        return corpus.split(min(settings.held_out_tokens, max_held_out_tokens))
+    _check_size(corpus, "corpus", min_documents=2, min_tokens=min_tokens)
+    held_out = tokenise(held_out_text, vocabulary)
+    _check_size(held_out, "held-out text", min_documents=2, min_tokens=settings.length)
+    return corpus, held_out
 
 
-def _check(corpus: Corpus, name: str, documents: int, tokens: int) -> None:
-    if not corpus.size:
+def _check_size(corpus: Corpus, name: str, *, min_documents: int, min_tokens: int) -> None:
+    if not corpus.token_count:
         raise InvalidInputError(f"The {name} holds no text.")
-    if corpus.size < tokens:
+    if corpus.token_count < min_tokens:
         raise InvalidInputError(
-            f"The {name} is too small: {corpus.size:,} tokens, where {tokens:,} are the fewest "
-            "that can be run. A useful encoder takes millions."
+            f"The {name} is too small: {corpus.token_count:,} tokens, where {min_tokens:,} are "
+            "the minimum. A useful encoder needs millions."
         )
-    if len(corpus.documents) < documents:
+    if len(corpus.documents) < min_documents:
         raise InvalidInputError(
-            f"The {name} needs at least {documents} documents, and has {len(corpus.documents)}. In "
-            "a .txt file, a blank line ends a document; --set documents=line makes each line one."
+            f"The {name} needs at least {min_documents} documents, but has "
+            f"{len(corpus.documents)}. In a .txt file, a blank line ends a document. Use "
+            "--set documents=line to make each line a document."
         )
 
 
-def _announce(recipe: Recipe, built: Objective[Any], corpus: Corpus, sequences: int) -> None:
-    settings, passes = recipe.settings, ""
-    if settings.steps:
-        examples = settings.steps * settings.batch_size * settings.accumulate * processes.count()
-        passes = f", {examples / sequences:,.1f} times over"
-    log.info(
-        f"Pretraining {recipe.name}, {built.model.base_model.num_parameters():,} parameters, on "
-        f"{corpus.size:,} tokens in {len(corpus.documents):,} documents{passes}."
+def _train_objective(
+    run: Run, objective: Objective[Any], training_split: Corpus, held_out_split: Corpus
+) -> Outcome:
+    settings = objective.settings
+    vocabulary = objective.vocabulary
+    counts = training_split.unigram_counts(vocabulary.size)
+    unigram_log_probs = unigram_model(counts, vocabulary.is_text)
+    if settings.head_start:
+        objective.head_start(unigram_log_probs)
+    dataset = PretrainingDataset(objective, training_split, settings.seed)
+    if run.is_main:
+        _log_plan(objective, training_split, dataset.epoch_size)
+        _warn_of_unknown_tokens(counts, vocabulary)
+    batches = held_out_batches(objective, held_out_split)
+    return train(
+        run,
+        settings,
+        build_trainer=partial(ObjectiveTrainer, objective, dataset),
+        evaluate=partial(evaluate, objective, batches, unigram_log_probs),
     )
 
 
-def _warn_of_unknown(counts: Ids, vocabulary: Vocabulary) -> None:
-    unknown = vocabulary.tokenizer.unk_token_id
-    if unknown not in (None, vocabulary.separator) and counts[unknown] > 0.01 * counts.sum():
+def _log_plan(objective: Objective[Any], corpus: Corpus, epoch_size: int) -> None:
+    settings = objective.settings
+    parameters = objective.model.base_model.num_parameters()
+    plan = (
+        f"Pretraining {objective.name}, with {parameters:,} parameters, on "
+        f"{corpus.token_count:,} tokens in {len(corpus.documents):,} documents"
+    )
+    if settings.steps:
+        examples_per_step = settings.batch_size * settings.accumulate * processes.world_size()
+        plan += f", for {settings.steps * examples_per_step / epoch_size:,.1f} epochs"
+    log.info("%s.", plan)
+
+
+def _warn_of_unknown_tokens(counts: Ids, vocabulary: Vocabulary) -> None:
+    unknown_id = vocabulary.tokenizer.unk_token_id
+    if unknown_id in (None, vocabulary.separator_id):
+        return
+    unknown_fraction = counts[unknown_id] / counts.sum()
+    if unknown_fraction > _MAX_UNKNOWN_FRACTION:
         log.warning(
-            f"Warning: the tokenizer does not know {counts[unknown] / counts.sum():.0%} of the "
-            "text's tokens. Use --tokenizer byte-bpe, or a larger vocabulary."
+            f"Warning: the tokenizer does not know {unknown_fraction:.0%} of the text's tokens. "
+            "Use --tokenizer byte-bpe, or a larger vocabulary."
         )
 
 
 def _save(objective: Objective[Any], folder: Path) -> None:
     objective.save(folder)
     objective.vocabulary.tokenizer.save_pretrained(folder)
-    if objective.pooling:  # in sentence-transformers' files, which the exporter reads too
-        width = objective.model.config.hidden_size
-        pooling = {"embedding_dimension": width, "pooling_mode": objective.pooling}
-        modules = [
-            {"idx": n, "name": str(n), "path": path, "type": f"sentence_transformers.models.{kind}"}
-            for n, (path, kind) in enumerate([("", "Transformer"), ("1_Pooling", "Pooling")])
-        ]
-        (folder / "1_Pooling").mkdir()
-        (folder / "1_Pooling" / "config.json").write_text(json.dumps(pooling, indent=2))
-        (folder / "modules.json").write_text(json.dumps(modules, indent=2))
+    if not objective.pooling:
+        return
+    # The pooling goes in sentence-transformers' files, which the exporter reads too.
+    pooling = {
+        "embedding_dimension": objective.model.config.hidden_size,
+        "pooling_mode": objective.pooling,
+    }
+    package = "sentence_transformers.models"
+    modules = [
+        {"idx": 0, "name": "0", "path": "", "type": f"{package}.Transformer"},
+        {"idx": 1, "name": "1", "path": "1_Pooling", "type": f"{package}.Pooling"},
+    ]
+    (folder / "1_Pooling").mkdir()
+    (folder / "1_Pooling" / "config.json").write_text(json.dumps(pooling, indent=2))
+    (folder / "modules.json").write_text(json.dumps(modules, indent=2))

@@ -1,9 +1,9 @@
-"""A tokenizer, trained on the corpus or taken from a model, and how it frames an input."""
+"""Trains or loads a tokenizer, and adds its special tokens to arrays of token ids."""
 
 from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,26 +20,32 @@ from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from galvan_core.support.errors import ModelError
 
-Kind = Literal["wordpiece", "bpe", "byte-bpe"]
-KINDS: tuple[str, ...] = get_args(Kind)
 Ids = NDArray[np.int64]
+Template = list[tuple[Ids | None, int]]
+"""The parts of an input, each with its token type: special tokens, or None where a segment goes."""
 
-_SPECIAL = {name: f"[{name.upper()}]" for name in ("pad", "unk", "cls", "sep", "mask")}
+TOKENIZER_KINDS = ("wordpiece", "bpe", "byte-bpe")
+_SPECIAL_TOKENS = {
+    "pad_token": "[PAD]",
+    "unk_token": "[UNK]",
+    "cls_token": "[CLS]",
+    "sep_token": "[SEP]",
+    "mask_token": "[MASK]",
+}
 
 
 def sentinel(number: int) -> str:
     return f"<extra_id_{number}>"
 
 
-def train_tokenizer(texts: Iterable[str], kind: str, size: int, sentinels: int = 0) -> Any:
-    specials = [*_SPECIAL.values(), *map(sentinel, range(sentinels))]
+def train_tokenizer(texts: Iterable[str], kind: str, size: int, sentinel_count: int = 0) -> Any:
     common: dict[str, Any] = {
         "vocab_size": size,
-        "special_tokens": specials,
+        "special_tokens": [*_SPECIAL_TOKENS.values(), *map(sentinel, range(sentinel_count))],
         "show_progress": False,
     }
-    # Rare characters are left out, or they could fill a small vocabulary by themselves.
-    letters: dict[str, Any] = {"limit_alphabet": size // 8}
+    # Rare characters are left out, because they could fill a small vocabulary by themselves.
+    alphabet_size = size // 8
     backend: Any
     trainer: Any
     if kind == "wordpiece":
@@ -47,13 +53,15 @@ def train_tokenizer(texts: Iterable[str], kind: str, size: int, sentinels: int =
         backend.normalizer = normalizers.BertNormalizer()
         backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
         backend.decoder = decoders.WordPiece()
-        trainer = trainers.WordPieceTrainer(**common, **letters)
+        trainer = trainers.WordPieceTrainer(**common, limit_alphabet=alphabet_size)
     elif kind == "bpe":
         backend = Tokenizer(models.BPE(unk_token="[UNK]", end_of_word_suffix="</w>"))
         backend.normalizer = normalizers.BertNormalizer(lowercase=False)
         backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
         backend.decoder = decoders.BPEDecoder()
-        trainer = trainers.BpeTrainer(**common, **letters, end_of_word_suffix="</w>")
+        trainer = trainers.BpeTrainer(
+            **common, limit_alphabet=alphabet_size, end_of_word_suffix="</w>"
+        )
     else:
         backend = Tokenizer(models.BPE())
         backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
@@ -65,81 +73,99 @@ def train_tokenizer(texts: Iterable[str], kind: str, size: int, sentinels: int =
     backend.post_processor = processors.TemplateProcessing(
         single="[CLS] $A [SEP]",
         pair="[CLS] $A [SEP] $B:1 [SEP]:1",
-        special_tokens=[(name, backend.token_to_id(name)) for name in ("[CLS]", "[SEP]")],
+        special_tokens=[(token, backend.token_to_id(token)) for token in ("[CLS]", "[SEP]")],
     )
-    names = {f"{name}_token": token for name, token in _SPECIAL.items()}
-    return PreTrainedTokenizerFast(tokenizer_object=backend, **names)  # type: ignore[no-untyped-call]
+    return PreTrainedTokenizerFast(tokenizer_object=backend, **_SPECIAL_TOKENS)  # type: ignore[no-untyped-call]
 
 
-def _closed(tokenizer: Any) -> Any:
-    """One that adds no special token, as GPT-2's, is made to end each text with its end token.
-    Else a pair would run together, and an empty text would have no token to be pooled."""
-    if tokenizer("").input_ids or not (end := tokenizer.eos_token):
+def _with_end_token(tokenizer: Any) -> Any:
+    """Make a tokenizer that adds no special tokens, such as GPT-2's, append its end token.
+
+    Otherwise the texts of a pair would run together, and an empty text would have nothing to pool.
+    """
+    end_token = tokenizer.eos_token
+    if tokenizer("").input_ids or not end_token:
         return tokenizer
     backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
     backend.post_processor = processors.TemplateProcessing(
-        single=["$A", end],
-        pair=["$A", end, "$B", end],
-        special_tokens=[(end, tokenizer.eos_token_id)],
+        single=["$A", end_token],
+        pair=["$A", end_token, "$B", end_token],
+        special_tokens=[(end_token, tokenizer.eos_token_id)],
     )
-    names = {"pad_token": end} | tokenizer.special_tokens_map
-    return PreTrainedTokenizerFast(tokenizer_object=backend, **names)  # type: ignore[no-untyped-call]
+    special_tokens = {"pad_token": end_token} | tokenizer.special_tokens_map
+    return PreTrainedTokenizerFast(tokenizer_object=backend, **special_tokens)  # type: ignore[no-untyped-call]
 
 
 class Vocabulary:
     def __init__(self, tokenizer: Any) -> None:
-        self.tokenizer, self.size = tokenizer, len(tokenizer)
+        self.tokenizer = tokenizer
+        self.size = len(tokenizer)
         self.backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
         self.backend.no_padding()
         self.backend.no_truncation()
-        self.backend.encode_special_tokens = True  # "[MASK]" in a user's text is text
-        self.separator = self._first("sep", "eos")
-        self.pad = self._first("pad", "eos")
-        self.plain = np.ones(self.size, bool)
-        """By id, whether a token is text, and so may be hidden and scored."""
-        added = self.backend.get_added_tokens_decoder()
-        self.plain[[id_ for id_, token in added.items() if token.special]] = False
-        self.plain_ids = np.flatnonzero(self.plain)
-        self._frames = [self._template("a"), self._template("a", "b")]
+        self.backend.encode_special_tokens = True  # "[MASK]" in a user's text is ordinary text.
+        self.separator_id = self._special_id("sep", "eos")
+        self.pad_id = self._special_id("pad", "eos")
+        self.is_text = np.ones(self.size, bool)
+        """For each id, whether it is not a special token, and so may be hidden and predicted."""
+        for token_id, token in self.backend.get_added_tokens_decoder().items():
+            if token.special:
+                self.is_text[token_id] = False
+        self.text_ids = np.flatnonzero(self.is_text)
+        self._templates = {1: self._read_template("a"), 2: self._read_template("a", "b")}
 
     @classmethod
     def load(cls, model: str | Path) -> Self:
-        name, _, revision = (model, "", "") if Path(model).is_dir() else str(model).partition("@")
+        """Load the tokenizer of a folder, or of a hub model named as NAME or NAME@REVISION."""
+        name = str(model)
+        revision = ""
+        if not Path(model).is_dir():
+            name, _, revision = name.partition("@")
         try:
-            return cls(_closed(AutoTokenizer.from_pretrained(name, revision=revision or None)))
+            tokenizer = AutoTokenizer.from_pretrained(name, revision=revision or None)
+            return cls(_with_end_token(tokenizer))
         except (OSError, ValueError, AttributeError) as error:
             cause = str(error).strip().partition("\n")[0]
+            kinds = ", ".join(TOKENIZER_KINDS)
             raise ModelError(
-                f"{str(model)!r} is not {', '.join(KINDS)} or a model with a tokenizer: {cause}"
+                f"{str(model)!r} is not {kinds} or a model with a tokenizer: {cause}"
             ) from error
 
     @property
-    def mask(self) -> int:
-        return self._first("mask")
+    def mask_id(self) -> int:
+        return self._special_id("mask")
 
-    def overhead(self, segments: int) -> int:
-        """How many special tokens `frame` adds."""
-        return sum(len(ids) for ids, _ in self._frames[segments - 1] if ids is not None)
+    def special_token_count(self, segment_count: int) -> int:
+        return sum(len(ids) for ids, _ in self._templates[segment_count] if ids is not None)
 
-    def frame(self, *segments: Ids) -> tuple[Ids, Ids]:
-        """One segment or two as the tokenizer would frame them: token ids, and token types."""
-        given = iter(segments)
-        template = self._frames[len(segments) - 1]
-        parts = [next(given) if ids is None else ids for ids, _ in template]
-        types = np.repeat([type_ for _, type_ in template], list(map(len, parts)))
-        return np.concatenate(parts, dtype=np.int64), types
+    def add_special_tokens(self, *segments: Ids) -> tuple[Ids, Ids]:
+        """Return the token ids and token types of an input of one or two segments."""
+        remaining_segments = iter(segments)
+        parts = []
+        part_types = []
+        for special_ids, token_type in self._templates[len(segments)]:
+            parts.append(next(remaining_segments) if special_ids is None else special_ids)
+            part_types.append(token_type)
+        token_types = np.repeat(part_types, [len(part) for part in parts])
+        return np.concatenate(parts, dtype=np.int64), token_types
 
-    def _template(self, first: str, second: str | None = None) -> list[tuple[Ids | None, int]]:
-        """Runs of special tokens, with None where a text goes, and each run's type."""
+    def _read_template(self, first: str, second: str | None = None) -> Template:
+        """Encode sample texts to find where the tokenizer puts its special tokens."""
         encoding = self.backend.encode(first, second)
-        tokens = zip(encoding.ids, encoding.sequence_ids, encoding.type_ids, strict=True)
-        return [
-            (np.array([token[0] for token in run]) if text is None else None, type_)
-            for (text, type_), run in groupby(tokens, key=lambda token: token[1:])
-        ]
+        template: Template = []
+        start = 0
+        keys = zip(encoding.sequence_ids, encoding.type_ids, strict=True)
+        for (text_index, token_type), tokens in groupby(keys):
+            end = start + len(list(tokens))
+            special_ids = np.array(encoding.ids[start:end]) if text_index is None else None
+            template.append((special_ids, token_type))
+            start = end
+        return template
 
-    def _first(self, *roles: str) -> int:
+    def _special_id(self, *roles: str) -> int:
+        """Return the id for the first of these roles that the tokenizer has a token for."""
         for role in roles:
-            if (id_ := getattr(self.tokenizer, f"{role}_token_id")) is not None:
-                return int(id_)
+            token_id = getattr(self.tokenizer, f"{role}_token_id")
+            if token_id is not None:
+                return int(token_id)
         raise ModelError(f"This objective needs a tokenizer with a {roles[0]} token.")

@@ -1,4 +1,4 @@
-"""`galvan pretrain`"""
+"""The `galvan pretrain` command."""
 
 import shlex
 from dataclasses import asdict
@@ -24,23 +24,26 @@ def pretrain(
         str | None,
         Option(
             metavar="NAME",
-            help="electra, bert, roberta, albert, spanbert, cloze, xlnet, gpt or t5.",
+            help="One of electra, bert, roberta, albert, spanbert, cloze, xlnet, gpt and t5.",
             show_default="electra",
         ),
     ] = None,
     size: Annotated[
-        str | None, Option(help="tiny, small, base or large.", show_default="tiny")
+        str | None,
+        Option(help="The model's size: tiny, small, base or large.", show_default="tiny"),
     ] = None,
     start: Annotated[
-        str | None, Option("--from", metavar="MODEL", help="Go on pretraining this model.")
+        str | None, Option("--from", metavar="MODEL", help="Continue pretraining this model.")
     ] = None,
     tokenizer: Annotated[
         str | None,
-        Option(help="wordpiece, bpe or byte-bpe to train one, or a model to take it from."),
+        Option(
+            help="A kind of tokenizer to train (wordpiece, bpe, byte-bpe), or a model with one."
+        ),
     ] = None,
     held_out: Annotated[
         list[Path] | None,
-        Option(metavar="PATH", help="Text to measure on.", show_default="some of the documents"),
+        Option(metavar="PATH", help="Text to evaluate on.", show_default="part of the corpus"),
     ] = None,
     steps: training.Steps = None,
     minutes: training.Minutes = None,
@@ -59,7 +62,7 @@ def pretrain(
     sheet: reading.Sheet = None,
     json: flags.Json = False,
 ) -> None:
-    """Train an encoder from plain text."""
+    """Pretrain an encoder on plain text."""
     changes = training.changes(
         config,
         set_,
@@ -74,10 +77,16 @@ def pretrain(
         seed=seed,
         device=device,
     )
-    if misplaced := changes.keys() & {"corpus", "out", "start", "held_out", "options"}:
-        raise InvalidInputError(f"{min(misplaced)} is no setting. Give it on the command line.")
+    misplaced = changes.keys() & {"corpus", "out", "start", "held_out", "options"}
+    if misplaced:
+        raise InvalidInputError(f"{min(misplaced)} is not a setting. Give it on the command line.")
     options = reading.read_options(
-        None, text_field, title_field, None, None, format, encoding, delimiter, sheet
+        text_field=text_field,
+        title_field=title_field,
+        format=format,
+        encoding=encoding,
+        delimiter=delimiter,
+        sheet=sheet,
     )
     require("train", "Pretraining")
     from galvan_training import pretraining
@@ -91,14 +100,20 @@ def pretrain(
     if json:
         print_json({"path": str(out)} | asdict(outcome))
     else:
-        _report(outcome)
+        _print_metrics(outcome)
         print(printable(f"Serve it with: galvan serve --model {shlex.quote(str(out))}"))
 
 
-def _report(outcome: "Outcome") -> None:
-    columns = outcome.before, outcome.after
+def _print_metrics(outcome: "Outcome") -> None:
     rows = []
-    for name in (name for name in outcome.after if not name.endswith("_baseline")):
-        values = *(column.get(name) for column in columns), outcome.after.get(f"{name}_baseline")
-        rows.append([name, *("" if value is None else f"{value:.4f}" for value in values)])
+    for name, after in outcome.after.items():
+        if name.endswith("_baseline"):
+            continue
+        before = outcome.before.get(name)
+        baseline = outcome.after.get(f"{name}_baseline")
+        rows.append([name, _cell(before), _cell(after), _cell(baseline)])
     print_table(["held out", "before", f"after {outcome.steps:,} steps", "baseline"], rows)
+
+
+def _cell(value: float | None) -> str:
+    return "" if value is None else f"{value:.4f}"

@@ -9,7 +9,7 @@ from galvan_training.models.cloze.models import ClozeConfig, ClozeForPreTraining
 
 __all__ = ["ClozeConfig", "ClozeForPreTraining", "ClozeModel"]
 
-_HEADS: dict[Any, Any] = {
+_MODELS_BY_AUTO_CLASS: dict[Any, Any] = {
     transformers.AutoModel: ClozeModel,
     transformers.AutoModelForPreTraining: ClozeForPreTraining,
     transformers.AutoModelForSequenceClassification: models.ClozeForSequenceClassification,
@@ -18,5 +18,5 @@ _HEADS: dict[Any, Any] = {
 }
 
 transformers.AutoConfig.register(ClozeConfig.model_type, ClozeConfig)
-for auto, model in _HEADS.items():
-    auto.register(ClozeConfig, model)
+for auto_class, model_class in _MODELS_BY_AUTO_CLASS.items():
+    auto_class.register(ClozeConfig, model_class)

@@ -12,7 +12,12 @@ from transformers.modeling_outputs import (
     TokenClassifierOutput,
 )
 
-from galvan_training.models.cloze.towers import Combination, Storey, sinusoids
+from galvan_training.models.cloze.towers import (
+    CombinationLayer,
+    TowerBlock,
+    relative_positions,
+    sinusoids,
+)
 
 
 class ClozeConfig(PreTrainedConfig):
@@ -34,53 +39,57 @@ class ClozeConfig(PreTrainedConfig):
     tie_word_embeddings: bool = True
 
 
-class _Cloze(PreTrainedModel):
+class ClozePreTrainedModel(PreTrainedModel):
     config_class = ClozeConfig
     base_model_prefix = "cloze"
 
-    def _init_weights(self, module: Any) -> None:
-        super()._init_weights(module)
-        if isinstance(module, _Head):
-            initialization.zeros_(module.weight)
 
-
-class _Head(nn.Linear):
-    """Starts at zero, so that its first errors do not disturb the encoder."""
-
-
-class ClozeModel(_Cloze):
+class ClozeModel(ClozePreTrainedModel):
     def __init__(self, config: ClozeConfig) -> None:
         super().__init__(config)
         self.embed_tokens = nn.Embedding(config.vocab_size, config.hidden_size)
         self.dropout = nn.Dropout(config.dropout)
-        self.layers = nn.ModuleList(Storey(config) for _ in range(config.num_hidden_layers))
-        self.forward_norm, self.backward_norm = (nn.LayerNorm(config.hidden_size) for _ in range(2))
-        self.combination = Combination(config)
+        # A layer holds both towers' blocks at one depth. The towers share no weights.
+        self.layers: Any = nn.ModuleList(
+            nn.ModuleDict({"forwards": TowerBlock(config), "backwards": TowerBlock(config)})
+            for _ in range(config.num_hidden_layers)
+        )
+        self.forward_norm = nn.LayerNorm(config.hidden_size)
+        self.backward_norm = nn.LayerNorm(config.hidden_size)
+        self.combination = CombinationLayer(config)
         self.post_init()
 
-    def towers(self, ids: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
-        """States that have read the text up to each token, and from each token on."""
+    def towers(self, input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the left-to-right tower's states and the right-to-left tower's states."""
         width = self.config.hidden_size
-        tokens = self.embed_tokens(ids) * width**0.5
-        places = sinusoids(real.long().cumsum(1) - 1, width).to(tokens.dtype)
-        forwards = backwards = self.dropout(tokens + places)
-        for storey in self.layers:
-            forwards, backwards = storey(forwards, backwards, real)
+        token_embeddings = self.embed_tokens(input_ids) * width**0.5
+        positions = attention_mask.long().cumsum(1) - 1
+        position_embeddings = sinusoids(positions, width).to(token_embeddings.dtype)
+        embeddings = self.dropout(token_embeddings + position_embeddings)
+
+        offsets = relative_positions(attention_mask)
+        forward_mask = attention_mask[:, None, :] & (offsets <= 0)
+        backward_mask = attention_mask[:, None, :] & (offsets >= 0)
+        forwards = embeddings
+        backwards = embeddings
+        for layer in self.layers:
+            forwards = layer["forwards"](forwards, forward_mask)
+            backwards = layer["backwards"](backwards, backward_mask)
         return self.forward_norm(forwards), self.backward_norm(backwards)
 
     def forward(
         self, input_ids: Tensor, attention_mask: Tensor | None = None, **_: Any
     ) -> BaseModelOutput:
-        real = _real(input_ids, attention_mask)
-        forwards, backwards = self.towers(input_ids, real)
+        mask = _boolean_mask(input_ids, attention_mask)
+        forwards, backwards = self.towers(input_ids, mask)
         if self.config.combine:
-            return BaseModelOutput(self.combination(forwards, backwards, real, blind=False))
+            return BaseModelOutput(self.combination(forwards, backwards, mask, hide_self=False))
         states: Any = forwards + backwards
         return BaseModelOutput(states)
 
 
-class ClozeForPreTraining(_Cloze):
-    """Holds the weights. Its loss is the cloze objective's."""
+class ClozeForPreTraining(ClozePreTrainedModel):
+    """The encoder with a language modelling head. The cloze objective computes its loss."""
 
     _tied_weights_keys = {"lm_head.weight": "cloze.embed_tokens.weight"}
 
@@ -91,29 +100,37 @@ class ClozeForPreTraining(_Cloze):
         self.post_init()
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None, **_: Any) -> Any:
-        """Each token's logits, given all the others."""
-        real = _real(input_ids, attention_mask)
-        states = self.cloze.combination(*self.cloze.towers(input_ids, real), real, blind=True)
+        """Return each token's logits, given all the other tokens."""
+        mask = _boolean_mask(input_ids, attention_mask)
+        forwards, backwards = self.cloze.towers(input_ids, mask)
+        states = self.cloze.combination(forwards, backwards, mask, hide_self=True)
         return TokenClassifierOutput(logits=self.lm_head(states))
 
 
-class _WithHead(_Cloze):
+class _ClozeWithClassifier(ClozePreTrainedModel):
     accepts_loss_kwargs = False
 
-    def __init__(self, config: ClozeConfig, states: int, outputs: int) -> None:
+    def __init__(self, config: ClozeConfig, *, input_states: int, outputs: int) -> None:
         super().__init__(config)
-        self.cloze, self.dropout = ClozeModel(config), nn.Dropout(config.dropout)
-        self.classifier = _Head(states * config.hidden_size, outputs)
+        self.cloze = ClozeModel(config)
+        self.dropout = nn.Dropout(config.dropout)
+        self.classifier = nn.Linear(input_states * config.hidden_size, outputs)
         self.post_init()
 
-    def _states(self, ids: Tensor, mask: Tensor | None) -> Tensor:
-        states: Tensor = self.dropout(self.cloze(ids, mask).last_hidden_state)
+    def _init_weights(self, module: Any) -> None:
+        super()._init_weights(module)
+        # The classifier starts at zero, so that its first errors do not disturb the encoder.
+        if module is self.classifier:
+            initialization.zeros_(module.weight)
+
+    def _states(self, input_ids: Tensor, attention_mask: Tensor | None) -> Tensor:
+        states: Tensor = self.dropout(self.cloze(input_ids, attention_mask).last_hidden_state)
         return states
 
 
-class ClozeForSequenceClassification(_WithHead):
+class ClozeForSequenceClassification(_ClozeWithClassifier):
     def __init__(self, config: ClozeConfig) -> None:
-        super().__init__(config, 3, len(config.id2label or ()))
+        super().__init__(config, input_states=3, outputs=len(config.id2label or ()))
 
     def forward(
         self,
@@ -122,20 +139,23 @@ class ClozeForSequenceClassification(_WithHead):
         labels: Tensor | None = None,
         **_: Any,
     ) -> SequenceClassifierOutput:
-        """Reads the first token, the first separator, which parts a pair, and the last token."""
-        real = _real(input_ids, attention_mask).long()
-        separators = (input_ids == self.config.sep_token_id).long()
-        places = torch.stack([real.argmax(1), separators.argmax(1), real.cumsum(1).argmax(1)], 1)
+        """Classify from the first token, the first separator and the last token."""
+        mask = _boolean_mask(input_ids, attention_mask).long()
+        is_separator = (input_ids == self.config.sep_token_id).long()
+        first_token = mask.argmax(1)
+        first_separator = is_separator.argmax(1)
+        last_token = mask.cumsum(1).argmax(1)
+        positions = torch.stack([first_token, first_separator, last_token], 1)
         states = self._states(input_ids, attention_mask)
-        boundaries = states.gather(1, places[..., None].expand(-1, -1, states.shape[-1]))
+        boundaries = states.gather(1, positions[..., None].expand(-1, -1, states.shape[-1]))
         logits = self.classifier(boundaries.flatten(1))
         loss = None if labels is None else self.loss_function(labels, logits, self.config)
         return SequenceClassifierOutput(loss, logits)
 
 
-class ClozeForTokenClassification(_WithHead):
+class ClozeForTokenClassification(_ClozeWithClassifier):
     def __init__(self, config: ClozeConfig) -> None:
-        super().__init__(config, 1, len(config.id2label or ()))
+        super().__init__(config, input_states=1, outputs=len(config.id2label or ()))
 
     def forward(
         self,
@@ -149,9 +169,9 @@ class ClozeForTokenClassification(_WithHead):
         return TokenClassifierOutput(loss, logits)
 
 
-class ClozeForQuestionAnswering(_WithHead):
+class ClozeForQuestionAnswering(_ClozeWithClassifier):
     def __init__(self, config: ClozeConfig) -> None:
-        super().__init__(config, 1, 2)
+        super().__init__(config, input_states=1, outputs=2)
 
     def forward(
         self,
@@ -161,12 +181,15 @@ class ClozeForQuestionAnswering(_WithHead):
         end_positions: Tensor | None = None,
         **_: Any,
     ) -> QuestionAnsweringModelOutput:
-        starts, ends = self.classifier(self._states(input_ids, attention_mask)).unbind(-1)
+        logits = self.classifier(self._states(input_ids, attention_mask))
+        start_logits, end_logits = logits.unbind(-1)
         loss = None
         if start_positions is not None:
-            loss = self.loss_function(starts, ends, start_positions, end_positions)
-        return QuestionAnsweringModelOutput(loss, starts, ends)
+            loss = self.loss_function(start_logits, end_logits, start_positions, end_positions)
+        return QuestionAnsweringModelOutput(loss, start_logits, end_logits)
 
 
-def _real(ids: Tensor, mask: Tensor | None) -> Tensor:
-    return (torch.ones_like(ids) if mask is None else mask).bool()
+def _boolean_mask(input_ids: Tensor, attention_mask: Tensor | None) -> Tensor:
+    if attention_mask is None:
+        attention_mask = torch.ones_like(input_ids)
+    return attention_mask.bool()

@@ -7,43 +7,50 @@ from torch import Tensor, nn
 from torch.nn.functional import pad, scaled_dot_product_attention
 
 
-class Attention(nn.Module):
+class ClozeAttention(nn.Module):
     def __init__(self, config: Any) -> None:
         super().__init__()
-        width, self.heads = config.hidden_size, config.num_attention_heads
-        self.query, self.key, self.value, self.output = (nn.Linear(width, width) for _ in range(4))
+        width = config.hidden_size
+        self.heads = config.num_attention_heads
+        self.query = nn.Linear(width, width)
+        self.key = nn.Linear(width, width)
+        self.value = nn.Linear(width, width)
+        self.output = nn.Linear(width, width)
         self.dropout = nn.Dropout(config.dropout)
 
-    def forward(self, queries: Tensor, memory: Tensor, visible: Tensor) -> Tensor:
-        """`visible` is [batch, queries, memory]."""
-        # One more key and value, zero and always visible, so that no row is left with nothing.
-        keys, values = (pad(layer(memory), (0, 0, 0, 1)) for layer in (self.key, self.value))
-        split = [
-            part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
-            for part in (self.query(queries), keys, values)
-        ]
+    def forward(self, states: Tensor, memory: Tensor, visible: Tensor) -> Tensor:
+        """Attend from `states` to `memory` where `visible`, [batch, states, memory], is true."""
+        # An extra key and value, zero and always visible, keep every row from being fully masked.
+        keys = pad(self.key(memory), (0, 0, 0, 1))
+        values = pad(self.value(memory), (0, 0, 0, 1))
+        queries = self.query(states)
         mask = torch.cat([visible, torch.ones_like(visible[..., :1])], -1)[:, None]
-        mixed = scaled_dot_product_attention(split[0], split[1], split[2], mask)
-        output: Tensor = self.dropout(self.output(mixed.transpose(1, 2).flatten(2)))
+        context = scaled_dot_product_attention(
+            self._split_heads(queries), self._split_heads(keys), self._split_heads(values), mask
+        )
+        output: Tensor = self.dropout(self.output(context.transpose(1, 2).flatten(2)))
         return output
+
+    def _split_heads(self, states: Tensor) -> Tensor:
+        return torch.unflatten(states, -1, (self.heads, -1)).transpose(1, 2)
 
 
 def _feed_forward(config: Any) -> nn.Sequential:
-    width, inner = config.hidden_size, config.intermediate_size
     return nn.Sequential(
-        nn.LayerNorm(width),
-        nn.Linear(width, inner),
+        nn.LayerNorm(config.hidden_size),
+        nn.Linear(config.hidden_size, config.intermediate_size),
         nn.ReLU(),
-        nn.Linear(inner, width),
+        nn.Linear(config.intermediate_size, config.hidden_size),
         nn.Dropout(config.dropout),
     )
 
 
-class Block(nn.Module):
+class TowerBlock(nn.Module):
     def __init__(self, config: Any) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(config.hidden_size)
-        self.attention, self.feed_forward = Attention(config), _feed_forward(config)
+        self.attention = ClozeAttention(config)
+        self.feed_forward = _feed_forward(config)
 
     def forward(self, states: Tensor, visible: Tensor) -> Tensor:
         normed = self.norm(states)
@@ -52,55 +59,55 @@ class Block(nn.Module):
         return output
 
 
-class Storey(nn.Module):
-    """The two towers' blocks at one depth. They share nothing."""
-
-    def __init__(self, config: Any) -> None:
-        super().__init__()
-        self.forwards, self.backwards = Block(config), Block(config)
-
-    def forward(self, forwards: Tensor, backwards: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
-        ahead, seen = _ahead(real), real[:, None, :]
-        return (
-            self.forwards(forwards, seen & (ahead <= 0)),
-            self.backwards(backwards, seen & (ahead >= 0)),
-        )
-
-
-class Combination(nn.Module):
+class CombinationLayer(nn.Module):
     def __init__(self, config: Any) -> None:
         super().__init__()
         width = config.hidden_size
         self.join = nn.Linear(2 * width, width) if config.query == "concatenate" else None
-        self.attention, self.feed_forward = Attention(config), _feed_forward(config)
+        self.attention = ClozeAttention(config)
+        self.feed_forward = _feed_forward(config)
         self.norm = nn.LayerNorm(width)
 
-    def forward(self, forwards: Tensor, backwards: Tensor, real: Tensor, *, blind: bool) -> Tensor:
-        """If `blind`, each position is kept from every state that has read its token."""
-        before, after = neighbours(forwards, backwards, real)
+    def forward(
+        self, forwards: Tensor, backwards: Tensor, attention_mask: Tensor, *, hide_self: bool
+    ) -> Tensor:
+        """With `hide_self`, a position cannot attend to any state that has seen its token."""
+        before, after = neighbour_states(forwards, backwards, attention_mask)
         queries = self.join(torch.cat([before, after], -1)) if self.join else before + after
-        ahead, seen = _ahead(real), real[:, None, :]
-        sides = [ahead < 0, ahead > 0] if blind else [torch.ones_like(ahead, dtype=torch.bool)] * 2
-        visible = torch.cat([seen & side for side in sides], -1)
+        offsets = relative_positions(attention_mask)
+        is_token = attention_mask[:, None, :]
+        if hide_self:
+            visible_forwards = is_token & (offsets < 0)
+            visible_backwards = is_token & (offsets > 0)
+        else:
+            visible_forwards = is_token & torch.ones_like(offsets, dtype=torch.bool)
+            visible_backwards = visible_forwards
+        visible = torch.cat([visible_forwards, visible_backwards], -1)
         states = self.attention(queries, torch.cat([forwards, backwards], 1), visible)
         output: Tensor = self.norm(states + self.feed_forward(states))
         return output
 
 
-def neighbours(forwards: Tensor, backwards: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
-    """At each position, the forward state before it and the backward one after. Past the ends of
-    the text they are zero."""
-    kept = real[..., None]
-    return pad(forwards * kept, (0, 0, 1, 0))[:, :-1], pad(backwards * kept, (0, 0, 0, 1))[:, 1:]
+def neighbour_states(
+    forwards: Tensor, backwards: Tensor, attention_mask: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Return the forward state before each position, and the backward state after it.
+
+    Beyond the ends of the text, the states are zero.
+    """
+    is_token = attention_mask[..., None]
+    before = pad(forwards * is_token, (0, 0, 1, 0))[:, :-1]
+    after = pad(backwards * is_token, (0, 0, 0, 1))[:, 1:]
+    return before, after
 
 
-def sinusoids(places: Tensor, width: int) -> Tensor:
-    speeds = 10_000 ** -(torch.arange(0, width, 2, device=places.device) / width)
-    angles = places[..., None] * speeds
+def sinusoids(positions: Tensor, width: int) -> Tensor:
+    frequencies = 10_000 ** -(torch.arange(0, width, 2, device=positions.device) / width)
+    angles = positions[..., None] * frequencies
     return torch.cat([angles.sin(), angles.cos()], -1)[..., :width]
 
 
-def _ahead(real: Tensor) -> Tensor:
-    """[i, j]: how far j lies after i."""
-    places = torch.arange(real.shape[1], device=real.device)
-    return places[None, :] - places[:, None]
+def relative_positions(attention_mask: Tensor) -> Tensor:
+    """Return the matrix whose entry [i, j] is j - i."""
+    positions = torch.arange(attention_mask.shape[1], device=attention_mask.device)
+    return positions[None, :] - positions[:, None]

@@ -1,4 +1,4 @@
-"""One module an objective."""
+"""The pretraining objectives. Each has its own module."""
 
 from typing import Any
 
@@ -14,6 +14,6 @@ from galvan_training.pretraining.objectives.t5 import T5
 from galvan_training.pretraining.objectives.xlnet import Xlnet
 
 OBJECTIVES: dict[str, type[Objective[Any]]] = {
-    kind.__name__.lower(): kind
-    for kind in (Electra, Bert, Roberta, Albert, SpanBert, Cloze, Xlnet, Gpt, T5)
+    objective.name: objective
+    for objective in (Electra, Bert, Roberta, Albert, SpanBert, Cloze, Xlnet, Gpt, T5)
 }

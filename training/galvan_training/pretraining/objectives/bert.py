@@ -1,64 +1,72 @@
-"""BERT: predict hidden tokens, and whether the second segment follows the first."""
+"""BERT predicts masked tokens, and whether the second segment follows the first."""
 
 import torch
+from numpy.random import Generator
 from torch import Tensor
 from transformers import BertConfig, BertForPreTraining
 
 from galvan_training.pretraining import masking
-from galvan_training.pretraining.corpus import Sequence
-from galvan_training.pretraining.encoders import (
-    MaskedSettings,
-    bert_shape,
-    pair_losses,
-    pair_target,
+from galvan_training.pretraining.bert_family import (
+    MaskedLmSettings,
+    bert_config_arguments,
+    pair_label,
+    pair_loss,
 )
-from galvan_training.pretraining.head_start import look_at_neighbours
-from galvan_training.pretraining.objective import (
+from galvan_training.pretraining.corpus import Segment
+from galvan_training.pretraining.head_start import attend_to_neighbours
+from galvan_training.pretraining.losses import (
     Batch,
     Example,
-    Objective,
-    Random,
-    Term,
-    inputs,
-    scored,
-    word_losses,
+    LossTerm,
+    model_inputs,
+    target_mask,
+    token_loss,
 )
+from galvan_training.pretraining.objective import Objective, create_or_load
+
+_SHORT_SEQUENCE_PROBABILITY = 0.1
 
 
-class Bert(Objective[MaskedSettings]):
-    Settings = MaskedSettings
-    families = ("bert",)
-    segments, token_types = 2, True
-    recipes = {size: {"static_copies": 10} for size in ("base", "large")}
+class Bert(Objective[MaskedLmSettings]):
+    name = "bert"
+    settings_class = MaskedLmSettings
+    model_types = ("bert",)
+    max_segments = 2
+    uses_token_types = True
+    recipes = {"base": {"static_copies": 10}, "large": {"static_copies": 10}}
 
     def build(self) -> None:
-        config = BertConfig(**bert_shape(self.settings, self.vocabulary))
-        self.model = self.new_or_loaded(BertForPreTraining, config, self.start)
-        self.weights["next_sentence"] = 1.0
+        config = BertConfig(**bert_config_arguments(self.settings, self.vocabulary))
+        self.model = create_or_load(BertForPreTraining, config, self.base_model)
+        self.loss_weights["next_sentence"] = 1.0
 
     @torch.no_grad()
-    def head_start(self, log_frequencies: Tensor) -> None:
-        look_at_neighbours(self.model.bert)
-        self.model.cls.predictions.decoder.bias.copy_(log_frequencies)
+    def head_start(self, unigram_log_probs: Tensor) -> None:
+        attend_to_neighbours(self.model.bert)
+        self.model.cls.predictions.decoder.bias.copy_(unigram_log_probs)
 
-    def example(self, sequence: Sequence, random: Random) -> Example:
-        room = self.settings.length - self.vocabulary.overhead(2)
-        if random.random() < 0.1:
-            room = int(random.integers(2, room + 1))
-        segments, unrelated = sequence.shortened(room).halves(random), random.random() < 0.5
-        if unrelated and len(segments) == 2:
-            segments = segments[0], sequence.from_elsewhere(room - len(segments[0]), random)
-        ids, types = self.vocabulary.frame(*(segment.ids for segment in segments))
-        chosen = masking.choose_tokens(self.vocabulary.plain[ids], self.settings.mask_rate, random)
-        return masking.corrupt(ids, chosen, self.vocabulary, random) | {
-            "token_type_ids": types,
-            "next_sentence": pair_target(len(segments), unrelated),
-        }
+    def example(self, segment: Segment, random: Generator) -> Example:
+        token_budget = self.token_budget
+        if random.random() < _SHORT_SEQUENCE_PROBABILITY:
+            token_budget = int(random.integers(2, token_budget + 1))
+        segments = segment.truncate(token_budget).split(random)
+        is_unrelated = random.random() < 0.5
+        if is_unrelated and len(segments) == 2:
+            first = segments[0]
+            segments = (first, segment.sample_unrelated(token_budget - len(first), random))
+        ids, token_types = self.vocabulary.add_special_tokens(*(part.ids for part in segments))
+        is_text = self.vocabulary.is_text[ids]
+        selected = masking.select_tokens(is_text, self.settings.mask_rate, random)
+        example = masking.corrupt(ids, selected, self.vocabulary, random)
+        example["token_type_ids"] = token_types
+        example["next_sentence"] = pair_label(len(segments), is_unrelated)
+        return example
 
-    def forward(self, batch: Batch) -> dict[str, Term]:
-        output = self.model.bert(**inputs(batch))
-        words, pairs = self.model.cls(output.last_hidden_state[scored(batch)], output.pooler_output)
+    def forward(self, batch: Batch) -> dict[str, LossTerm]:
+        output = self.model.bert(**model_inputs(batch))
+        target_states = output.last_hidden_state[target_mask(batch)]
+        token_logits, pair_logits = self.model.cls(target_states, output.pooler_output)
         return {
-            "words": word_losses(words, batch),
-            "next_sentence": pair_losses(pairs, batch, "next_sentence"),
+            "lm": token_loss(token_logits, batch),
+            "next_sentence": pair_loss(pair_logits, batch, "next_sentence"),
         }

@@ -1,41 +1,44 @@
-"""The two-tower cloze model: predict every token from all the others, with nothing corrupted."""
+"""The two-tower cloze model predicts every token from all the others, with no corruption."""
 
 from typing import Literal
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from pydantic import PositiveFloat
 from torch import Tensor
 
-from galvan_training.models.cloze import ClozeConfig, ClozeForPreTraining
-from galvan_training.models.cloze.towers import neighbours
-from galvan_training.pretraining.corpus import Sequence
-from galvan_training.pretraining.objective import (
+from galvan_training.models.cloze.models import ClozeConfig, ClozeForPreTraining
+from galvan_training.models.cloze.towers import neighbour_states
+from galvan_training.pretraining.corpus import Segment
+from galvan_training.pretraining.losses import (
     IGNORE,
     Batch,
     Example,
-    Objective,
-    Random,
-    Term,
-    scored,
-    word_losses,
+    LossTerm,
+    target_mask,
+    token_loss,
 )
+from galvan_training.pretraining.objective import Objective, create_or_load
 from galvan_training.pretraining.settings import PretrainSettings
+
+_PAIR_PROBABILITY = 0.5
 
 
 class ClozeSettings(PretrainSettings):
     loss: Literal["cloze", "bilm", "both"] = "cloze"
-    """With bilm, one tower predicts the next token and the other the one before."""
+    """With bilm, one tower predicts the next token and the other predicts the previous one."""
     bilm_weight: PositiveFloat = 0.15
-    """Its weight beside the cloze loss."""
+    """The weight of the bilm loss when both losses are used."""
     query: Literal["sum", "concatenate"] = "sum"
 
 
 class Cloze(Objective[ClozeSettings]):
-    Settings = ClozeSettings
-    families = (ClozeConfig.model_type,)
-    segments = 2
-    pooling = ("cls", "lasttoken")  # the two boundary tokens
+    name = "cloze"
+    settings_class = ClozeSettings
+    model_types = (ClozeConfig.model_type,)
+    max_segments = 2
+    pooling = ("cls", "lasttoken")
     recipes = {
         "all": {"tokenizer": "bpe"},
         "small": {"layers": 6},
@@ -50,45 +53,52 @@ class Cloze(Objective[ClozeSettings]):
             hidden_size=settings.width,
             num_hidden_layers=settings.layers,
             num_attention_heads=settings.heads,
-            intermediate_size=settings.inner_width,
+            intermediate_size=settings.intermediate_size,
             max_position_embeddings=settings.positions,
             dropout=settings.dropout,
             initializer_range=settings.init_scale,
-            pad_token_id=self.vocabulary.pad,
-            sep_token_id=self.vocabulary.separator,
+            pad_token_id=self.vocabulary.pad_id,
+            sep_token_id=self.vocabulary.separator_id,
             query=settings.query,
         )
-        self.model = self.new_or_loaded(ClozeForPreTraining, config, self.start)
-        # Without the cloze loss nothing trains the combination layer, so the towers are served.
+        self.model = create_or_load(ClozeForPreTraining, config, self.base_model)
+        # Only the cloze loss trains the combination layer, so without it the towers are served.
         self.model.config.combine = settings.loss != "bilm"
         if settings.loss == "both":
-            self.weights["bilm"] = settings.bilm_weight
+            self.loss_weights["bilm"] = settings.bilm_weight
 
     @torch.no_grad()
-    def head_start(self, log_frequencies: Tensor) -> None:
-        # A query is made of its two neighbours' states, so with like keys it finds them first.
+    def head_start(self, unigram_log_probs: Tensor) -> None:
+        # A query is built from its two neighbours' states, so equal projections make it match them.
         attention = self.model.cloze.combination.attention
         attention.key.weight.copy_(attention.query.weight)
-        self.model.lm_head.bias.copy_(log_frequencies)
+        self.model.lm_head.bias.copy_(unigram_log_probs)
 
-    def example(self, sequence: Sequence, random: Random) -> Example:
-        segments = sequence.halves(random) if random.random() < 0.5 else (sequence,)
-        ids, _ = self.vocabulary.frame(*(segment.ids for segment in segments))
-        hidden = self.vocabulary.plain[ids]
-        words = np.where(hidden, ids, IGNORE)
-        return {"input_ids": ids, "hidden": hidden} | dict.fromkeys(self.weights, words)
+    def example(self, segment: Segment, random: Generator) -> Example:
+        segments = segment.split(random) if random.random() < _PAIR_PROBABILITY else (segment,)
+        ids, _ = self.vocabulary.add_special_tokens(*(part.ids for part in segments))
+        is_text = self.vocabulary.is_text[ids]
+        example: Example = {"input_ids": ids, "hidden": is_text}
+        for term in self.loss_weights:
+            example[term] = np.where(is_text, ids, IGNORE)
+        return example
 
-    def forward(self, batch: Batch) -> dict[str, Term]:
-        encoder, chosen, real = self.model.cloze, scored(batch), batch["attention_mask"].bool()
-        forwards, backwards = encoder.towers(batch["input_ids"], real)
+    def forward(self, batch: Batch) -> dict[str, LossTerm]:
+        attention_mask = batch["attention_mask"].bool()
+        forwards, backwards = self.model.cloze.towers(batch["input_ids"], attention_mask)
+        if self.settings.loss == "bilm":
+            return {"lm": self._bilm_loss(forwards, backwards, batch)}
+        states = self.model.cloze.combination(forwards, backwards, attention_mask, hide_self=True)
+        terms = {"lm": self._token_loss(states, batch)}
+        if self.settings.loss == "both":
+            terms["bilm"] = self._bilm_loss(forwards, backwards, batch)
+        return terms
 
-        def losses(states: Tensor) -> Term:
-            return word_losses(self.model.lm_head(states[chosen]), batch)
+    def _bilm_loss(self, forwards: Tensor, backwards: Tensor, batch: Batch) -> LossTerm:
+        before, after = neighbour_states(forwards, backwards, batch["attention_mask"].bool())
+        forward_losses = self._token_loss(before, batch).losses
+        backward_losses = self._token_loss(after, batch).losses
+        return LossTerm((forward_losses + backward_losses) / 2)
 
-        terms = []
-        if self.settings.loss != "bilm":
-            terms.append(losses(encoder.combination(forwards, backwards, real, blind=True)))
-        if self.settings.loss != "cloze":
-            before, after = map(losses, neighbours(forwards, backwards, real))
-            terms.append(Term((before.losses + after.losses) / 2))
-        return dict(zip(self.weights, terms, strict=True))
+    def _token_loss(self, states: Tensor, batch: Batch) -> LossTerm:
+        return token_loss(self.model.lm_head(states[target_mask(batch)]), batch)

@@ -1,11 +1,13 @@
-"""ELECTRA: a small generator fills in hidden tokens, and the encoder tells which were replaced."""
+"""ELECTRA's generator fills in masked tokens, and its discriminator detects the replacements."""
 
 import copy
+import logging
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
@@ -14,174 +16,225 @@ from transformers import ElectraConfig, ElectraForMaskedLM, ElectraForPreTrainin
 from galvan_core.support.errors import InvalidInputError
 from galvan_export.checkpoint.source import find_source
 from galvan_training.pretraining import masking
-from galvan_training.pretraining.corpus import Sequence
-from galvan_training.pretraining.encoders import MaskedSettings, bert_shape
-from galvan_training.pretraining.head_start import look_at_neighbours
-from galvan_training.pretraining.objective import (
+from galvan_training.pretraining.bert_family import MaskedLmSettings, bert_config_arguments
+from galvan_training.pretraining.corpus import Segment
+from galvan_training.pretraining.head_start import attend_to_neighbours
+from galvan_training.pretraining.losses import (
     Batch,
     Example,
-    Objective,
-    Random,
-    Term,
-    inputs,
-    log,
-    scored,
-    word_losses,
-    yes_or_no,
+    LossTerm,
+    binary_loss,
+    model_inputs,
+    target_mask,
+    token_loss,
 )
+from galvan_training.pretraining.objective import Objective, create_or_load
 from galvan_training.pretraining.settings import schedule
 
-_TABLES = ("word_embeddings", "position_embeddings")
+log = logging.getLogger("galvan.training")
+
+_EMBEDDING_TABLES = ("word_embeddings", "position_embeddings")
+_SHORT_SEQUENCE_PROBABILITY = 0.05
+_SINGLE_SEGMENT_PROBABILITY = 0.1
 
 
-class ElectraSettings(MaskedSettings):
+class ElectraSettings(MaskedLmSettings):
     embedding_width: PositiveInt | None = None
     generator_share: Annotated[float, Field(gt=0, le=1)] = 0.25
-    """The generator's width over the discriminator's. With all weights tied, it is 1."""
+    """The generator's width as a fraction of the discriminator's. With tying=all, it is 1."""
     generator: str | None = None
-    """A model to start the generator from."""
+    """A model to initialise the generator from."""
     tying: Literal["embeddings", "none", "disentangled", "all"] = "embeddings"
     detection_weight: PositiveFloat = 50
     temperature: PositiveFloat = 1
 
 
 class Electra(Objective[ElectraSettings]):
-    Settings = ElectraSettings
-    families = ("electra",)
-    segments, token_types = 2, True
+    name = "electra"
+    settings_class = ElectraSettings
+    model_types = ("electra",)
+    max_segments = 2
+    uses_token_types = True
     pooling = ()
     recipes = {
         "tiny": {"detection_weight": 20},
         "small": {"embedding_width": 128},
-        "base": {"generator_share": 1 / 3} | schedule(256, 766_000, 10_000, 2e-4),
-        "large": {"mask_rate": 0.25} | schedule(2048, 400_000, 10_000, 2e-4),
+        "base": {
+            "generator_share": 1 / 3,
+            **schedule(batch_size=256, steps=766_000, warmup_steps=10_000, rate=2e-4),
+        },
+        "large": {
+            "mask_rate": 0.25,
+            **schedule(batch_size=2048, steps=400_000, warmup_steps=10_000, rate=2e-4),
+        },
     }
 
     def build(self) -> None:
         settings = self.settings
-        width = settings.embedding_width or settings.width
-        config = ElectraConfig(**bert_shape(settings, self.vocabulary), embedding_size=width)
-        self.model = self.new_or_loaded(ElectraForPreTraining, config, self.start)
-        self.generator = self.new_or_loaded(
-            ElectraForMaskedLM, self._generator_config(), self._generator_start()
+        config = ElectraConfig(
+            **bert_config_arguments(settings, self.vocabulary),
+            embedding_size=settings.embedding_width or settings.width,
         )
-        self.weights["detection"] = settings.detection_weight
-        self._tie()
+        self.model = create_or_load(ElectraForPreTraining, config, self.base_model)
+        self.generator = create_or_load(
+            ElectraForMaskedLM, self._generator_config(), self._base_generator()
+        )
+        self.loss_weights["detection"] = settings.detection_weight
+        self._check_generator_shape()
+        self._tie_weights()
 
     @torch.no_grad()
-    def head_start(self, log_frequencies: Tensor) -> None:
-        if not self.settings.generator or self.settings.tying == "none":
-            with parametrize.cached():  # a disentangled table follows the generator's by itself
-                look_at_neighbours(self.model.electra)
-        if not self.settings.generator:
-            look_at_neighbours(self.generator.electra)
-            self.generator.generator_lm_head.bias.copy_(log_frequencies)
-        rate = torch.tensor(self.settings.mask_rate)
-        self.model.discriminator_predictions.dense_prediction.bias.copy_(rate.logit())
+    def head_start(self, unigram_log_probs: Tensor) -> None:
+        generator_is_new = not self.settings.generator
+        if generator_is_new or self.settings.tying == "none":
+            # With disentangled tying, writes to the tables go to a cached copy and are discarded.
+            # Those tables follow the generator's, which are initialised next.
+            with parametrize.cached():
+                attend_to_neighbours(self.model.electra)
+        if generator_is_new:
+            attend_to_neighbours(self.generator.electra)
+            self.generator.generator_lm_head.bias.copy_(unigram_log_probs)
+        mask_rate = torch.tensor(self.settings.mask_rate)
+        self.model.discriminator_predictions.dense_prediction.bias.copy_(mask_rate.logit())
 
-    def example(self, sequence: Sequence, random: Random) -> Example:
-        if random.random() < 0.05:
-            sequence = sequence.shortened(int(random.integers(5, self.settings.length)))
-        segments = (sequence,) if random.random() < 0.1 else sequence.halves(random)
-        ids, types = self.vocabulary.frame(*(segment.ids for segment in segments))
-        plain = self.vocabulary.plain[ids]
-        chosen = masking.choose_tokens(plain, self.settings.mask_rate, random)
-        return masking.corrupt(ids, chosen, self.vocabulary, random, masked=0.85, swapped=0) | {
-            "token_type_ids": types,
-            "detection": ids,
-            "text": plain,
-            "draws": random.random(len(ids), np.float32),
+    def example(self, segment: Segment, random: Generator) -> Example:
+        if random.random() < _SHORT_SEQUENCE_PROBABILITY:
+            segment = segment.truncate(int(random.integers(5, self.settings.length)))
+        is_single = random.random() < _SINGLE_SEGMENT_PROBABILITY
+        segments = (segment,) if is_single else segment.split(random)
+        ids, token_types = self.vocabulary.add_special_tokens(*(part.ids for part in segments))
+        is_text = self.vocabulary.is_text[ids]
+        selected = masking.select_tokens(is_text, self.settings.mask_rate, random)
+        example = masking.corrupt(
+            ids, selected, self.vocabulary, random, mask_probability=0.85, replace_probability=0
+        )
+        example["token_type_ids"] = token_types
+        example["is_text"] = is_text
+        # The binary labels depend on the generator's samples, so this holds the original ids.
+        example["detection"] = ids
+        example["uniform_draws"] = random.random(len(ids), np.float32)
+        return example
+
+    def forward(self, batch: Batch) -> dict[str, LossTerm]:
+        inputs = model_inputs(batch)
+        selected = target_mask(batch)
+        states = self.generator.electra(**inputs).last_hidden_state[selected]
+        token_logits = self.generator.generator_lm_head(
+            self.generator.generator_predictions(states)
+        )
+        draws = batch["uniform_draws"][selected]
+        samples = sample_tokens(token_logits, draws, self.settings.temperature)
+
+        attention_mask = target_mask(batch, "detection")
+        original_ids = torch.where(attention_mask, batch["detection"], batch["input_ids"])
+        inputs["input_ids"] = original_ids.masked_scatter(selected, samples)
+        logits = self.model(**inputs).logits
+        # A sample that equals the original token counts as original.
+        is_replaced = inputs["input_ids"] != original_ids
+
+        # [CLS] and [SEP] are trained on, but they are too easy to count in the metrics.
+        is_text = batch["is_text"]
+        text_tokens = binary_loss(logits[is_text], is_replaced[is_text])
+        all_tokens = binary_loss(logits[attention_mask], is_replaced[attention_mask])
+        return {
+            "lm": token_loss(token_logits, batch),
+            "detection": LossTerm(all_tokens.losses, text_tokens.logits, text_tokens.labels),
         }
-
-    def forward(self, batch: Batch) -> dict[str, Term]:
-        generator, chosen, real = self.generator, scored(batch), scored(batch, "detection")
-        states = generator.electra(**inputs(batch)).last_hidden_state[chosen]
-        logits = generator.generator_lm_head(generator.generator_predictions(states))
-        original = torch.where(real, batch["detection"], batch["input_ids"])
-        samples = sample(logits, batch["draws"][chosen], self.settings.temperature)
-        corrupted = original.masked_scatter(chosen, samples)
-        scores = self.model(**inputs(batch) | {"input_ids": corrupted}).logits
-        replaced = corrupted != original  # so a correct sample counts as original
-        # [CLS] and [SEP] are trained on, but are too easy to count in a measure.
-        measured = yes_or_no(scores[batch["text"]], replaced[batch["text"]])
-        detection = measured._replace(losses=yes_or_no(scores[real], replaced[real]).losses)
-        return {"words": word_losses(logits, batch), "detection": detection}
 
     def save(self, folder: Path) -> None:
         self.generator.save_pretrained(folder / "generator")
         self.vocabulary.tokenizer.save_pretrained(folder / "generator")
         weights = self.model.state_dict()
         if self.settings.tying == "disentangled":
-            weights = {name: w for name, w in weights.items() if ".parametrizations." not in name}
-            for name in _TABLES:
+            # Each table is saved as a plain weight: the generator's table plus the residual.
+            weights = {
+                name: weight for name, weight in weights.items() if ".parametrizations." not in name
+            }
+            for name in _EMBEDDING_TABLES:
                 table = getattr(self.model.electra.embeddings, name).weight
                 weights[f"electra.embeddings.{name}.weight"] = table.detach()
         self.model.save_pretrained(folder, state_dict=weights)
 
     def _generator_config(self) -> Any:
         config = copy.deepcopy(self.model.config)
-        if self.settings.tying != "all":
-            share, head_width = self.settings.generator_share, 64
-            if self.settings.head_start:
-                head_width = 16  # it takes two heads to look both ways
-            heads = max(1, round(config.hidden_size * share) // head_width)
-            config.num_attention_heads = heads
-            config.hidden_size = max(2, round(config.hidden_size * share / heads)) * heads
-            config.intermediate_size = 4 * config.hidden_size
+        if self.settings.tying == "all":
+            return config
+        # The head start needs two heads to attend in both directions, so its heads are narrower.
+        head_size = 16 if self.settings.head_start else 64
+        width = config.hidden_size * self.settings.generator_share
+        heads = max(1, round(width) // head_size)
+        config.num_attention_heads = heads
+        config.hidden_size = max(2, round(width / heads)) * heads
+        config.intermediate_size = 4 * config.hidden_size
         return config
 
-    def _generator_start(self) -> Path | None:
+    def _base_generator(self) -> Path | None:
         if self.settings.generator:
             return find_source(self.settings.generator).folder
-        if self.start and not (self.start / "generator").is_dir():
-            log.info("The generator starts from random weights. --set generator=MODEL names one.")
+        if not self.base_model:
             return None
-        return self.start and self.start / "generator"
+        if (self.base_model / "generator").is_dir():
+            return self.base_model / "generator"
+        log.info(
+            "The generator starts from random weights. To load one, use --set generator=MODEL."
+        )
+        return None
 
-    def _tie(self) -> None:
-        tying, ours, theirs = self.settings.tying, self.model.electra, self.generator.electra
-        shared = ["vocab_size"]
-        shared += ["embedding_size", "max_position_embeddings"] if tying != "none" else []
-        shared += ["hidden_size", "num_hidden_layers"] if tying == "all" else []
-        for name in shared:
-            if getattr(ours.config, name) != getattr(theirs.config, name):
-                raise InvalidInputError(f"The generator's {name} is not the discriminator's.")
-        # What is shared comes from the network that has been trained, if only one has.
-        giver, taker = self.model, self.generator
-        if self.settings.generator and not self.start:
-            giver, taker = taker, giver
+    def _check_generator_shape(self) -> None:
+        shared_keys = ["vocab_size"]
+        if self.settings.tying != "none":
+            shared_keys += ["embedding_size", "max_position_embeddings"]
+        if self.settings.tying == "all":
+            shared_keys += ["hidden_size", "num_hidden_layers"]
+        for key in shared_keys:
+            if getattr(self.generator.config, key) != getattr(self.model.config, key):
+                raise InvalidInputError(f"The generator's {key} must equal the discriminator's.")
+
+    def _tie_weights(self) -> None:
+        tying = self.settings.tying
+        # Shared weights come from the discriminator, unless only the generator is pretrained.
+        source = self.model
+        target = self.generator
+        if self.settings.generator and not self.base_model:
+            source, target = target, source
         elif self.settings.generator and tying in ("all", "embeddings"):
             log.info("The generator takes the discriminator's embeddings, unless tying is none.")
+
         if tying == "all":
-            taker.electra = giver.electra
+            target.electra = source.electra
         elif tying == "embeddings":
-            taker.electra.embeddings = giver.electra.embeddings
+            target.electra.embeddings = source.electra.embeddings
         elif tying == "disentangled":
-            for name in _TABLES:
-                table, source = getattr(ours.embeddings, name), getattr(theirs.embeddings, name)
-                if not self.start:
-                    table.weight.data.copy_(source.weight)
-                parametrize.register_parametrization(table, "weight", _Offset(source))
+            for name in _EMBEDDING_TABLES:
+                table = getattr(self.model.electra.embeddings, name)
+                generator_table = getattr(self.generator.electra.embeddings, name)
+                if not self.base_model:
+                    table.weight.data.copy_(generator_table.weight)
+                parametrize.register_parametrization(
+                    table, "weight", _ResidualEmbedding(generator_table)
+                )
         self.generator.generator_lm_head.weight = self.generator.get_input_embeddings().weight
 
 
-class _Offset(nn.Module):
-    """A table as the generator's plus a difference. Only the difference learns from detection."""
+class _ResidualEmbedding(nn.Module):
+    """Expresses a table as the generator's plus a residual. Detection trains only the residual."""
 
     def __init__(self, source: nn.Embedding) -> None:
         super().__init__()
         self.source = source
 
-    def forward(self, difference: Tensor) -> Tensor:
-        return self.source.weight.detach() + difference
+    def forward(self, residual: Tensor) -> Tensor:
+        return self.source.weight.detach() + residual
 
     def right_inverse(self, table: Tensor) -> Tensor:
         return table - self.source.weight.detach()
 
 
 @torch.no_grad()
-def sample(logits: Tensor, draws: Tensor, temperature: float) -> Tensor:
-    """One token from each row's softmax, by that row's uniform draw."""
-    below = (logits.float() / temperature).softmax(-1).cumsum(-1)  # half precision loses the tail
-    found = torch.searchsorted(below, draws[:, None] * below[:, -1:], right=True)
-    return found[:, 0].clamp(max=logits.shape[1] - 1)
+def sample_tokens(logits: Tensor, uniform_draws: Tensor, temperature: float) -> Tensor:
+    """Sample a token from each row's softmax, by inverting its cumulative distribution."""
+    # Half precision would lose the tail of the distribution.
+    cumulative = (logits.float() / temperature).softmax(-1).cumsum(-1)
+    thresholds = uniform_draws[:, None] * cumulative[:, -1:]
+    token_ids = torch.searchsorted(cumulative, thresholds, right=True)[:, 0]
+    return token_ids.clamp(max=logits.shape[1] - 1)

@@ -1,59 +1,71 @@
-"""GPT: predict each token from those before it. Only the last token has read the whole text."""
+"""GPT predicts each token from those before it."""
 
 import numpy as np
+from numpy.random import Generator
 from transformers import GPT2Config, GPT2LMHeadModel
 
-from galvan_training.pretraining.corpus import Sequence
-from galvan_training.pretraining.objective import (
+from galvan_training.pretraining.corpus import Segment
+from galvan_training.pretraining.losses import (
     IGNORE,
     Batch,
     Example,
-    Objective,
-    Random,
-    Term,
-    inputs,
-    scored,
-    word_losses,
+    LossTerm,
+    model_inputs,
+    target_mask,
+    token_loss,
 )
+from galvan_training.pretraining.objective import Objective, create_or_load
 from galvan_training.pretraining.settings import PretrainSettings, schedule
+
+_PUBLISHED_RECIPE = {
+    "vocabulary": 40_000,
+    **schedule(batch_size=64, steps=2_400_000, warmup_steps=2000, rate=2.5e-4),
+}
 
 
 class Gpt(Objective[PretrainSettings]):
-    Settings = PretrainSettings
-    families = ("gpt2",)
-    joined = True
-    pooling = ("lasttoken",)
-    recipes = {"all": {"tokenizer": "byte-bpe"}} | {
-        size: {"vocabulary": 40_000} | schedule(64, 2_400_000, 2000, 2.5e-4)
-        for size in ("base", "large")
+    name = "gpt"
+    settings_class = PretrainSettings
+    model_types = ("gpt2",)
+    cross_documents = True
+    pooling = ("lasttoken",)  # Only the last token has attended to the whole text.
+    recipes = {
+        "all": {"tokenizer": "byte-bpe"},
+        "base": _PUBLISHED_RECIPE,
+        "large": _PUBLISHED_RECIPE,
     }
 
     def build(self) -> None:
-        settings, vocabulary = self.settings, self.vocabulary
+        settings = self.settings
         config = GPT2Config(
-            vocab_size=vocabulary.size,
+            vocab_size=self.vocabulary.size,
             n_positions=settings.positions,
             n_embd=settings.width,
             n_layer=settings.layers,
             n_head=settings.heads,
-            n_inner=settings.inner_width,
+            n_inner=settings.intermediate_size,
             activation_function="gelu",
             initializer_range=settings.init_scale,
             resid_pdrop=settings.dropout,
             embd_pdrop=settings.dropout,
             attn_pdrop=settings.dropout,
-            pad_token_id=vocabulary.pad,
-            bos_token_id=vocabulary.tokenizer.cls_token_id,
-            eos_token_id=vocabulary.separator,
+            pad_token_id=self.vocabulary.pad_id,
+            bos_token_id=self.vocabulary.tokenizer.cls_token_id,
+            eos_token_id=self.vocabulary.separator_id,
         )
-        self.model = self.new_or_loaded(GPT2LMHeadModel, config, self.start)
+        self.model = create_or_load(GPT2LMHeadModel, config, self.base_model)
 
-    def example(self, sequence: Sequence, random: Random) -> Example:
-        ids, _ = self.vocabulary.frame(sequence.ids)
-        # Shifted here, once: the model is never given labels to shift again.
-        hidden = np.append(self.vocabulary.plain[ids[1:]], False)
-        return {"input_ids": ids, "words": np.append(ids[1:], IGNORE), "hidden": hidden}
+    def example(self, segment: Segment, random: Generator) -> Example:
+        ids, _ = self.vocabulary.add_special_tokens(segment.ids)
+        # The labels are shifted here. The model is never given them, so it does not shift again.
+        next_ids = ids[1:]
+        return {
+            "input_ids": ids,
+            "lm": np.append(next_ids, IGNORE),
+            "hidden": np.append(self.vocabulary.is_text[next_ids], False),
+        }
 
-    def forward(self, batch: Batch) -> dict[str, Term]:
-        states = self.model.transformer(**inputs(batch), use_cache=False).last_hidden_state
-        return {"words": word_losses(self.model.lm_head(states[scored(batch)]), batch)}
+    def forward(self, batch: Batch) -> dict[str, LossTerm]:
+        states = self.model.transformer(**model_inputs(batch), use_cache=False).last_hidden_state
+        logits = self.model.lm_head(states[target_mask(batch)])
+        return {"lm": token_loss(logits, batch)}

@@ -1,4 +1,4 @@
-"""From raw text to a served model."""
+"""Whole pretraining runs, from raw text to a served model."""
 
 import json
 
@@ -12,6 +12,7 @@ from galvan import Engine
 from galvan.cli import app
 from galvan_core.support.errors import GalvanError
 from galvan_export.exporter import export
+from galvan_training.finetuning import finetune
 from galvan_training.pretraining import pretrain
 from galvan_training.pretraining.objectives import OBJECTIVES
 from tests import models
@@ -25,7 +26,8 @@ def text(tmp_path_factory):
 
 
 def test_the_command_makes_an_electra_that_is_served(text, tmp_path):
-    out, config = tmp_path / "run", tmp_path / "settings.toml"
+    out = tmp_path / "run"
+    config = tmp_path / "settings.toml"
     config.write_text("".join(f"{name} = {value}\n" for name, value in toys.QUICK.items()))
     flags = ["--config", config, "--set", "steps=9", "--set", "tying=none", "--steps", 12, "--json"]
     result = CliRunner().invoke(app, map(str, ["pretrain", text.parent, "--out", out, *flags]))
@@ -34,49 +36,50 @@ def test_the_command_makes_an_electra_that_is_served(text, tmp_path):
     settings = json.loads((out / "run.json").read_text())["settings"]
     assert (settings["steps"], settings["tying"], settings["width"]) == (12, "none", 32)
 
-    sentence, model = "The cat sat on the river.", AutoModelForPreTraining.from_pretrained(out)
-    given = AutoTokenizer.from_pretrained(out)(sentence, return_tensors="pt")
+    sentence = "The cat sat on the river."
+    model = AutoModelForPreTraining.from_pretrained(out)
+    inputs = AutoTokenizer.from_pretrained(out)(sentence, return_tensors="pt")
     with torch.no_grad():
-        expected = model(**given, output_hidden_states=True)
+        expected = model(**inputs, output_hidden_states=True)
     export(out, tmp_path / "bundle")
     with Engine(tmp_path / "bundle") as engine, serving(engine, tmp_path / "data") as http:
         tags = http.post("/v1/tag", json={"input": [sentence]}).json()["data"][0]
         vectors = http.post("/v1/token-embeddings", json={"input": [sentence]}).json()["data"][0]
     scores = [tag["score"] for tag in tags]
     np.testing.assert_allclose(scores, expected.logits[0, 1:-1].sigmoid(), atol=1e-5)
-    found = [token["embedding"] for token in vectors["tokens"]]
-    np.testing.assert_allclose(found, expected.hidden_states[-1][0, 1:-1], atol=1e-4)
+    embeddings = [token["embedding"] for token in vectors["tokens"]]
+    np.testing.assert_allclose(embeddings, expected.hidden_states[-1][0, 1:-1], atol=1e-4)
 
 
 @pytest.mark.parametrize("name", OBJECTIVES)
-def test_each_output_goes_on_pretraining_and_serves_as_in_torch(name, text, tmp_path):
-    from galvan_training.finetuning import finetune
-
-    first, second, tuned = tmp_path / "first", tmp_path / "second", tmp_path / "tuned"
-    own = {"electra": {"tying": "none"}, "t5": {"corruption": "prefix"}}.get(name, {})
-    outcome = pretrain([text], first, objective=name, **toys.QUICK | {"layers": 1} | own)
-    again = {
+def test_each_output_can_be_continued_and_serves_as_in_torch(name, text, tmp_path):
+    first = tmp_path / "first"
+    second = tmp_path / "second"
+    tuned = tmp_path / "tuned"
+    changes = {"electra": {"tying": "none"}, "t5": {"corruption": "prefix"}}.get(name, {})
+    outcome = pretrain([text], first, objective=name, **toys.QUICK | {"layers": 1} | changes)
+    repeated_settings = {
         key: toys.QUICK[key] for key in ("length", "batch_size", "held_out_tokens", "measures")
     }
-    continued = pretrain([text], second, start=first, steps=1, **again)
+    continued = pretrain([text], second, start=first, steps=1, **repeated_settings)
     assert continued.before == pytest.approx(outcome.after, abs=1e-5)
-    if name != "t5":  # AutoModel would add a decoder
+    if name != "t5":  # AutoModel would add a decoder.
         missing = AutoModel.from_pretrained(second, output_loading_info=True)[1]["missing_keys"]
         assert all("pooler" in key for key in missing)
 
     pairs = tmp_path / "pairs.jsonl"
-    rows = [{"query": one, "positive": f"the {one} day"} for one in models.sentences(40)]
+    rows = [{"query": query, "positive": f"the {query} day"} for query in models.sentences(40)]
     pairs.write_text("\n".join(map(json.dumps, rows)))
     finetune(second, pairs, out=tuned, task="embed", steps=2, batch_size=4, measures=1)
     texts = [*models.TEXTS, *models.sentences(5, longest=30)]
     with Engine(tuned) as engine, serving(engine, tmp_path / "data") as http:
-        for some in (texts, texts[1:2], texts[-3:]):
-            reply = http.post("/v1/embeddings", json={"input": some}).json()["data"]
-            expected = models.expected_vectors(tuned, some)
+        for batch in (texts, texts[1:2], texts[-3:]):
+            reply = http.post("/v1/embeddings", json={"input": batch}).json()["data"]
+            expected = models.expected_vectors(tuned, batch)
             np.testing.assert_allclose([row["embedding"] for row in reply], expected, atol=1e-4)
 
 
-def test_a_model_made_elsewhere_goes_on_and_lends_its_tokenizer(text, tmp_path):
+def test_a_model_made_elsewhere_is_continued_and_lends_its_tokenizer(text, tmp_path):
     start = models.checkpoint(tmp_path / "start", "roberta", "MaskedLM")
     outcome = pretrain(
         text, tmp_path / "a", start=start, length=32, steps=8, learning_rate=1e-2, measures=1
@@ -84,9 +87,9 @@ def test_a_model_made_elsewhere_goes_on_and_lends_its_tokenizer(text, tmp_path):
     assert outcome.after["hidden_loss"] < outcome.before["hidden_loss"]
     pretrain(text, tmp_path / "b", objective="roberta", tokenizer=str(start), **toys.QUICK)
     for folder in ("a", "b"):
-        found = AutoTokenizer.from_pretrained(tmp_path / folder)("red cat").input_ids
-        assert found == AutoTokenizer.from_pretrained(start)("red cat").input_ids
-    with pytest.raises(GalvanError, match="goes on with --objective roberta"):
+        ids = AutoTokenizer.from_pretrained(tmp_path / folder)("red cat").input_ids
+        assert ids == AutoTokenizer.from_pretrained(start)("red cat").input_ids
+    with pytest.raises(GalvanError, match="continued with --objective roberta"):
         pretrain(text, tmp_path / "c", start=start, objective="electra")
     with pytest.raises(GalvanError, match="width is the model's own"):
         pretrain(text, tmp_path / "c", start=start, width=64)
@@ -115,16 +118,16 @@ def test_what_cannot_be_run_says_why_and_leaves_the_folder_free(
     (tmp_path / "a.txt").write_text(content)
     with pytest.raises(GalvanError, match=message):
         pretrain(tmp_path / "a.txt", tmp_path / "run", **toys.QUICK | changes)
-    assert not list(tmp_path.glob("run/*.safetensors")) + list(tmp_path.glob("run/checkpoints/*"))
+    assert not list(tmp_path.glob("run/*.safetensors"))
+    assert not list(tmp_path.glob("run/checkpoints/*"))
 
 
 def test_the_run_and_the_held_out_text_are_no_part_of_a_folder_that_holds_them(tmp_path, caplog):
     caplog.set_level("INFO", "galvan")
     toys.write_text(tmp_path / "a.txt", documents=12)
-    apart = toys.write_text(tmp_path / "b.txt", documents=3)
-    first, again = (
-        pretrain(tmp_path, tmp_path / "run", held_out=apart, **toys.QUICK) for _ in range(2)
-    )
+    held_out = toys.write_text(tmp_path / "b.txt", documents=3)
+    first = pretrain(tmp_path, tmp_path / "run", held_out=held_out, **toys.QUICK)
+    again = pretrain(tmp_path, tmp_path / "run", held_out=held_out, **toys.QUICK)
     assert first == again
     assert "in 12 documents" in caplog.text
 

@@ -1,4 +1,4 @@
-"""The loop, driven through pretraining."""
+"""Tests the training loop through pretraining runs."""
 
 import json
 import os
@@ -14,7 +14,6 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from galvan_core.support.errors import ConflictError
 from galvan_training.loop import DivergedError, LoopSettings, Run
 from galvan_training.loop.budget import Budget
-from galvan_training.loop.checkpoints import Checkpoints
 from galvan_training.pretraining import pretrain
 from galvan_training.pretraining.objectives.electra import Electra
 from tests.servers import GALVAN, wait_until
@@ -27,19 +26,15 @@ def text(tmp_path_factory):
 
 
 def command(text, out, settings):
-    return [
-        *GALVAN,
-        "pretrain",
-        text,
-        "--out",
-        out,
-        *(f"--set={k}={v}" for k, v in settings.items()),
-    ]
+    flags = [f"--set={name}={value}" for name, value in settings.items()]
+    return [*GALVAN, "pretrain", text, "--out", out, *flags]
 
 
-def distance(first, second):
-    ours, theirs = (load_file(folder / "model.safetensors") for folder in (first, second))
-    return max((ours[name] - theirs[name]).abs().max().item() for name in ours)
+def distance(first_folder, second_folder):
+    """Return the largest difference between two models' weights."""
+    first = load_file(first_folder / "model.safetensors")
+    second = load_file(second_folder / "model.safetensors")
+    return max((first[name] - second[name]).abs().max().item() for name in first)
 
 
 def logged(out, kind):
@@ -51,10 +46,11 @@ def losses(out):
     return {step: values["loss"] for step, values in logged(out, "train")}
 
 
-def test_a_killed_run_ends_as_one_left_alone(text, tmp_path):
+def test_a_killed_run_ends_as_an_uninterrupted_run_does(text, tmp_path):
     settings = toys.QUICK | {"steps": 60, "measures": 3, "dropout": 0.1, "accumulate": 2}
     settings |= {"threads": torch.get_num_threads(), "tying": "disentangled"}
-    alone, killed = tmp_path / "alone", tmp_path / "killed"
+    alone = tmp_path / "alone"
+    killed = tmp_path / "killed"
     expected = pretrain(text, alone, **settings)
     # With a checkpoint at every step, the kill is likely to fall in the writing of one.
     with subprocess.Popen(command(text, killed, settings | {"save_minutes": 0})) as process:
@@ -85,12 +81,12 @@ def test_processes_and_accumulation_train_as_one_larger_batch(text, tmp_path):
         port = free.getsockname()[1]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
-    both = command(text, tmp_path / "two", settings | {"batch_size": 4})[1:]
+    arguments = command(text, tmp_path / "two", settings | {"batch_size": 4})[1:]
     loopback = os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}
     result = subprocess.run(
-        [*torchrun, *both, "--json"], env=loopback, stdout=subprocess.PIPE, check=True
+        [*torchrun, *arguments, "--json"], env=loopback, stdout=subprocess.PIPE, check=True
     )
-    assert json.loads(result.stdout)["steps"] == 4  # one report, not two
+    assert json.loads(result.stdout)["steps"] == 4  # Only one process prints a report.
     for other in ("parts", "two"):
         assert distance(tmp_path / "one", tmp_path / other) < 1e-5
         assert losses(tmp_path / other) == pytest.approx(losses(tmp_path / "one"), rel=1e-5)
@@ -101,12 +97,13 @@ def test_processes_and_accumulation_train_as_one_larger_batch(text, tmp_path):
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_its_checkpoint(
     text, tmp_path, monkeypatch
 ):
-    settings, honest = toys.QUICK | {"steps": 6, "measures": 3}, Electra.forward
+    settings = toys.QUICK | {"steps": 6, "measures": 3}
+    original_forward = Electra.forward
 
     def failing(self, batch):
-        terms = honest(self, batch)
+        terms = original_forward(self, batch)
         if (tmp_path / "checkpoints/step-2").exists():
-            terms["words"].losses.data[0] = torch.nan
+            terms["lm"].losses.data[0] = torch.nan
         return terms
 
     with monkeypatch.context() as patch:
@@ -116,28 +113,29 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_its_checkpoint(
     with pytest.raises(ConflictError, match="holds another run: its seed is 0, not 1"):
         pretrain(text, tmp_path, **settings | {"seed": 1})
     weights = tmp_path / "checkpoints/step-2/weights.pt"
-    whole = weights.read_bytes()
-    weights.write_bytes(whole[:1000])
+    intact_bytes = weights.read_bytes()
+    weights.write_bytes(intact_bytes[:1000])
     with pytest.raises(ConflictError, match="step-2 is damaged"):
         pretrain(text, tmp_path, **settings)
-    weights.write_bytes(whole)
+    weights.write_bytes(intact_bytes)
     kept = torch.load(weights)
     pretrain(text, tmp_path, **settings, finish=True)
     for name, weight in load_file(tmp_path / "model.safetensors").items():
         assert torch.equal(weight, kept[f"model.{name}"])
 
 
-def test_finite_weights_that_overflow_are_no_result(text, tmp_path):
+def test_finite_weights_that_overflow_are_not_saved(text, tmp_path):
     with pytest.raises(DivergedError, match="by step 1"):
         pretrain(text, tmp_path, **toys.QUICK | {"steps": 1, "learning_rate": 1e20})
     assert not (tmp_path / "config.json").exists()
 
 
 def test_a_finished_run_and_other_files_are_left_alone(text, tmp_path, monkeypatch):
-    out, other = tmp_path / "run", toys.write_text(tmp_path / "other.txt", documents=13)
+    out = tmp_path / "run"
+    other = toys.write_text(tmp_path / "other.txt", documents=13)
     outcome = pretrain(text, out, **toys.QUICK, precision="bfloat16")
     saved = (out / "model.safetensors").read_bytes()
-    monkeypatch.setattr(Checkpoints, "restore", None)
+    monkeypatch.setattr(Electra, "forward", None)  # Any further training would fail.
     assert pretrain(text, out, **toys.QUICK, precision="bfloat16") == outcome
     with pytest.raises(ConflictError, match="its corpus is"):
         pretrain(other, out, **toys.QUICK, precision="bfloat16")
@@ -149,7 +147,7 @@ def test_a_finished_run_and_other_files_are_left_alone(text, tmp_path, monkeypat
     assert {path.name for path in tmp_path.iterdir()} == {"run", "other.txt"}
 
 
-def test_the_rate_rises_holds_and_falls_by_steps_or_by_the_clock():
+def test_the_learning_rate_rises_holds_and_falls_by_steps_or_by_the_clock():
     settings = LoopSettings(steps=10, warmup=0.2, decay=0.5)
     rates = [Budget(settings, step).learning_rate_factor() for step in range(10)]
     assert rates == pytest.approx([0.5, 1, 1, 1, 1, 1, 1, 0.75, 0.5, 0.25])
