@@ -7,7 +7,7 @@ from transformers import AutoConfig
 
 from galvan_core.support.errors import InvalidInputError, ModelError
 from galvan_export.checkpoint.checkpoint import Checkpoint
-from galvan_export.checkpoint.source import Source
+from galvan_export.checkpoint.source import ModelFiles
 from galvan_export.options import ExportOptions
 from galvan_training.pretraining.objective import Objective
 from galvan_training.pretraining.objectives import OBJECTIVES
@@ -50,7 +50,7 @@ def new_settings(
     return settings
 
 
-def objective_to_continue(model: str, source: Source, name: str | None) -> type[Objective[Any]]:
+def objective_to_continue(model: str, source: ModelFiles, name: str | None) -> type[Objective[Any]]:
     """Return the named objective, or the one that trained the model, or the first that fits."""
     model_type = source.read("config.json").get("model_type")
     suitable_names = [
@@ -68,7 +68,10 @@ def objective_to_continue(model: str, source: Source, name: str | None) -> type[
 
 
 def continued_settings(
-    objective_class: type[Objective[Any]], model: str, source: Source, overrides: Mapping[str, Any]
+    objective_class: type[Objective[Any]],
+    model: str,
+    source: ModelFiles,
+    overrides: Mapping[str, Any],
 ) -> PretrainSettings:
     fixed_names = _FIXED_BY_BASE_MODEL.intersection(overrides)
     if fixed_names:
