@@ -26,7 +26,7 @@ class StoppedError(Exception):
 @pytest.fixture(autouse=True)
 def _small_parts(monkeypatch):
     monkeypatch.setattr(parts, "PART_ROWS", 4)
-    monkeypatch.setattr(outputs, "PARTS_A_FILE", 2)
+    monkeypatch.setattr(outputs, "PARTS_PER_FILE", 2)
 
 
 @pytest.fixture

@@ -19,16 +19,16 @@ if TYPE_CHECKING:
 
 
 def embed(
-    paths: Annotated[list[Path], Argument(help="Files or folders; - for standard input.")],
+    paths: Annotated[list[Path], Argument(help="Files or folders, or - for standard input.")],
     out: Annotated[
         Path, Option(metavar="FILE", help="A .parquet, .npy or .jsonl file. With --ray, a folder.")
     ],
-    model: Annotated[str, Option(help="The embedder.")] = defaults.EMBEDDER,
+    model: Annotated[str, Option(help="The embedding model.")] = defaults.EMBEDDER,
     precision: flags.Precision = None,
     device: flags.Device = "auto",
     ray: Annotated[
         str | None,
-        Option(metavar="ADDRESS", help="Run on the Ray cluster at HOST:PORT; local starts one."),
+        Option(metavar="ADDRESS", help="Run on the Ray cluster at HOST:PORT. 'local' starts one."),
     ] = None,
     id_field: reading.IdField = None,
     text_field: reading.TextField = None,
@@ -51,9 +51,16 @@ def embed(
     from galvan_export.options import ExportOptions
 
     options = reading.read_options(
-        id_field, text_field, title_field, vector_field, field_type,
-        format, encoding, delimiter, sheet,
-    )  # fmt: skip
+        id_field=id_field,
+        text_field=text_field,
+        title_field=title_field,
+        vector_field=vector_field,
+        field_type=field_type,
+        format=format,
+        encoding=encoding,
+        delimiter=delimiter,
+        sheet=sheet,
+    )
     sources = [Source(path, options) for path in paths]
     output = Output(out, folder=ray is not None)
     if dry_run:
@@ -68,12 +75,12 @@ def embed(
         else:
             runner = OnRay(ray, model, precision=precision, device=device)
         reject = stack.enter_context(reading.rejects(rejects, strict))
-        show = stack.enter_context(_bar())
+        show = stack.enter_context(_progress_display())
         summary = embed_files(sources, output, runner, on_rejected=reject, on_progress=show)
     skipped = sum(len(source.skipped) for source in sources)
     if json:
-        places = {"out": str(output.path), "ids": output.ids and str(output.ids)}
-        print_json(places | asdict(summary) | {"skipped": skipped})
+        written = {"out": str(output.path), "ids": str(output.ids) if output.ids else None}
+        print_json(written | asdict(summary) | {"skipped": skipped})
     else:
         for line in _report(summary, output, skipped):
             terminal.out.print(printable(line), soft_wrap=True)
@@ -82,17 +89,18 @@ def embed(
 
 
 @contextmanager
-def _bar() -> Iterator[Callable[[str, int, int | None], None]]:
+def _progress_display() -> Iterator[Callable[[str, int, int | None], None]]:
     with progress_bar() as progress:
-        task, current = progress.add_task("Reading", total=None), ""
+        task = progress.add_task("Reading", total=None)
+        current_stage = None
 
         def show(stage: str, done: int, total: int | None) -> None:
-            nonlocal current
-            if stage != current:  # time left comes from this stage's own rate
+            nonlocal current_stage
+            if stage != current_stage:  # The time left must come from this stage's own rate.
                 progress.reset(task, total=total, completed=done, description=stage.title())
-                current = stage
-            rows = None if stage == "reading" else f"{stage.title()} {done:,} of {total:,}"
-            progress.update(task, completed=done, description=rows)
+                current_stage = stage
+            label = None if stage == "reading" else f"{stage.title()} {done:,} of {total:,}"
+            progress.update(task, completed=done, description=label)
 
         yield show
 

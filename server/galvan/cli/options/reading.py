@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
 
@@ -10,13 +11,15 @@ import orjson
 from typer import Exit, Option
 
 from galvan.cli.terminal import print_json, printable
+from galvan.data.format_table import FORMATS
 from galvan_core.support.errors import InvalidInputError
 
 if TYPE_CHECKING:
+    from galvan.data.documents import Document
     from galvan.data.readers import ReadOptions, Rejected, Source
 
-_PRINTED = 20
-_PREVIEWED = 3
+_PRINTED_REJECTS = 20
+_PREVIEWED_DOCUMENTS = 3
 
 
 def _flag(name: str, metavar: str | None, help: str, default: str | bool = False) -> Any:
@@ -28,7 +31,12 @@ def _flag(name: str, metavar: str | None, help: str, default: str | bool = False
 IdField = Annotated[str | None, _flag("--id-field", "NAME", "The column of ids.", "id or _id")]
 TextField = Annotated[
     list[str] | None,
-    _flag("--text-field", "NAME", "A column of text; repeat to join.", "text, content or body"),
+    _flag(
+        "--text-field",
+        "NAME",
+        "A column of text. Repeat the flag to join several.",
+        "text, content or body",
+    ),
 ]
 TitleField = Annotated[str | None, _flag("--title-field", "NAME", "The column of titles.", "title")]
 VectorField = Annotated[
@@ -47,13 +55,16 @@ Format = Annotated[
     _flag(
         "--format",
         "FORMAT",
-        "jsonl, json, csv, tsv, parquet, xlsx, txt, md, html or pdf.",
+        f"The files' format: {', '.join(FORMATS)}.",
         "by the file's ending; jsonl for standard input",
     ),
 ]
-Encoding = Annotated[str | None, _flag("--encoding", "NAME", "The encoding of text.", "UTF-8")]
+Encoding = Annotated[
+    str | None, _flag("--encoding", "NAME", "The encoding of text files.", "UTF-8")
+]
 Delimiter = Annotated[
-    str | None, _flag("--delimiter", "CHAR", "What separates cells.", "found from the header")
+    str | None,
+    _flag("--delimiter", "CHAR", "The character that separates cells.", "found from the header"),
 ]
 Sheet = Annotated[str | None, _flag("--sheet", "NAME", "The sheet of a workbook to read.")]
 Strict = Annotated[bool, _flag("--strict", None, "Stop at the first bad row.")]
@@ -76,9 +87,12 @@ def read_options(
 
     from galvan.data.readers import ReadOptions
 
-    types = [given.rpartition("=") for given in field_type or ()]
-    if not all(name for name, _, _ in types):
-        raise InvalidInputError("--field-type takes NAME=TYPE, as in --field-type year=number.")
+    field_types = {}
+    for assignment in field_type or ():
+        name, _, type_name = assignment.rpartition("=")
+        if not name:
+            raise InvalidInputError("--field-type takes NAME=TYPE, as in --field-type year=number.")
+        field_types[name] = type_name
     try:
         return ReadOptions.model_validate(
             {
@@ -86,7 +100,7 @@ def read_options(
                 "text_fields": text_field or (),
                 "title_field": title_field,
                 "vector_field": vector_field,
-                "field_types": {name: kind for name, _, kind in types},
+                "field_types": field_types,
                 "format": format,
                 "encoding": encoding,
                 "delimiter": delimiter,
@@ -94,18 +108,20 @@ def read_options(
             }
         )
     except ValidationError as error:
-        first = error.errors()[0]
-        flag = str(first["loc"][0]).removesuffix("s").replace("_", "-")
-        reason = first["msg"].removeprefix("Value error, ")
-        raise InvalidInputError(f"--{flag} cannot be {first['input']!r}: {reason}.") from None
+        problem = error.errors()[0]
+        # The option `field_types` is the flag --field-type, and so on.
+        flag = str(problem["loc"][0]).removesuffix("s").replace("_", "-")
+        reason = problem["msg"].removeprefix("Value error, ")
+        raise InvalidInputError(f"--{flag} cannot be {problem['input']!r}: {reason}.") from None
 
 
 class RejectLog:
-    """Call it with each rejected row."""
+    """Is called with each rejected row, to count it, print it and write it to a file."""
 
     def __init__(self, file: BinaryIO | None, strict: bool) -> None:
         self.count = 0
-        self._file, self._strict = file, strict
+        self._file = file
+        self._strict = strict
 
     def __call__(self, rejected: "Rejected") -> None:
         self.count += 1
@@ -114,7 +130,7 @@ class RejectLog:
             self._file.flush()
         if self._strict:
             raise InvalidInputError(str(rejected))
-        if self.count <= _PRINTED:
+        if self.count <= _PRINTED_REJECTS:
             print(f"rejected: {printable(str(rejected))}", file=sys.stderr)
 
 
@@ -125,9 +141,10 @@ def rejects(path: Path | None, strict: bool) -> Iterator[RejectLog]:
     with path.open("wb") if path else nullcontext() as file:
         log = RejectLog(file, strict)
         yield log
-    if log.count > _PRINTED:
-        where = f"All are in {path}." if path else "--rejects FILE collects them all."
-        print(printable(f"{log.count - _PRINTED:,} more were rejected. {where}"), file=sys.stderr)
+    if log.count > _PRINTED_REJECTS:
+        unprinted = log.count - _PRINTED_REJECTS
+        hint = f"All are in {path}." if path else "--rejects FILE collects them all."
+        print(printable(f"{unprinted:,} more were rejected. {hint}"), file=sys.stderr)
 
 
 def dry_run(sources: Sequence["Source"], json: bool) -> None:
@@ -135,36 +152,59 @@ def dry_run(sources: Sequence["Source"], json: bool) -> None:
     from galvan.data.readers import Rejected, SeenIds
 
     layout = [line for source in sources for line in source.explain()]
-    count, first, bad = 0, list[dict[str, Any]](), list[dict[str, Any]]()
+    document_count = 0
+    previews: list[dict[str, Any]] = []
+    first_rejects: list[dict[str, Any]] = []
     with SeenIds() as seen, rejects(None, strict=False) as reject:
-        for item in (item for source in sources for item in source.read(seen)):
+        for item in chain.from_iterable(source.read(seen) for source in sources):
             if isinstance(item, Rejected):
                 reject(item)
-                bad += [vars(item)] if len(bad) < _PRINTED else []
-            elif (count := count + 1) <= _PREVIEWED:
-                names = "id", "title", "text", "metadata"
-                first.append({name: getattr(item.document, name) for name in names})
+                if len(first_rejects) < _PRINTED_REJECTS:
+                    first_rejects.append(vars(item))
+            else:
+                document_count += 1
+                if len(previews) < _PREVIEWED_DOCUMENTS:
+                    previews.append(_preview(item.document))
     skipped = [printable(name) for source in sources for name in source.skipped]
     if json:
-        report = {"documents": count, "rejected": reject.count, "skipped": skipped}
-        print_json(
-            report | {"layout": list(map(printable, layout)), "first": first, "rejects": bad}
-        )
+        report = {
+            "documents": document_count,
+            "rejected": reject.count,
+            "skipped": skipped,
+            "layout": list(map(printable, layout)),
+            "first": previews,
+            "rejects": first_rejects,
+        }
+        print_json(report)
     else:
-        for line in layout:
-            print("  " * line.startswith(" ") + printable(line))
-        for document in first:
-            shortened = document | {"text": document["text"][:80]}
-            print(printable(orjson.dumps(shortened).decode()[:400]))
-        if skipped:
-            print(f"Skipped {len(skipped):,} files of other types, such as {skipped[0]}.")
-        print(f"Would read {count:,} documents and reject {reject.count:,}.")
+        _print_preview(layout, previews, skipped)
+        print(f"Would read {document_count:,} documents and reject {reject.count:,}.")
     if reject.count:
         raise Exit(1)
 
 
+def _preview(document: "Document") -> dict[str, Any]:
+    return {
+        "id": document.id,
+        "title": document.title,
+        "text": document.text,
+        "metadata": document.metadata,
+    }
+
+
+def _print_preview(layout: list[str], previews: list[dict[str, Any]], skipped: list[str]) -> None:
+    for line in layout:
+        indent = "  " if line.startswith(" ") else ""  # `printable` would strip it.
+        print(indent + printable(line))
+    for preview in previews:
+        shortened = preview | {"text": preview["text"][:80]}
+        print(printable(orjson.dumps(shortened).decode()[:400]))
+    if skipped:
+        print(f"Skipped {len(skipped):,} files of other types, such as {skipped[0]}.")
+
+
 def _holds_rejects(path: Path) -> bool:
-    """Whether a file is empty or an earlier run's list, and so not someone's data."""
+    """Whether the file is empty or was written by --rejects, so that it is safe to overwrite."""
     with path.open("rb") as file:
         start = file.read(1 << 16)
     return not start or (start.startswith(b'{"file":') and b',"reason":' in start)

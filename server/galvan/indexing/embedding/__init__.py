@@ -1,4 +1,4 @@
-"""Files of documents to files of vectors, on this machine or on a Ray cluster."""
+"""Turns files of documents into files of vectors, on this machine or on a Ray cluster."""
 
 from galvan.indexing.embedding.job import Stage, Summary, embed_files
 from galvan.indexing.embedding.outputs import Output

@@ -1,4 +1,7 @@
-"""An engine in each Ray Data actor. Model and texts travel through Ray, so no disk is shared."""
+"""Runs an engine in each Ray Data actor.
+
+The model and the texts travel through Ray, so the nodes need no shared disk.
+"""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -18,27 +21,35 @@ from galvan_core.bundle.manifest import Bundle
 from galvan_core.support.errors import GalvanError, InvalidInputError
 
 
-class EmbedParts:
-    """A row is a whole part, so Ray can neither split a part nor reorder what is in it."""
+class EmbeddingActor:
+    """Each row of a batch is a whole part, so Ray can neither split a part nor reorder it."""
 
-    def __init__(self, files: list[Any], device: str) -> None:
-        # Inside a list a reference stays one; alone, Ray might swap it for its value.
-        self._files, self._device = files[0], device
+    def __init__(self, bundle_reference: list[Any], device: str) -> None:
+        # The reference comes inside a list, because Ray might swap a bare one for its value.
+        self._bundle_reference = bundle_reference[0]
+        self._device = device
         self._engine: Engine | None = None
 
     def __call__(self, batch: pa.Table) -> pa.Table:
-        # Loaded here because Ray reports a failed call, but restarts an actor that fails to start.
-        self._engine = self._engine or self._load()
-        embedder, rows = self._engine.embedder(), []
+        # The model is loaded here because Ray reports a call that fails, whereas it restarts an
+        # actor that fails to start.
+        if self._engine is None:
+            self._engine = self._load()
+        embedder = self._engine.embedder()
+        results = []
         for row in batch.to_pylist():
-            result = embedder.embed(row["texts"], input_type="document")
-            vectors, cut = result.vectors.tobytes(), len(result.truncated)
-            rows.append({"part": row["part"], "vectors": vectors, "cut": cut})
-        return pa.Table.from_pylist(rows)
+            embeddings = embedder.embed(row["texts"], input_type="document")
+            result = {
+                "part": row["part"],
+                "vectors": embeddings.vectors.tobytes(),
+                "truncated_count": len(embeddings.truncated),
+            }
+            results.append(result)
+        return pa.Table.from_pylist(results)
 
     def _load(self) -> Engine:
         with TemporaryDirectory(prefix="galvan-") as folder:
-            for name, content in ray.get(self._files).items():
+            for name, content in ray.get(self._bundle_reference).items():
                 (Path(folder) / name).write_bytes(content)
             return Engine(folder, settings=EngineSettings(device=self._device, workers=1))
 
@@ -46,32 +57,16 @@ class EmbedParts:
 def embed_in_actors(
     parts: Sequence[Part], bundle: Bundle, on_gpu: bool, on_part: Callable[[Part], object]
 ) -> None:
-    """One actor for each GPU, or each core. Ray replaces one that dies, and repeats its parts."""
+    """Start an actor for each GPU or core. Ray replaces one that dies, and repeats its parts."""
     resource = "GPU" if on_gpu else "CPU"
-    slots = int(ray.cluster_resources().get(resource, 0))
-    if not slots:
+    capacity = int(ray.cluster_resources().get(resource, 0))
+    if not capacity:
         raise InvalidInputError(
             f"The Ray cluster has no {resource}. Add a node that has one, or change --device."
         )
-    files = {file.name: file.read_bytes() for file in bundle.path.iterdir() if file.is_file()}
-    needs: dict[str, Any] = {"num_gpus": 1} if on_gpu else {"num_cpus": 1}
-    logging.getLogger("ray.data").setLevel(logging.CRITICAL)  # failures are raised as well
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)  # Its failures are also raised.
     try:
-        # Ray's store spills to disk, so the input need not fit in memory.
-        blocks: list[Any] = [
-            ray.put(pa.table({"part": [number], "texts": [part.texts()]}))
-            for number, part in enumerate(parts)
-        ]
-        dataset: ray.data.Dataset = ray.data.from_arrow_refs(blocks)
-        dataset.context.enable_progress_bars = False
-        dataset = dataset.map_batches(
-            EmbedParts,
-            fn_constructor_args=([ray.put(files)], "cuda" if on_gpu else "cpu"),
-            compute=ray.data.ActorPoolStrategy(size=min(slots, len(parts))),
-            batch_size=None,
-            batch_format="pyarrow",
-            **needs,
-        )
+        dataset = _embedded_dataset(parts, bundle, on_gpu, actor_count=min(capacity, len(parts)))
         batches: Any = dataset.iter_batches(
             batch_size=None, batch_format="pyarrow", prefetch_batches=0
         )
@@ -79,11 +74,33 @@ def embed_in_actors(
             for row in batch.to_pylist():
                 part = parts[row["part"]]
                 vectors = np.frombuffer(row["vectors"], np.float32).reshape(part.size, -1)
-                part.save(vectors, row["cut"])
+                part.save(vectors, row["truncated_count"])
                 on_part(part)
     except RayError as error:
         cause = str(error).strip().splitlines()[-1]
         raise GalvanError(
-            f"The Ray cluster failed ({cause}). Every node needs this release of Galvan. Finished "
-            "parts are kept: run the same command again."
+            f"The Ray cluster failed ({cause}). Every node needs this release of Galvan. The "
+            "finished parts are kept, so run the same command again."
         ) from error
+
+
+def _embedded_dataset(
+    parts: Sequence[Part], bundle: Bundle, on_gpu: bool, actor_count: int
+) -> ray.data.Dataset:
+    files = {file.name: file.read_bytes() for file in bundle.path.iterdir() if file.is_file()}
+    # Ray's object store spills to disk, so the input need not fit in memory.
+    blocks: list[Any] = [
+        ray.put(pa.table({"part": [number], "texts": [part.texts()]}))
+        for number, part in enumerate(parts)
+    ]
+    dataset: ray.data.Dataset = ray.data.from_arrow_refs(blocks)
+    dataset.context.enable_progress_bars = False
+    actor_resources: dict[str, Any] = {"num_gpus": 1} if on_gpu else {"num_cpus": 1}
+    return dataset.map_batches(
+        EmbeddingActor,
+        fn_constructor_args=([ray.put(files)], "cuda" if on_gpu else "cpu"),
+        compute=ray.data.ActorPoolStrategy(size=actor_count),
+        batch_size=None,
+        batch_format="pyarrow",
+        **actor_resources,
+    )

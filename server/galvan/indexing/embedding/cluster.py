@@ -1,4 +1,4 @@
-"""Joins or starts a Ray cluster, with everything off by which Ray would call outside."""
+"""Joins or starts a Ray cluster, and switches off every way in which Ray would call outside."""
 
 import logging
 import os
@@ -18,7 +18,7 @@ from galvan_core.support.errors import ConflictError, GalvanError, InvalidInputE
 
 _NO_REPORTS = {
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "",  # some head nodes report even that reports are off
+    "RAY_USAGE_STATS_REPORT_URL": "",  # Some head nodes would report even that reports are off.
     "RAY_DATA_USAGE_DISABLED": "1",
 }
 # Despite its name this holds on Linux too. At 0 Ray takes loopback as its own address, where it
@@ -29,17 +29,17 @@ _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False
 
 @contextmanager
 def connected(address: str) -> Iterator[None]:
-    """Ray, ready for use. A connection that the caller has made is used and left open."""
+    """Connect to Ray. If the caller has already connected, use that and leave it open."""
     os.environ.update(_NO_REPORTS)
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield
         return
     try:
         if address == "local":
-            with loopback_only() as node:
+            with loopback_only() as node_arguments:
                 import ray
 
-                ray.init("local", num_cpus=usable_cores(), **node, **_QUIET)
+                ray.init("local", num_cpus=usable_cores(), **node_arguments, **_QUIET)
                 yield
         else:
             _join(address)
@@ -51,7 +51,7 @@ def connected(address: str) -> Iterator[None]:
 
 @contextmanager
 def loopback_only() -> Iterator[dict[str, Any]]:
-    """Nodes started in this block, with the arguments that it yields, keep to this machine."""
+    """Yield the arguments with which a node that starts in this block keeps to this machine."""
     if "ray" in sys.modules and os.environ.get(_MANY_MACHINES) != "0":
         raise ConflictError(
             f"Ray is already imported, and would listen beyond loopback. Set {_MANY_MACHINES}=0 "
@@ -71,7 +71,7 @@ def loopback_only() -> Iterator[dict[str, Any]]:
 
 
 def _join(address: str) -> None:
-    if _reach(address).startswith(("127.", "::1")):
+    if _probe(address).startswith(("127.", "::1")):
         os.environ.setdefault(_MANY_MACHINES, "0")
     import ray
 
@@ -83,8 +83,8 @@ def _join(address: str) -> None:
         ) from error
 
 
-def _reach(address: str) -> str:
-    """The IP address that answers. Ray itself would try a wrong address for many minutes."""
+def _probe(address: str) -> str:
+    """Return the IP address that answers. Ray itself would retry a wrong address for minutes."""
     try:
         url = urlsplit(f"//{address}")
         if not (url.hostname and url.port) or url.path:

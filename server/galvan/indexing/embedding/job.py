@@ -1,23 +1,23 @@
-"""Reads everything, embeds the parts that have no vectors yet, and writes the output."""
+"""Reads all of the input, embeds the parts that have no vectors yet, and writes the output."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import orjson
 
-from galvan.data.documents import Entry
+from galvan.data.documents import Document
 from galvan.data.readers import Found, Rejected, SeenIds, Source
 from galvan.indexing.embedding.outputs import Output
-from galvan.indexing.embedding.parts import Part, Row, stage, work_folder
+from galvan.indexing.embedding.parts import work_folder, write_parts
 from galvan.indexing.embedding.runners import Runner
 from galvan.indexing.feeds import Files
 from galvan_core.support.errors import InvalidInputError
 
 Stage = Literal["reading", "embedding", "writing"]
 OnProgress = Callable[[Stage, int, int | None], object]
-"""Hears how much is done, and of how much: bytes while reading, and rows after that."""
+"""Is called with the amount done and the total. They are bytes while reading, and then rows."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +26,7 @@ class Summary:
     resumed: int
     """How many of the documents an earlier run had embedded."""
     cut: int
-    """How many were longer than the model reads."""
+    """How many of the documents were truncated to `max_tokens`."""
     rejected: int
     dimensions: int
     max_tokens: int
@@ -42,77 +42,84 @@ def embed_files(
     on_rejected: Callable[[Rejected], object] = lambda _: None,
     on_progress: OnProgress = lambda *_: None,
 ) -> Summary:
-    """Embed the sources' documents. Called again after a failure, it goes on where it stopped."""
-    start, model, rejected = time.perf_counter(), runner.manifest, 0
+    """Embed the sources' documents. If it is called again after a failure, it resumes."""
+    start = time.perf_counter()
+    manifest = runner.manifest
     output.check_apart(source.path for source in sources)
+    rejected_count = 0
 
-    def rows() -> Iterator[Row]:
-        nonlocal rejected
+    def documents() -> Iterator[Document]:
+        nonlocal rejected_count
         for item in _read(sources, on_progress):
-            row = _row(item, model.dimensions) if isinstance(item, Found) else item
-            if isinstance(row, Rejected):
-                rejected += 1
-                on_rejected(row)
+            if isinstance(item, Rejected):
+                rejected_count += 1
+                on_rejected(item)
             else:
-                yield row
+                yield item.document
 
-    job = [model.space_id, model.build_id, *(source.fingerprint() for source in sources)]
+    fingerprints = [source.fingerprint() for source in sources]
+    job_identity = orjson.dumps([manifest.space_id, manifest.build_id, *fingerprints])
     with work_folder(output.path) as work:
-        parts = stage(rows(), work, orjson.dumps(job))
+        parts = write_parts(documents(), work, job_identity)
         if not parts:
             raise InvalidInputError(
                 "The input holds no documents, so nothing was written. --dry-run shows how it "
                 "is read."
             )
-        total, waiting = sum(part.size for part in parts), [p for p in parts if not p.done]
-        resumed = total - sum(part.size for part in waiting)
-        if waiting:
-            runner.run(waiting, _counter(on_progress, "embedding", resumed, total))
-        output.write(parts, model, work, _counter(on_progress, "writing", 0, total))
-        cut = sum(part.cut() for part in parts)
+        total = sum(part.size for part in parts)
+        unfinished = [part for part in parts if not part.done]
+        resumed = total - sum(part.size for part in unfinished)
+        if unfinished:
+            on_progress("embedding", resumed, total)
+            count_embedded = _counter(on_progress, "embedding", resumed, total)
+            runner.run(unfinished, lambda part: count_embedded(part.size))
+        on_progress("writing", 0, total)
+        count_written = _counter(on_progress, "writing", 0, total)
+        output.write(parts, manifest, work, lambda part: count_written(part.size))
+        truncated_count = sum(part.truncated_count() for part in parts)
     return Summary(
         documents=total,
         resumed=resumed,
-        cut=cut,
-        rejected=rejected,
-        dimensions=model.dimensions,
-        max_tokens=model.max_length,
-        space_id=model.space_id,
+        cut=truncated_count,
+        rejected=rejected_count,
+        dimensions=manifest.dimensions,
+        max_tokens=manifest.max_length,
+        space_id=manifest.space_id,
         seconds=time.perf_counter() - start,
     )
 
 
 def _read(sources: Sequence[Source], on_progress: OnProgress) -> Iterator[Found | Rejected]:
-    files = Files({str(place): source for place, source in enumerate(sources)})
-    done, total = 0, files.size
-
-    def on_read(size: int) -> None:
-        nonlocal done
-        done += size
-        on_progress("reading", done, total)
-
+    # Only a collection stores the names of sources, so any distinct names will do here.
+    feed = Files({str(number): source for number, source in enumerate(sources)})
+    count_bytes = _counter(on_progress, "reading", 0, feed.size)
     with SeenIds() as seen:
-        yield from (row for _, row in files.read(seen, on_read))
+        for _, item in feed.read(seen, count_bytes):
+            yield _require_text(item) if isinstance(item, Found) else item
 
 
-def _row(found: Found, dimensions: int) -> Row | Rejected:
-    """Checked as a collection checks it, so that the output can be indexed."""
+def _require_text(found: Found) -> Found | Rejected:
     document = found.document
-    try:
-        if document.vector is not None and not (document.text or document.title):
-            raise InvalidInputError("It has a vector, but no text to embed.")
-        entry = Entry.of(replace(document, vector=None), dimensions)
-    except InvalidInputError as error:
-        row = {key: getattr(document, key) for key in Row._fields}
-        return Rejected(found.file, found.line, str(error), document.id, row)
-    return Row(entry.id, entry.title, entry.text, entry.metadata.decode())
+    if document.vector is None or document.text or document.title:
+        return found
+    row = {
+        "id": document.id,
+        "title": document.title,
+        "text": document.text,
+        "metadata": document.metadata,
+    }
+    reason = "the row has a vector, but no text to embed."
+    return Rejected(found.file, found.line, reason, document.id, row)
 
 
-def _counter(on_progress: OnProgress, name: Stage, done: int, total: int) -> Callable[[Part], None]:
-    def count(part: Part) -> None:
+def _counter(
+    on_progress: OnProgress, stage: Stage, done: int, total: int | None
+) -> Callable[[int], None]:
+    """Return a function that adds to the amount done, and reports the sum."""
+
+    def add(amount: int) -> None:
         nonlocal done
-        done += part.size
-        on_progress(name, done, total)
+        done += amount
+        on_progress(stage, done, total)
 
-    on_progress(name, done, total)
-    return count
+    return add

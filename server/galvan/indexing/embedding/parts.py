@@ -1,4 +1,8 @@
-"""The input, cut into parts and kept beside the output, with the vectors of each finished part."""
+"""Splits the input into parts, which are kept beside the output with their finished vectors.
+
+A run resumes from the work folder that an earlier release left, so the parts' boundaries, contents
+and names must not change.
+"""
 
 import hashlib
 import shutil
@@ -6,61 +10,64 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import orjson
 from filelock import FileLock, Timeout
 
-from galvan.data.documents import with_title
+from galvan.data.documents import Document, to_json, with_title
 from galvan_core.support.arrays import Floats
+from galvan_core.support.batching import batched
 from galvan_core.support.errors import ConflictError
 from galvan_core.support.files import replacing
 
 PART_ROWS = 512
-PART_CHARACTERS = 4_000_000  # so that a part of whole books still fits in memory
+PART_CHARACTERS = 4_000_000  # This keeps a part of whole books within memory.
 
-
-class Row(NamedTuple):
-    id: str
-    title: str | None
-    text: str
-    metadata: str
-    """As JSON."""
+_StoredDocument = tuple[str | None, str | None, str, str]
+"""The id, the title, the text, and the metadata as JSON."""
 
 
 @dataclass(frozen=True)
 class Part:
     stem: Path
-    """Named for its place, its rows and the job, so no other job's vectors can pass for its own."""
+    """Its name hashes the job and the documents, so another job's vectors are never reused."""
     size: int
 
     @property
     def done(self) -> bool:
-        return self.stem.with_suffix(".npz").exists()
+        return self._vectors_path.exists()
 
-    def rows(self) -> list[Row]:
-        return [Row(*row) for row in orjson.loads(self.stem.with_suffix(".json").read_bytes())]
+    def documents(self) -> list[Document]:
+        stored = orjson.loads(self.stem.with_suffix(".json").read_bytes())
+        return [
+            Document(id=id_, title=title, text=text, metadata=orjson.loads(metadata))
+            for id_, title, text, metadata in stored
+        ]
 
     def texts(self) -> list[str]:
-        return [with_title(row.title, row.text) for row in self.rows()]
+        return [with_title(document.title, document.text) for document in self.documents()]
 
-    def save(self, vectors: Floats, cut: int) -> None:
-        with replacing(self.stem.with_suffix(".npz")) as draft, draft.open("wb") as file:
-            np.savez(file, vectors=vectors, cut=cut)
+    def save(self, vectors: Floats, truncated_count: int) -> None:
+        with replacing(self._vectors_path) as draft, draft.open("wb") as file:
+            np.savez(file, vectors=vectors, cut=truncated_count)
 
     def vectors(self) -> Floats:
-        with np.load(self.stem.with_suffix(".npz")) as saved:
+        with np.load(self._vectors_path) as saved:
             return np.asarray(saved["vectors"], np.float32)
 
-    def cut(self) -> int:
-        with np.load(self.stem.with_suffix(".npz")) as saved:
+    def truncated_count(self) -> int:
+        with np.load(self._vectors_path) as saved:
             return int(saved["cut"])
+
+    @property
+    def _vectors_path(self) -> Path:
+        return self.stem.with_suffix(".npz")
 
 
 @contextmanager
 def work_folder(out: Path) -> Iterator[Path]:
-    """A folder for one job at a time. It outlives a failure only if it holds vectors."""
+    """Yield the output's work folder, locked. It outlives a failure only if it holds vectors."""
     folder = out.with_name(f".{out.name}.work")
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -79,29 +86,29 @@ def work_folder(out: Path) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def stage(rows: Iterable[Row], folder: Path, job: bytes) -> list[Part]:
-    """Write the rows as parts, and delete whatever another job left in the folder."""
+def write_parts(documents: Iterable[Document], folder: Path, job_identity: bytes) -> list[Part]:
+    """Write the documents as parts, and delete whatever another job left in the folder."""
     parts = []
-    for number, group in enumerate(_groups(rows)):
-        content = orjson.dumps(list(map(tuple, group)))
-        stem = folder / f"{number:07}-{hashlib.sha256(job + content).hexdigest()[:32]}"
-        # Every run writes the rows again, so they need not survive a crash.
+    stored = map(_as_stored, documents)
+    batches = batched(stored, PART_ROWS, weight=_characters, max_weight=PART_CHARACTERS)
+    for number, batch in enumerate(batches):
+        content = orjson.dumps(batch)
+        digest = hashlib.sha256(job_identity + content).hexdigest()[:32]
+        stem = folder / f"{number:07}-{digest}"
+        # Every run writes the documents again, so they need not survive a crash.
         stem.with_suffix(".json").write_bytes(content)
-        parts.append(Part(stem, len(group)))
-    current = {part.stem.name for part in parts}
+        parts.append(Part(stem, len(batch)))
+    current_stems = {part.stem.name for part in parts}
     for file in [*folder.glob("*.json"), *folder.glob("*.npz")]:
-        if file.stem not in current:
+        if file.stem not in current_stems:
             file.unlink()
     return parts
 
 
-def _groups(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    group, characters = [], 0
-    for row in rows:
-        group.append(row)
-        characters += len(row.text) + len(row.metadata)
-        if len(group) == PART_ROWS or characters >= PART_CHARACTERS:
-            yield group
-            group, characters = [], 0
-    if group:
-        yield group
+def _as_stored(document: Document) -> _StoredDocument:
+    return document.id, document.title, document.text, to_json(document.metadata).decode()
+
+
+def _characters(stored: _StoredDocument) -> int:
+    _, _, text, metadata = stored
+    return len(text) + len(metadata)

@@ -1,4 +1,4 @@
-"""Where parts are embedded."""
+"""A runner embeds parts, either on this machine or on a Ray cluster."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -27,7 +27,8 @@ class Runner(Protocol):
 
 class OnThisMachine:
     def __init__(self, embedder: Embedder) -> None:
-        self._embedder, self.manifest = embedder, embedder.manifest
+        self._embedder = embedder
+        self.manifest = embedder.manifest
 
     def run(self, parts: Sequence[Part], on_part: Callable[[Part], object]) -> None:
         for part in parts:
@@ -37,7 +38,7 @@ class OnThisMachine:
 
 
 class OnRay:
-    """In Ray Data actors, on the cluster at `address`. "local" starts one for the run."""
+    """Embeds in Ray Data actors, on the cluster at `address`. "local" starts one for the run."""
 
     def __init__(
         self,
@@ -61,9 +62,9 @@ class OnRay:
             raise InvalidInputError(f"{model} is not an embedder. Choose another --model.")
 
     def run(self, parts: Sequence[Part], on_part: Callable[[Part], object]) -> None:
-        # Ray prints some notices, such as an actor's death, where only results belong.
+        # Ray prints some notices, such as an actor's death, to stdout, where only results belong.
         with redirect_stdout(sys.stderr), connected(self._address):
-            # Not sooner: Ray reads its settings as it is imported.
+            # Ray reads its settings when it is imported, so this must come after `connected`.
             from galvan.indexing.embedding.actors import embed_in_actors
 
             embed_in_actors(parts, self._bundle, self._on_gpu, on_part)
