@@ -7,8 +7,9 @@ from tests.models import TEXTS, expected_vectors, sentences
 from tests.servers import GALVAN, galvan, wait_until
 
 
-def test_killed_and_resumed_equals_left_alone(tmp_path, embedder_folder):
-    texts, file = sentences(10_000, longest=60), tmp_path / "docs.csv"
+def test_a_killed_and_resumed_run_equals_an_uninterrupted_one(tmp_path, embedder_folder):
+    texts = sentences(10_000, longest=60)
+    file = tmp_path / "docs.csv"
     file.write_text("id,text\n" + "".join(f"{i:05},{text}\n" for i, text in enumerate(texts)))
     command = ["embed", file, "--model", embedder_folder, "--json", "--out"]
     alone = json.loads(galvan(*command, tmp_path / "alone.npy").stdout)
@@ -32,7 +33,8 @@ def test_killed_and_resumed_equals_left_alone(tmp_path, embedder_folder):
 
 def test_a_bad_row_is_reported_and_the_rest_go_on(tmp_path, embedder_folder):
     lines = [json.dumps({"id": "a", "say": TEXTS[-1]}), "{broken", '{"id": "b", "say": "bank"}']
-    out, text = tmp_path / "v.jsonl", "\n".join(lines)
+    out = tmp_path / "v.jsonl"
+    text = "\n".join(lines)
     command = ["embed", "-", "--format=jsonl", "--text-field=say", "--model", embedder_folder]
     strict = galvan(*command, "--out", out, "--strict", input=text)
     assert (strict.returncode, list(tmp_path.iterdir())) == (1, [])

@@ -6,6 +6,7 @@ silently turns half of a surrogate pair into another character, so Python decode
 """
 
 import re
+import sys
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any, TextIO
@@ -20,6 +21,8 @@ Event = tuple[int, str, Any]
 
 BLOCK_CHARACTERS = 1 << 16
 _MAX_VALUE_CHARACTERS = 1 << 28
+_MAX_DIGITS = sys.get_int_max_str_digits() or sys.int_info.default_max_str_digits
+_HUGE_INTEGER = re.compile(rb"(?<![\d.])\d{%d}" % (_MAX_DIGITS + 1))
 # A string with its quotes. At the end of a block, it may be unfinished.
 _STRING = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*(?:"|\\?\Z))', re.DOTALL)
 _TRAILING_COMMA = re.compile(r",(?=\s*[\]}])")
@@ -36,11 +39,7 @@ def parse_events(
         for structure, strings in _blocks(text, already_read):
             is_empty = is_empty and not structure.strip()
             for piece in structure.encode().splitlines(keepends=True):
-                failure = None
-                try:
-                    parser.send(piece)
-                except ijson.JSONError as error:
-                    failure = error  # The rows before it on this line still count.
+                failure = _send(parser, piece)
                 for kind, value in pending:
                     if kind in ("string", "map_key"):
                         literal = next(strings)
@@ -50,14 +49,27 @@ def parse_events(
                         yield line, kind, float(value) if type(value) is Decimal else value
                 pending.clear()
                 if failure:
-                    raise failure
+                    raise failure  # The rows before it on this line have been yielded.
                 line += piece.count(b"\n")
         if not is_empty:
             parser.close()
     except UnicodeError:
         raise  # `File.text` explains it.
-    except (ijson.JSONError, ValueError, ArithmeticError) as error:
+    except (ijson.JSONError, ValueError) as error:
         raise file.error(_explain(error), line) from None
+
+
+def _send(parser: Any, piece: bytes) -> Exception | None:
+    # Python refuses to convert such an integer, and ijson's C code does not check for that.
+    if len(piece) > _MAX_DIGITS and _HUGE_INTEGER.search(piece):
+        return ValueError(f"a number has more than {_MAX_DIGITS:,} digits")
+    try:
+        parser.send(piece)
+    except ijson.JSONError as error:
+        return ValueError(error)
+    except ArithmeticError:
+        return ValueError("a number is out of range")
+    return None
 
 
 def _blocks(text: TextIO, held: str) -> Iterator[tuple[str, Iterator[str]]]:

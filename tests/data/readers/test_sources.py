@@ -1,6 +1,7 @@
-"""Sources, JSON, and the reports of the command line."""
+"""Files, folders and standard input, read as documents."""
 
 import gzip
+import hashlib
 import io
 import json
 import sys
@@ -8,22 +9,18 @@ import tracemalloc
 from pathlib import Path
 
 import pytest
-import typer
 
 from galvan import Document
-from galvan.cli.options.reading import dry_run, read_options, rejects
-from galvan.data.documents import Entry
-from galvan.data.readers import (
+from galvan.cli.options.reading import rejects
+from galvan.errors import InvalidInputError
+from galvan.indexing.readers import (
     Found,
     ReadOptions,
-    Rejected,
     SeenIds,
     Source,
-    json_events,
     read_documents,
     read_rows,
 )
-from galvan_core.support.errors import InvalidInputError
 
 EXPECTED = [Document(id="7", text="café", title="T", metadata={"year": 2020})]
 ROW = '{"id": "7", "text": "café", "title": "T", "year": 2020}'
@@ -131,8 +128,8 @@ def test_plain_readers_stop_at_a_bad_row(tmp_path, reader):
 )
 def test_json_keeps_its_types_and_doubts_are_noted(tmp_path, caplog, values, note):
     content = "\n".join(json.dumps({"text": "a", "date": value}) for value in values)
-    found = read(tmp_path / "a.jsonl", content)
-    assert [one.document.metadata["date"] for one in found] == values
+    items = read(tmp_path / "a.jsonl", content)
+    assert [item.document.metadata["date"] for item in items] == values
     assert note in caplog.text
 
 
@@ -150,19 +147,10 @@ def test_named_fields(tmp_path):
 
 
 def test_a_row_with_no_id_gets_the_one_that_a_collection_would_give(tmp_path):
-    found, again = read(tmp_path / "a.jsonl", '{"text": "a", "n": 1}\n' * 2)
-    assert found.document.id == again.id == Entry.of(Document(text="a", metadata={"n": 1}), 0).id
-
-
-@pytest.mark.parametrize("chunk", [1, 7, 64])
-def test_json_is_the_same_wherever_its_chunks_end(tmp_path, monkeypatch, chunk):
-    monkeypatch.setattr(json_events, "BLOCK_CHARACTERS", chunk)
-    rows = [{"text": '😀"]' * n, "n": [1.5e-20 * n, None, False]} for n in range(30)]
-    text = json.dumps({"total": 123456.5, "rows": rows}, indent=1)
-    (tmp_path / "a.json").write_text(text)
-    starts = [n for n, line in enumerate(text.split("\n"), 1) if line == "  {"]
-    found = [(row.line, row.fields) for row in read_rows(tmp_path / "a.json")]
-    assert found == list(zip(starts, rows, strict=True))
+    first, repeat = read(tmp_path / "a.jsonl", '{"text": "a", "n": 1}\n' * 2)
+    title_and_text = hashlib.sha256(b'[null,"a"]').digest()[:16]
+    expected = hashlib.sha256(title_and_text + b'{"n":1}').hexdigest()[:32]
+    assert first.document.id == repeat.id == expected
 
 
 @pytest.mark.parametrize("ending", ["jsonl", "json", "csv"])
@@ -174,7 +162,8 @@ def test_memory_is_flat(tmp_path, ending):
         "json": f'{{"rows": [{",".join(rows)}]}}',
         "csv": "id,text\n" + "".join(f"{n},{text}\n" for n in range(1500)),
     }
-    (path := tmp_path / f"a.{ending}").write_text(contents[ending])
+    path = tmp_path / f"a.{ending}"
+    path.write_text(contents[ending])
     tracemalloc.start()
     try:
         assert sum(isinstance(item, Found) for item in Source(path).read()) == 1500
@@ -183,7 +172,7 @@ def test_memory_is_flat(tmp_path, ending):
         tracemalloc.stop()
 
 
-def test_a_folder(tmp_path):
+def test_a_folder_is_read_in_order_past_its_bad_files(tmp_path):
     (tmp_path / ".checkpoints").mkdir()
     (tmp_path / "sub").mkdir()
     for name in ("._a.jsonl", ".checkpoints/a.jsonl", "~$a.xlsx", "logo.png", "sub/a.txt"):
@@ -191,55 +180,23 @@ def test_a_folder(tmp_path):
     (tmp_path / "bad.csv").write_text("a,b\n1,2")
     (tmp_path / "bad.txt").write_bytes(b"caf\xe9")
     (tmp_path / "rows.jsonl").write_text(ROW)
-    source, sizes = Source(tmp_path), []
+    source = Source(tmp_path)
+    sizes = []
     with SeenIds() as seen:
         table, page, row, text = source.read(seen, sizes.append)
         assert ["bad.txt" in seen, "7" in seen, "bad.csv" in seen] == [True, True, False]
     assert [(table.line, table.id), (page.line, page.id)] == [(None, None), (None, "bad.txt")]
     assert [row.document, text.document] == [*EXPECTED, Document(id="sub/a.txt", text="words")]
-    assert (source.skipped, sum(sizes)) == (["logo.png"], source.size)
+    assert source.skipped == ["logo.png"]
+    assert sum(sizes) == source.size
     assert source.fingerprint() == Source(tmp_path).fingerprint()
     assert source.fingerprint() != Source(tmp_path, ReadOptions(id_field="a")).fingerprint()
     (tmp_path / "sub/a.txt").write_text("other words")
     assert source.fingerprint() != Source(tmp_path).fingerprint()
 
 
-def test_a_name_stands_for_the_files_own(tmp_path):
+def test_a_given_name_replaces_the_name_of_the_file(tmp_path):
     (tmp_path / "upload").write_text("words")
     assert list(Source(tmp_path / "upload", name="a.txt").read()) == [
         Found(Document(id="a.txt", text="words"), "a.txt", None)
     ]
-
-
-def test_a_dry_run(tmp_path, capsys):
-    (tmp_path / "a.csv").write_text("Report\nid;text;year\n1;a;2020\n1;b;2021")
-    with pytest.raises(typer.Exit):
-        dry_run([Source(tmp_path / "a.csv")], json=False)
-    out, err = capsys.readouterr()
-    assert "csv, separator ';', header on line 2" in out
-    assert "'year': metadata, number" in out
-    assert "1 documents and reject 1" in out
-    assert "line 4: the id '1' is repeated" in err
-
-
-def test_rejects(tmp_path, capsys):
-    path = tmp_path / "rejects.jsonl"
-    with rejects(path, strict=False) as reject:
-        for line in range(25):
-            reject(Rejected("a\x1b", line, "bad."))
-    err = capsys.readouterr().err
-    assert (reject.count, len(path.read_text().splitlines()), err.count("a\\x1b")) == (25, 25, 20)
-    with pytest.raises(InvalidInputError, match="a, line 1: bad"), rejects(path, True) as reject:
-        reject(Rejected("a", 1, "bad."))
-    path.write_text(ROW)
-    with pytest.raises(InvalidInputError, match="overwrite"), rejects(path, strict=False):
-        pass
-
-
-@pytest.mark.parametrize(
-    ("flag", "value"),
-    [("field_type", ["a"]), ("field_type", ["a=b"]), ("encoding", "zip"), ("delimiter", "ab")],
-)
-def test_a_bad_flag_is_named(flag, value):
-    with pytest.raises(InvalidInputError, match=f"--{flag.replace('_', '-')} "):
-        read_options(**{flag: value})

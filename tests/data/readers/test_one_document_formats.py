@@ -5,7 +5,7 @@ from pypdf import PdfWriter
 from pypdf.generic import DictionaryObject, NameObject, StreamObject
 
 from galvan import Document
-from galvan.data.readers import Source, read_documents
+from galvan.indexing.readers import Source, read_documents
 
 HTML = """<!doctype html><title>A &amp; B</title><style>p {}</style><!-- note -->
 <h1>Head</h1><p>One <b>wo</b>rd,
@@ -29,7 +29,7 @@ def test_a_file_is_one_document(tmp_path, name, content, title, text):
     assert list(read_documents(tmp_path)) == [Document(id=name, title=title, text=text)]
 
 
-def dictionary(**members):
+def pdf_dictionary(**members):
     return DictionaryObject({NameObject(f"/{name}"): value for name, value in members.items()})
 
 
@@ -37,8 +37,8 @@ def test_pdfs(tmp_path):
     writer = PdfWriter()
     page = writer.add_blank_page(200, 200)
     writer.write(tmp_path / "scan.pdf")
-    font = dictionary(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
-    page[NameObject("/Resources")] = dictionary(Font=dictionary(F1=font))
+    font = pdf_dictionary(Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
+    page[NameObject("/Resources")] = pdf_dictionary(Font=pdf_dictionary(F1=font))
     stream = StreamObject()
     stream.set_data(b"BT /F1 12 Tf 10 100 Td (Some words) Tj ET")
     page.replace_contents(stream)

@@ -1,3 +1,5 @@
+"""Embedding files on this machine: the outputs, and resuming."""
+
 import json
 import os
 import sys
@@ -7,16 +9,16 @@ import pyarrow.parquet as pq
 import pytest
 
 from galvan import Database, Document, GalvanError
-from galvan.data.readers import ReadOptions, Source
+from galvan.errors import ConflictError, InvalidInputError
 from galvan.indexing.embedding import OnRay, OnThisMachine, Output, embed_files, outputs, parts
-from galvan_core.support.errors import ConflictError, InvalidInputError
+from galvan.indexing.readers import ReadOptions, Source
 from tests.models import TEXTS, expected_vectors, sentences
 
 ROWS = [
     {"id": f"{99 - i}\n/é", "title": "red fish" if i % 2 else None, "text": text, "year": i}
     for i, text in enumerate([*TEXTS[1:], *sentences(17), TEXTS[-1]])
 ]
-READ = [f"red fish {row['text']}" if row["title"] else row["text"] for row in ROWS]
+MODEL_INPUTS = [f"red fish {row['text']}" if row["title"] else row["text"] for row in ROWS]
 
 
 class StoppedError(Exception):
@@ -67,7 +69,7 @@ def test_rows_come_in_order_and_read_back(tmp_path, file, runner, prompted_folde
     output = Output(tmp_path / name, folder=name == "folder")
     summary = embed_files([Source(file)], output, runner)
     assert (summary.documents, summary.cut, summary.resumed) == (23, 2, 0)
-    expected = expected_vectors(prompted_folder, READ, prompt_name="document")
+    expected = expected_vectors(prompted_folder, MODEL_INPUTS, prompt_name="document")
     rows = rows_of(output.path)
     np.testing.assert_allclose([row.pop("vector") for row in rows], expected, atol=1e-5)
     space_id = runner.manifest.space_id
@@ -77,16 +79,16 @@ def test_rows_come_in_order_and_read_back(tmp_path, file, runner, prompted_folde
         for row in ROWS
     ]
     assert {path.name for path in tmp_path.iterdir()} == {file.name, name}
-    found = list(Source(output.path).read())
-    assert [(f.document.id, f.document.metadata, f.space_id) for f in found] == [
+    items = list(Source(output.path).read())
+    assert [(item.document.id, item.document.metadata, item.space_id) for item in items] == [
         (row["id"], {"year": row["year"]}, space_id) for row in ROWS
     ]
-    np.testing.assert_allclose([f.document.vector for f in found], expected, atol=1e-5)
+    np.testing.assert_allclose([item.document.vector for item in items], expected, atol=1e-5)
 
 
 def test_npy_has_its_ids_beside_it(tmp_path, file, runner, prompted_folder):
     embed_files([Source(file)], Output(tmp_path / "v.npy"), runner)
-    expected = expected_vectors(prompted_folder, READ, prompt_name="document")
+    expected = expected_vectors(prompted_folder, MODEL_INPUTS, prompt_name="document")
     np.testing.assert_allclose(np.load(tmp_path / "v.npy"), expected, atol=1e-5, strict=True)
     assert json.loads((tmp_path / "v.ids.json").read_bytes()) == [row["id"] for row in ROWS]
 
@@ -102,34 +104,67 @@ def test_a_row_with_no_id_gets_a_collections_id(tmp_path, engine, runner):
 
 def test_an_id_repeated_in_another_file_is_rejected(tmp_path, file, runner):
     more = write_lines(tmp_path / "more.jsonl", [ROWS[3], {"id": "new", "text": "bank"}])
-    output, rejected = Output(tmp_path / "v.jsonl"), []
+    output = Output(tmp_path / "v.jsonl")
+    rejected = []
     summary = embed_files([Source(file), Source(more)], output, runner, on_rejected=rejected.append)
     assert [(row.id, row.line) for row in rejected] == [(ROWS[3]["id"], 1)]
     assert (summary.documents, summary.rejected) == (24, 1)
     assert rows_of(output.path)[-1]["id"] == "new"
 
 
+def test_a_vector_in_the_input_is_replaced_and_needs_a_text(tmp_path, runner, prompted_folder):
+    rows = [
+        {"id": "a", "text": "red fish", "vector": [1, 2], "space_id": "other"},
+        {"id": "b", "vector": [1, 2], "space_id": "other"},
+    ]
+    file = write_lines(tmp_path / "docs.jsonl", rows)
+    rejected = []
+    embed_files([Source(file)], Output(tmp_path / "v.npy"), runner, on_rejected=rejected.append)
+    expected = expected_vectors(prompted_folder, ["red fish"], prompt_name="document")
+    np.testing.assert_allclose(np.load(tmp_path / "v.npy"), expected, atol=1e-5)
+    assert [(row.id, row.line) for row in rejected] == [("b", 2)]
+    assert "no text to embed" in rejected[0].reason
+
+
+def test_parts_keep_their_released_names_and_contents(tmp_path):
+    documents = [Document(id="é", title="T", text="red fish", metadata={"b": 1.5, "a": [None]})]
+    parts.write_parts(documents, tmp_path, b'["space","build","fingerprint"]')
+    (file,) = tmp_path.iterdir()
+    assert file.name == "0000000-e0835a6a0dca742b6269877111a5effa.json"
+    assert json.loads(file.read_bytes()) == [["é", "T", "red fish", '{"b":1.5,"a":[null]}']]
+
+
 def test_finished_parts_are_not_embedded_again(tmp_path, file, engine, runner, monkeypatch):
-    alone, output = Output(tmp_path / "alone.jsonl"), Output(tmp_path / "v.jsonl")
+    alone = Output(tmp_path / "alone.jsonl")
+    output = Output(tmp_path / "v.jsonl")
     embed_files([Source(file)], alone, runner)
     stop(file, output, runner)
     assert not output.path.exists()
-    embedder, asked = engine.embedder("org/prompted"), []
+    embedder = engine.embedder("org/prompted")
+    embedded_texts = []
     embed = embedder.embed
-    monkeypatch.setattr(embedder, "embed", lambda t, **k: asked.extend(t) or embed(t, **k))
+
+    def recording_embed(texts, **options):
+        embedded_texts.extend(texts)
+        return embed(texts, **options)
+
+    monkeypatch.setattr(embedder, "embed", recording_embed)
     summary = embed_files([Source(file)], output, runner)
-    assert asked == READ[8:]
+    assert embedded_texts == MODEL_INPUTS[8:]
     assert (summary.resumed, summary.cut) == (8, 2)
-    resumed, whole = rows_of(output.path), rows_of(alone.path)
+    resumed = rows_of(output.path)
+    whole = rows_of(alone.path)
     # A vector's last bit depends on its batch, and so on how the workers shared the rows.
-    vectors = ([row.pop("vector") for row in rows] for rows in (resumed, whole))
-    np.testing.assert_allclose(*vectors, atol=1e-6)
+    resumed_vectors = [row.pop("vector") for row in resumed]
+    whole_vectors = [row.pop("vector") for row in whole]
+    np.testing.assert_allclose(resumed_vectors, whole_vectors, atol=1e-6)
     assert resumed == whole
 
 
 @pytest.mark.parametrize("change", ["input", "model", "option"])
 def test_a_change_starts_afresh(tmp_path, file, engine, runner, change):
-    output, options = Output(tmp_path / "v.jsonl"), None
+    output = Output(tmp_path / "v.jsonl")
+    options = None
     stop(file, output, runner)
     if change == "input":
         write_lines(file, ROWS[:-1])
@@ -141,7 +176,8 @@ def test_a_change_starts_afresh(tmp_path, file, engine, runner, change):
 
 
 def test_a_change_that_keeps_size_and_time_is_noticed(tmp_path, file, runner, prompted_folder):
-    output, before = Output(tmp_path / "v.npy"), file.stat()
+    output = Output(tmp_path / "v.npy")
+    before = file.stat()
     stop(file, output, runner)
     file.write_text(file.read_text().replace("The cat", "The dog"))
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
@@ -153,9 +189,8 @@ def test_a_change_that_keeps_size_and_time_is_noticed(tmp_path, file, runner, pr
 @pytest.mark.parametrize("name", ["v.parquet", "v.npy", "v.jsonl", "folder"])
 def test_an_earlier_output_stands_until_the_new_one_is_whole(tmp_path, file, runner, name):
     def contents():
-        return {p: p.read_bytes() for p in (tmp_path / "out").glob("[!.]*/*")} or {
-            p: p.read_bytes() for p in (tmp_path / "out").glob("v.*")
-        }
+        pattern = "folder/*" if name == "folder" else "v.*"
+        return {path: path.read_bytes() for path in (tmp_path / "out").glob(pattern)}
 
     output = Output(tmp_path / "out" / name, folder=name == "folder")
     embed_files([Source(file)], output, runner)

@@ -16,8 +16,8 @@ import psutil
 import pyarrow.parquet as pq
 import pytest
 
-from galvan.data.readers import Source
 from galvan.indexing.embedding import OnThisMachine, Output, embed_files
+from galvan.indexing.readers import Source
 from tests.models import expected_vectors, sentences
 from tests.servers import GALVAN, galvan, wait_until
 
@@ -61,22 +61,22 @@ def running(command, env):
 def actors(cluster, pause=0.2):
     """Ray Data's actors, by the title that Ray gives their processes."""
     time.sleep(pause)  # listing processes is costly, and Ray needs the cores
-    found = []
+    workers = []
     for process in cluster.children(recursive=True):
         with suppress(psutil.Error):
             if "ray::MapWorker" in " ".join(process.cmdline()):
-                found.append(process)
-    return found
+                workers.append(process)
+    return workers
 
 
 def addresses(cluster):
     """Every address that the cluster listens on or is connected to."""
-    found = set()
+    ips = set()
     for process in [cluster, *cluster.children(recursive=True)]:
         with suppress(psutil.Error):
             for link in process.net_connections():
-                found |= {end.ip.removeprefix("::ffff:") for end in (link.laddr, link.raddr) if end}
-    return found
+                ips |= {end.ip.removeprefix("::ffff:") for end in (link.laddr, link.raddr) if end}
+    return ips
 
 
 def corpus(path, count):
@@ -90,7 +90,8 @@ def vectors(table):
 
 
 def test_two_nodes_equal_a_local_run_though_an_actor_dies(tmp_path, engine, embedder_folder, env):
-    file, out = tmp_path / "docs.csv", tmp_path / "vectors"
+    file = tmp_path / "docs.csv"
+    out = tmp_path / "vectors"
     corpus(file, 6_000)
     env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
     with running([sys.executable, "-c", CLUSTER], env) as cluster:
@@ -103,19 +104,21 @@ def test_two_nodes_equal_a_local_run_though_an_actor_dies(tmp_path, engine, embe
             wait_until(lambda: actors(cluster))
             wait_until(lambda: any(tmp_path.glob(".vectors.work/*.npz")))
             first, second = actors(cluster, pause=0)
-            assert first.ppid() != second.ppid()  # one on each node
+            assert first.ppid() != second.ppid()  # There is one on each node.
             first.kill()
             assert not out.exists()
             assert all(ipaddress.ip_address(ip).is_loopback for ip in addresses(cluster))
             summary = json.loads(job.communicate(timeout=90)[0])
     assert (summary["documents"], summary["cut"]) == (6_000, local.cut)
-    table, expected = pq.read_table(out), pq.read_table(here.path)
+    table = pq.read_table(out)
+    expected = pq.read_table(here.path)
     assert table.drop_columns("vector") == expected.drop_columns("vector")
     np.testing.assert_allclose(vectors(table), vectors(expected), atol=1e-6)
 
 
 def test_a_local_cluster_finishes_a_stopped_job(tmp_path, engine, prompted_folder, env):
-    file, out = tmp_path / "docs.csv", tmp_path / "vectors"
+    file = tmp_path / "docs.csv"
+    out = tmp_path / "vectors"
     texts = corpus(file, 600)
 
     def stop(stage, done, _):
@@ -133,10 +136,11 @@ def test_a_local_cluster_finishes_a_stopped_job(tmp_path, engine, prompted_folde
 
 
 def test_a_wrong_address_fails_at_once(tmp_path, embedder_folder):
-    corpus(file := tmp_path / "docs.csv", 1)
+    file = tmp_path / "docs.csv"
+    corpus(file, 1)
     command = ["embed", file, "--model", embedder_folder, "--out", tmp_path / "vectors", "--ray"]
     assert "HOST:PORT or local" in galvan(*command, "here").stderr
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        result = galvan(*command, f"127.0.0.1:{deaf.getsockname()[1]}")
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        result = galvan(*command, f"127.0.0.1:{not_listening.getsockname()[1]}")
     assert result.stderr.startswith("error: No Ray cluster answers")

@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from galvan import Document
-from galvan.data.readers import ReadOptions, Source, read_documents
-from galvan_core.support.errors import InvalidInputError
+from galvan.errors import InvalidInputError
+from galvan.indexing.readers import ReadOptions, Source, read_documents
 
 EXPECTED = [
     Document(id="007", text="café", metadata={"year": 2020}),
@@ -26,7 +26,8 @@ def documents(path, content=None, **options):
 
 def column(tmp_path, cells, **options):
     content = "text;x\n" + "".join(f"a;{cell}\n" for cell in cells)
-    return [one.metadata.get("x") for one in documents(tmp_path / "a.csv", content, **options)]
+    rows = documents(tmp_path / "a.csv", content, **options)
+    return [row.metadata.get("x") for row in rows]
 
 
 @pytest.mark.parametrize(
@@ -54,15 +55,15 @@ def test_another_encoding(tmp_path, encoding):
 
 
 def test_quotes_and_long_cells(tmp_path):
-    found = documents(tmp_path / "a.csv", f'text\n"a,\r\n""b"""\n5" disk\n{"x" * 300_000}')
-    assert [one.text for one in found] == ['a,\r\n"b"', '5" disk', "x" * 300_000]
-    found = documents(tmp_path / "a.tsv", 'id\ttext\n1\t"So" I said\n2\t"open\n3\t"a\nb"')
-    assert [one.text for one in found] == ['"So" I said', '"open', "a\nb"]
+    rows = documents(tmp_path / "a.csv", f'text\n"a,\r\n""b"""\n5" disk\n{"x" * 300_000}')
+    assert [row.text for row in rows] == ['a,\r\n"b"', '5" disk', "x" * 300_000]
+    rows = documents(tmp_path / "a.tsv", 'id\ttext\n1\t"So" I said\n2\t"open\n3\t"a\nb"')
+    assert [row.text for row in rows] == ['"So" I said', '"open', "a\nb"]
 
 
 def test_stray_quotes_do_not_join_rows_of_tsv(tmp_path):
-    found = documents(tmp_path / "a.tsv", 'id\ttext\n1\t"open\n2\tb\n3\ta disk of 5"')
-    assert [one.text for one in found] == ['"open', "b", 'a disk of 5"']
+    rows = documents(tmp_path / "a.tsv", 'id\ttext\n1\t"open\n2\tb\n3\ta disk of 5"')
+    assert [row.text for row in rows] == ['"open', "b", 'a disk of 5"']
 
 
 def test_a_row_of_units_is_rejected_and_decides_no_type(tmp_path):
@@ -72,9 +73,10 @@ def test_a_row_of_units_is_rejected_and_decides_no_type(tmp_path):
 
 
 def test_a_broken_row_takes_no_other_with_it(tmp_path):
-    (path := tmp_path / "a.csv").write_text('id,text\n1,"open\n2,b\n3,c,d\n4,\n5,"e\nf"\n6,g')
-    found = [(item.line, getattr(item, "id", "read")) for item in Source(path).read()]
-    assert found == [(2, "1"), (3, "read"), (4, "3"), (5, "4"), (6, "read"), (8, "read")]
+    path = tmp_path / "a.csv"
+    path.write_text('id,text\n1,"open\n2,b\n3,c,d\n4,\n5,"e\nf"\n6,g')
+    outcomes = [(item.line, getattr(item, "id", "read")) for item in Source(path).read()]
+    assert outcomes == [(2, "1"), (3, "read"), (4, "3"), (5, "4"), (6, "read"), (8, "read")]
 
 
 @pytest.mark.parametrize(
@@ -124,12 +126,13 @@ def test_a_column_that_is_nearly_numbers_is_noted(tmp_path, caplog):
 
 
 def test_no_column_hides_another(tmp_path):
-    (found,) = documents(tmp_path / "a.csv", "text,tag,tag,\na,b,c,d")
-    assert found.metadata == {"tag": "b", "tag (3)": "c", "column 4": "d"}
+    (row,) = documents(tmp_path / "a.csv", "text,tag,tag,\na,b,c,d")
+    assert row.metadata == {"tag": "b", "tag (3)": "c", "column 4": "d"}
 
 
 def test_a_workbook(tmp_path):
-    book, path = openpyxl.Workbook(), tmp_path / "a.xlsx"
+    book = openpyxl.Workbook()
+    path = tmp_path / "a.xlsx"
     book.active.append(["Notes on the data"])
     sheet = book.create_sheet("Data")
     for row in (
@@ -147,13 +150,15 @@ def test_a_workbook(tmp_path):
     metadata = {"price": 1.234, "day": "2024-01-02", "code": "5"}
     assert first.document == Document(id="007", text="a\r\nb", metadata=metadata)
     assert second.document == Document(id="8", text="12", metadata={"price": 2.5, "code": "x"})
-    assert (formula.line, formula.id, "B6 has no saved result" in formula.reason) == (6, "9", True)
+    assert (formula.line, formula.id) == (6, "9")
+    assert "B6 has no saved result" in formula.reason
     more = book.create_sheet("More")
-    more["A1"], more["A2"] = "text", "c"
+    more.append(["text"])
+    more.append(["c"])
     book.save(path)
     with pytest.raises(InvalidInputError, match=r"'Data', 'More'.*--sheet"):
         documents(path)
-    assert [one.text for one in documents(path, sheet="more")] == ["c"]
+    assert [row.text for row in documents(path, sheet="more")] == ["c"]
 
 
 def test_parquet(tmp_path):
