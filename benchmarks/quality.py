@@ -1,4 +1,4 @@
-"""nDCG@10 of every search mode, with a collection's defaults, beside bm25s.
+"""Gives the nDCG@10 of every search mode, with a collection's defaults, and that of bm25s.
 
 python benchmarks/quality.py SCRATCH BEIR_FOLDER... [--split test] [--modes hybrid ...]
 
@@ -12,25 +12,30 @@ import bm25s
 import Stemmer
 
 from galvan import Database, Engine
+from galvan.data.datasets.retrieval import read_beir
 from galvan.data.documents import with_title
-from galvan.data.readers import read_documents
-from galvan.evaluation.retrieval import RetrievalSet
+from galvan.evaluation.retrieval import score_rankings
+from galvan_core.support.batching import batched
 
-MODES = {mode: {"mode": mode} for mode in ("dense", "keyword", "hybrid")} | {
-    "rerank": {"rerank": True}
+MODES = {
+    "dense": {"mode": "dense"},
+    "keyword": {"mode": "keyword"},
+    "hybrid": {"mode": "hybrid"},
+    "rerank": {"rerank": True},
 }
 
 
 def bm25s_rankings(documents, queries):
-    def split(texts):
+    def tokenize(texts):
         return bm25s.tokenize(
             texts, stopwords="en", stemmer=Stemmer.Stemmer("english"), show_progress=False
         )
 
+    texts = [with_title(document.title, document.text) for document in documents]
     index = bm25s.BM25()
-    index.index(split([with_title(d.title, d.text) for d in documents]), show_progress=False)
-    places, _ = index.retrieve(split(queries), k=10, show_progress=False)
-    return [[documents[place].id for place in row] for row in places]
+    index.index(tokenize(texts), show_progress=False)
+    rankings, _ = index.retrieve(tokenize(queries), k=10, show_progress=False)
+    return [[documents[position].id for position in ranking] for ranking in rankings]
 
 
 def main() -> None:
@@ -42,21 +47,22 @@ def main() -> None:
     args = parser.parse_args()
     with Engine() as engine, Database(args.scratch, engine, load_models=True) as database:
         for folder in args.folders:
-            examples = RetrievalSet.read(folder, args.split)
-            documents, queries = (
-                list(read_documents(examples.corpus)),
-                list(examples.queries.values()),
-            )
+            dataset = read_beir(folder, args.split)
+            documents = list(dataset.documents())
+            queries = [query.text for query in dataset.queries]
             collection = database.create(folder.name)
-            for start in range(0, len(documents), 256):
-                collection.upsert(documents[start : start + 256])
+            for batch in batched(documents, 256):
+                collection.upsert(batch)
             rankings = {"bm25s": bm25s_rankings(documents, queries)}
             for mode in args.modes:
                 rankings[mode] = [
-                    [hit.id for hit in collection.search(q, **MODES[mode])] for q in queries
+                    [hit.id for hit in collection.search(query, **MODES[mode])] for query in queries
                 ]
-            figures = (f"{name} {examples.score(r)['ndcg@10']:.4f}" for name, r in rankings.items())
-            print(folder.name, *figures, sep="  ", flush=True)
+            cells = []
+            for name, ranking in rankings.items():
+                ndcg = score_rankings(dataset.queries, ranking).metrics()["ndcg@10"]
+                cells.append(f"{name} {ndcg:.4f}")
+            print(folder.name, *cells, sep="  ", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,16 @@
-"""Small labelled sets that a tiny model can learn, written as users' files."""
+"""Small labelled datasets that a tiny model can learn, in the formats of users' files.
+
+Two seeds give different examples of the same task, so one of them can be held out.
+"""
 
 import json
 import random
 
 from tests.models import WORDS, sentences
 
-PETS, CITIES = ["cat", "dog", "fish"], ["paris", "london"]
-PLAIN = [word for word in WORDS if word not in PETS + CITIES]
+PETS = ["cat", "dog", "fish"]
+CITIES = ["paris", "london"]
+OTHER_WORDS = [word for word in WORDS if word not in PETS + CITIES]
 
 
 def write_lines(path, rows):
@@ -14,34 +18,38 @@ def write_lines(path, rows):
     return path
 
 
-def around(word, draw):
-    """A few words, and the place among them of the one given."""
-    words = draw.sample(PLAIN, draw.randint(2, 6))
-    words.insert(place := draw.randrange(len(words) + 1), word)
-    return words, place
+def sentence_with(word, generator):
+    """Return a few words that include `word`, and its position among them."""
+    words = generator.sample(OTHER_WORDS, generator.randint(2, 6))
+    position = generator.randrange(len(words) + 1)
+    words.insert(position, word)
+    return words, position
 
 
-def topics(count):
-    draw = random.Random(0)
-    words = draw.choices(PETS + CITIES, k=count)
-    return [
-        {"text": " ".join(around(word, draw)[0]), "label": "pet" if word in PETS else "city"}
-        for word in words
-    ]
+def topics(count, seed=0):
+    generator = random.Random(seed)
+    rows = []
+    for word in generator.choices(PETS + CITIES, k=count):
+        words, _ = sentence_with(word, generator)
+        rows.append({"text": " ".join(words), "label": "pet" if word in PETS else "city"})
+    return rows
 
 
 def scored_pairs(count):
-    """The score is how many words the two texts share."""
-    draw, rows = random.Random(0), []
+    """The score is the number of words that the two texts share."""
+    generator = random.Random(0)
+    rows = []
     for _ in range(count):
-        words, shared = draw.sample(WORDS, 8), draw.randrange(5)
-        first, second = words[:4], words[4 - shared : 8 - shared]
-        rows.append({"sentence1": " ".join(first), "sentence2": " ".join(second), "score": shared})
+        words = generator.sample(WORDS, 8)
+        shared = generator.randrange(5)
+        first = " ".join(words[:4])
+        second = " ".join(words[4 - shared : 8 - shared])
+        rows.append({"sentence1": first, "sentence2": second, "score": shared})
     return rows
 
 
 def pairs(count):
-    """A query is the last words of its answer."""
+    """A query is the last three words of its positive."""
     texts = [" ".join(random.Random(seed).sample(WORDS, 6)) for seed in range(count)]
     return [{"query": " ".join(text.split()[-3:]), "positive": text} for text in texts]
 
@@ -49,32 +57,35 @@ def pairs(count):
 def beir(folder, count=60, split="train"):
     rows = pairs(count)
     texts = [row["positive"] for row in rows] + sentences(20)
+    corpus = [{"_id": f"d{index}", "text": text} for index, text in enumerate(texts)]
+    queries = [{"_id": index, "text": row["query"]} for index, row in enumerate(rows)]
+    judgements = [f"{index}\td{index}\t1\n" for index in range(count)]
     (folder / "qrels").mkdir(parents=True)
-    write_lines(folder / "corpus.jsonl", [{"_id": f"d{i}", "text": t} for i, t in enumerate(texts)])
-    write_lines(
-        folder / "queries.jsonl", [{"_id": i, "text": r["query"]} for i, r in enumerate(rows)]
-    )
-    (folder / f"qrels/{split}.tsv").write_text("".join(f"{i}\td{i}\t1\n" for i in range(count)))
+    write_lines(folder / "corpus.jsonl", corpus)
+    write_lines(folder / "queries.jsonl", queries)
+    (folder / f"qrels/{split}.tsv").write_text("".join(judgements))
     return folder
 
 
-def conll(path, count):
-    draw, blocks = random.Random(0), []
-    for word in draw.choices(PETS + CITIES, k=count):
-        words, place = around(word, draw)
+def conll(path, count, seed=0):
+    generator = random.Random(seed)
+    blocks = []
+    for entity in generator.choices(PETS + CITIES, k=count):
+        words, position = sentence_with(entity, generator)
         tags = ["O"] * len(words)
-        tags[place] = "B-PET" if word in PETS else "B-CITY"
-        blocks.append("".join(f"{w}\t{t}\n" for w, t in zip(words, tags, strict=True)))
+        tags[position] = "B-PET" if entity in PETS else "B-CITY"
+        blocks.append("".join(f"{word}\t{tag}\n" for word, tag in zip(words, tags, strict=True)))
     path.write_text("\n".join(blocks))
     return path
 
 
-def squad(path, count):
-    draw, paragraphs = random.Random(0), []
-    for word in draw.choices(PETS, k=count):
-        words, place = around(word, draw)
-        answer = {"text": word, "answer_start": sum(len(one) + 1 for one in words[:place])}
-        asked = [{"question": "the tree?", "answers": [answer]}]
-        paragraphs.append({"context": " ".join(words), "qas": asked})
+def squad(path, count, seed=0):
+    generator = random.Random(seed)
+    paragraphs = []
+    for pet in generator.choices(PETS, k=count):
+        words, position = sentence_with(pet, generator)
+        answer = {"text": pet, "answer_start": sum(len(word) + 1 for word in words[:position])}
+        questions = [{"question": "the tree?", "answers": [answer]}]
+        paragraphs.append({"context": " ".join(words), "qas": questions})
     path.write_text(json.dumps({"version": "1.1", "data": [{"paragraphs": paragraphs}]}))
     return path

@@ -1,1 +1,1 @@
-"""Reads labelled examples of every task, and measures and compares models on them."""
+"""Scores models on labelled data, and compares them."""

@@ -2,23 +2,28 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
-from typing import Any
-
-from tqdm import tqdm
 
 from galvan import defaults
+from galvan.data.datasets.files import Columns, DatasetFile
+from galvan.data.datasets.retrieval import (
+    JudgedQuery,
+    RetrievalDataset,
+    read_beir,
+    read_query_pairs,
+)
 from galvan.data.readers.files import STDIN
-from galvan.engine import Embedder, Engine, EngineSettings, Model, Reranker
-from galvan.evaluation.results import Result
-from galvan.evaluation.retrieval import DEPTH, RetrievalSet
-from galvan.evaluation.scratch import indexed, scratch
-from galvan.evaluation.tables import Columns, Examples
-from galvan.evaluation.trials import trial
-from galvan.search import Collection
+from galvan.engine.engine import Engine
+from galvan.engine.model import Model
+from galvan.engine.settings import EngineSettings
+from galvan.engine.tasks.embed import Embedder
+from galvan.engine.tasks.rerank import Reranker
+from galvan.evaluation import retrieval
+from galvan.evaluation.results import ComparisonRow
+from galvan.evaluation.tasks import TASKS
+from galvan.search.collection import Collection
 from galvan.search.query import Mode
 from galvan_core.bundle.choices import Precision, TaskName
 from galvan_core.support.errors import InvalidInputError
@@ -26,16 +31,13 @@ from galvan_export.options import ExportOptions
 
 log = logging.getLogger("galvan")
 
-RERANKED = 20
-"""How many hits a collection gives to a reranker."""
-
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
     models: Sequence[str | Path] = (defaults.EMBEDDER,)
     precisions: Sequence[Precision | None] = (None,)
     modes: Sequence[Mode] = ()
-    """By default dense; or hybrid, where there is a reranker."""
+    """The default is dense, or hybrid if one of the models is a reranker."""
     task: TaskName | None = None
     split: str = "test"
     chunking: bool = False
@@ -43,111 +45,130 @@ class Comparison:
     keep: Path | None = None
     device: str = "auto"
 
-    def run(self, data: Path) -> list[Result]:
-        given = Examples(data, self.columns)
-        examples = RetrievalSet.read(data, self.split) if data.is_dir() else None
+    def run(self, data: Path) -> list[ComparisonRow]:
         if not (data.exists() or data == STDIN):
             raise InvalidInputError(f"{data} does not exist.")
-        if examples and (absent := examples.absent({one.id for one in examples.documents()})):
-            log.warning("note: %s No model can find what is not there.", absent)
-        results: list[Result] = []
-        # A collection takes any precision of its model, so each has an engine to itself. A cache
-        # of results would flatter the speed of later rows.
+        file = DatasetFile(data, self.columns)
+        dataset = self._read_beir(data) if data.is_dir() else None
+        rows: list[ComparisonRow] = []
+        # Each precision has its own engine, since a collection accepts any precision of its model.
+        # The result cache is off, since it would make later rows look faster.
         for precision in dict.fromkeys(self.precisions):
             with Engine(settings=EngineSettings(device=self.device, cache_mb=0)) as engine:
                 options = ExportOptions(precision=precision, task=self.task)
                 models = [engine.load(name, options=options) for name in dict.fromkeys(self.models)]
-                examples = examples or _unscored_pairs(given, models)
-                if examples:
+                if not dataset and all(map(_can_search, models)) and not file.is_scored:
+                    dataset = read_query_pairs(file)
+                if dataset:
                     if not engine.all(Embedder):
                         engine.load(defaults.EMBEDDER, options=ExportOptions(precision=precision))
-                    results += self._searches(engine, examples)
+                    rows += self._evaluate_retrieval(engine, dataset)
                 else:
-                    results += self._trials(models, given)
-        return results
+                    rows += _evaluate_task(models, file)
+        return rows
 
-    def _trials(self, models: list[Model], data: Examples) -> Iterator[Result]:
-        if len({"embed" if _gives_scores(m) else m.manifest.task for m in models}) > 1:
-            kinds = ", ".join(f"{model.name} ({model.kind})" for model in models)
-            raise InvalidInputError(f"These models do different tasks: {kinds}. Compare alike.")
-        for model, run in [(model, trial(model, data)) for model in models]:
-            start = time.perf_counter()
-            marks = run()
-            speeds: dict[str, Any] = {"examples": len(marks.rows) / (time.perf_counter() - start)}
-            precision = model.manifest.precision
-            yield Result(model=model.name, precision=precision, marks=marks, speeds=speeds)
+    def _read_beir(self, folder: Path) -> RetrievalDataset:
+        dataset = read_beir(folder, self.split)
+        missing = dataset.missing_document({document.id for document in dataset.documents()})
+        if missing:
+            log.warning("note: %s Such documents count as not found.", missing)
+        return dataset
 
-    def _searches(self, engine: Engine, examples: RetrievalSet) -> Iterator[Result]:
+    def _evaluate_retrieval(
+        self, engine: Engine, dataset: RetrievalDataset
+    ) -> Iterator[ComparisonRow]:
         for model in engine.models.values():
-            if not isinstance(model, Embedder | Reranker):
-                raise InvalidInputError(f"{model.name} is no embedder or reranker, to search with.")
-        rerankers, queries = engine.all(Reranker), list(examples.queries.values())
-
-        def result(model: Model, rankings: list[list[str]], **more: Any) -> Result:
-            return Result(
-                model=model.name,
-                precision=model.manifest.precision,
-                marks=examples.mark(rankings),
-                rankings=dict(zip(examples.queries, rankings, strict=True)),
-                **more,
-            )
-
-        with scratch(engine, self.keep) as database:
+            if not _can_search(model):
+                raise InvalidInputError(
+                    f"{model.name} is not an embedder or a reranker, so it cannot search."
+                )
+        rerankers = engine.all(Reranker)
+        default_mode: Mode = "hybrid" if rerankers else "dense"
+        with retrieval.scratch_database(engine, self.keep) as database:
             for embedder in engine.all(Embedder):
-                collection, rate = indexed(database, examples, embedder, chunking=self.chunking)
-                for mode in dict.fromkeys(self.modes or ["hybrid" if rerankers else "dense"]):
-                    found, speed = _timed(partial(_search, collection, mode), queries)
-                    speeds = {"documents": rate, "queries": speed}
-                    yield result(embedder, found, mode=mode, speeds=speeds)
+                collection, indexing_speed = retrieval.index_corpus(
+                    database, dataset.documents, embedder, chunking=self.chunking
+                )
+                for mode in dict.fromkeys(self.modes or [default_mode]):
+                    started = time.perf_counter()
+                    rankings = retrieval.search_all(collection, dataset.queries, mode)
+                    query_speed = _per_second(len(rankings), started)
+                    speeds = {"documents": indexing_speed, "queries": query_speed}
+                    first_stage = _ranking_row(embedder, mode, dataset.queries, rankings, speeds)
+                    yield first_stage
                     for reranker in rerankers:
-                        both, speed = _timed(partial(_rerank, collection, mode, reranker), queries)
-                        for name in ("reranked", "reranker only"):
-                            yield result(
-                                reranker,
-                                [
-                                    list(dict.fromkeys(top[name] + rest))
-                                    for top, rest in zip(both, found, strict=True)
-                                ],
-                                mode=f"{mode}, {name}",
-                                retriever=embedder.name,
-                                speeds={"documents": None, "queries": speed},
-                            )
-                # A collection takes the first model of its space, and the next may be its twin.
+                        yield from _reranked_rows(
+                            reranker, collection, dataset.queries, first_stage
+                        )
+                # A collection uses the first model of its vector space, which the next may share.
                 engine.models.remove(embedder.name)
 
 
-def _unscored_pairs(data: Examples, models: list[Model]) -> RetrievalSet | None:
-    searching = all(isinstance(model, Embedder | Reranker) for model in models)
-    return RetrievalSet.of_pairs(data.table) if searching and not data.table.is_scored else None
+def _evaluate_task(models: list[Model], file: DatasetFile) -> Iterator[ComparisonRow]:
+    predicted = {"scores" if _predicts_scores(model) else model.manifest.task for model in models}
+    if len(predicted) > 1:
+        kinds = ", ".join(f"{model.name} ({model.kind})" for model in models)
+        raise InvalidInputError(
+            f"These models do different tasks: {kinds}. Compare models of one task."
+        )
+    # The data is checked against every model before the first one runs.
+    evaluations = [TASKS[model.manifest.task](model, file) for model in models]
+    for model, evaluate in zip(models, evaluations, strict=True):
+        started = time.perf_counter()
+        scores = evaluate()
+        yield ComparisonRow(
+            model=model.name,
+            precision=model.manifest.precision,
+            scores=scores,
+            speeds={"examples": _per_second(len(scores.rows), started)},
+        )
 
 
-def _gives_scores(model: Model) -> bool:
+def _reranked_rows(
+    reranker: Reranker,
+    collection: Collection,
+    queries: list[JudgedQuery],
+    first_stage: ComparisonRow,
+) -> Iterator[ComparisonRow]:
+    started = time.perf_counter()
+    orders = retrieval.rerank_all(collection, queries, str(first_stage.mode), reranker.name)
+    speeds = {"documents": None, "queries": _per_second(len(queries), started)}
+    for order, top_hits in orders.items():
+        # The hits that were not reranked follow, in the first stage's order.
+        rankings = [
+            list(dict.fromkeys(reranked + first_stage.rankings[query.id]))
+            for query, reranked in zip(queries, top_hits, strict=True)
+        ]
+        row = _ranking_row(reranker, f"{first_stage.mode}, {order}", queries, rankings, speeds)
+        row.retriever = first_stage.model
+        yield row
+
+
+def _ranking_row(
+    model: Model,
+    mode: str,
+    queries: list[JudgedQuery],
+    rankings: list[list[str]],
+    speeds: dict[str, float | None],
+) -> ComparisonRow:
+    return ComparisonRow(
+        model=model.name,
+        precision=model.manifest.precision,
+        mode=mode,
+        scores=retrieval.score_rankings(queries, rankings),
+        speeds=speeds,
+        rankings={query.id: ranking for query, ranking in zip(queries, rankings, strict=True)},
+    )
+
+
+def _can_search(model: Model) -> bool:
+    return isinstance(model, Embedder | Reranker)
+
+
+def _predicts_scores(model: Model) -> bool:
+    """Such models are comparable whatever their tasks, since all are scored by correlation."""
     return isinstance(model, Embedder) or len(model.manifest.labels) == 1
 
 
-def _timed(search: Callable[[list[str]], list[Any]], queries: list[str]) -> tuple[list[Any], float]:
-    start = time.perf_counter()
-    return search(queries), len(queries) / (time.perf_counter() - start)
-
-
-def _search(collection: Collection, mode: str, queries: list[str]) -> list[list[str]]:
-    if mode == "dense":
-        return collection.rank_all(queries, k=DEPTH)
-    searches = (collection.search(query, k=DEPTH, mode=mode) for query in _shown(queries))
-    return [[hit.id for hit in hits] for hits in searches]
-
-
-def _rerank(
-    collection: Collection, mode: str, reranker: Reranker, queries: list[str]
-) -> list[dict[str, list[str]]]:
-    """The order that is served, which blends in the first scores; and the reranker's own."""
-    orders = []
-    for query in _shown(queries):
-        hits = collection.search(query, k=RERANKED, mode=mode, rerank=reranker.name)
-        own = sorted(hits, key=lambda hit: -(hit.scores.rerank or 0))
-        orders.append({"reranked": [h.id for h in hits], "reranker only": [h.id for h in own]})
-    return orders
-
-
-def _shown(queries: list[str]) -> Iterator[str]:
-    return iter(tqdm(queries, desc="Searching", disable=None, leave=False))
+def _per_second(count: int, started: float) -> float:
+    return count / (time.perf_counter() - started)

@@ -1,4 +1,4 @@
-"""One row of a comparison, and the files made from such rows."""
+"""The rows of a comparison, and the run files and the chart that are made from them."""
 
 import re
 from collections.abc import Sequence
@@ -7,81 +7,98 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from galvan.evaluation.marks import Difference, Marks
+from galvan.evaluation.scores import Difference, ExampleScores
 from galvan_core.support.errors import InvalidInputError
 from galvan_core.support.files import replacing
 
 
 @dataclass(kw_only=True)
-class Result:
+class ComparisonRow:
     model: str
     precision: str
     mode: str | None = None
     retriever: str | None = None
     """The embedder whose hits a reranker was given."""
-    marks: Marks
+    scores: ExampleScores
     speeds: dict[str, float | None]
-    """How many of each thing were done in a second."""
+    """The examples, documents or queries processed in a second."""
     rankings: dict[str, list[str]] = field(default_factory=dict)
+    """The ranked document ids, by query id."""
     differences: dict[str, Difference] = field(default_factory=dict)
-    """From the baseline's measures. The baseline itself has none."""
+    """Each metric's difference from the baseline. The baseline itself has none."""
 
     @property
-    def names(self) -> dict[str, str]:
-        names = ("model", "precision", "mode", "retriever")
-        return {name: getattr(self, name) for name in names if getattr(self, name)}
+    def variant(self) -> str:
+        """The precision, and the search mode if there is one."""
+        return f"{self.precision}, {self.mode}" if self.mode else self.precision
 
     def as_json(self) -> dict[str, Any]:
-        differences = {name: asdict(one) for name, one in self.differences.items()}
-        more = {"examples": len(self.marks.rows), "per_second": self.speeds}
-        return {**self.names, **self.marks.figures(), **more, "differences": differences}
+        names = {
+            "model": self.model,
+            "precision": self.precision,
+            "mode": self.mode,
+            "retriever": self.retriever,
+        }
+        return {
+            **{key: name for key, name in names.items() if name},
+            **self.scores.metrics(),
+            "examples": len(self.scores.rows),
+            "per_second": self.speeds,
+            "differences": {name: asdict(value) for name, value in self.differences.items()},
+        }
 
 
-def set_against(results: Sequence[Result], baseline: int) -> None:
-    """Give every row its differences from the row of that number, counted from 1."""
-    if not 1 <= baseline <= len(results):
-        raise InvalidInputError(f"--baseline must be a row's number, 1 to {len(results)}.")
-    for result in results:
-        if result is not results[baseline - 1]:
-            result.differences = result.marks.against(results[baseline - 1].marks)
+def add_differences(rows: Sequence[ComparisonRow], baseline: int) -> None:
+    """Give every row its differences from row number `baseline`, counted from 1."""
+    if not 1 <= baseline <= len(rows):
+        raise InvalidInputError(f"--baseline must be a row's number, from 1 to {len(rows)}.")
+    baseline_row = rows[baseline - 1]
+    for row in rows:
+        if row is not baseline_row:
+            row.differences = row.scores.differences_from(baseline_row.scores)
 
 
-def write_runs(results: Sequence[Result], folder: Path) -> None:
-    """A TREC run file for each row. Scores fall with the rank, so trec_eval meets no ties."""
+def write_trec_runs(rows: Sequence[ComparisonRow], folder: Path) -> None:
+    """Write a run file for each row. A score is minus the rank, so that trec_eval sees no ties."""
     folder.mkdir(parents=True, exist_ok=True)
-    for number, result in enumerate(results, 1):
-        parts = f"{number} {Path(result.model).name[:80]} {result.precision} {result.mode}"
-        name = re.sub(r"[^\w.]+", "-", parts)
+    for number, row in enumerate(rows, 1):
+        description = f"{number} {Path(row.model).name[:80]} {row.precision} {row.mode}"
+        name = re.sub(r"[^\w.]+", "-", description)
         with replacing(folder / f"{name}.run") as draft, draft.open("w", encoding="utf-8") as file:
-            for query, ids in result.rankings.items():
-                for rank, id_ in enumerate(ids, 1):
-                    print(_word(query), "Q0", _word(id_), rank, -rank, name, file=file)
+            for query_id, ranking in row.rankings.items():
+                for rank, id_ in enumerate(ranking, 1):
+                    file.write(f"{_trec_id(query_id)} Q0 {_trec_id(id_)} {rank} {-rank} {name}\n")
 
 
-def _word(id_: str) -> str:
-    return re.sub(r"\s", lambda found: quote(found[0]), id_)
+def _trec_id(id_: str) -> str:
+    """Percent-encode white space, which separates the columns of a run file."""
+    return re.sub(r"\s", lambda match: quote(match[0]), id_)
 
 
-def draw(results: Sequence[Result], path: Path) -> None:
-    """The main measure of each row, and beside it the difference with its interval."""
+def draw_chart(rows: Sequence[ComparisonRow], path: Path) -> None:
+    """Draw each row's main metric and, beside it, its difference from the baseline."""
     from matplotlib.figure import Figure
 
-    main, places = next(iter(results[0].marks.measures)), range(len(results))
-    figure = Figure((11, 1.2 + 0.55 * len(results)), layout="constrained")
-    bars, gaps = figure.add_subplot(1, 2, 1, xlabel=main), figure.add_subplot(1, 2, 2)
-    bars.bar_label(bars.barh(places, [r.marks.figures()[main] for r in results]), fmt=" %.4f")
-    labels = [
-        f"{number}. {r.model[-50:]}\n{', '.join(filter(None, (r.precision, r.mode)))}"
-        for number, r in enumerate(results, 1)
-    ]
-    bars.set_yticks(places, labels, parse_math=False)
+    metric = next(iter(rows[0].scores.metric_functions))
+    positions = range(len(rows))
+    figure = Figure((11, 1.2 + 0.55 * len(rows)), layout="constrained")
+
+    bars = figure.add_subplot(1, 2, 1, xlabel=metric)
+    values = [row.scores.metrics()[metric] for row in rows]
+    bars.bar_label(bars.barh(positions, values), fmt=" %.4f")
+    labels = [f"{number}. {row.model[-50:]}\n{row.variant}" for number, row in enumerate(rows, 1)]
+    bars.set_yticks(positions, labels, parse_math=False)
     bars.margins(x=0.18)
     bars.invert_yaxis()
-    gaps.set(xlabel="difference from the baseline, 95% interval", ylim=bars.get_ylim(), yticks=[])
-    gaps.axvline(0, color="grey", linewidth=1)
-    for place, result in enumerate(results):
-        if gap := result.differences.get(main):
-            gaps.hlines(place, gap.low, gap.high)
-            gaps.plot(gap.value, place, "oC0")
+
+    intervals = figure.add_subplot(1, 2, 2, xlabel="difference from the baseline, 95% interval")
+    intervals.set(ylim=bars.get_ylim(), yticks=[])
+    intervals.axvline(0, color="grey", linewidth=1)
+    for position, row in enumerate(rows):
+        difference = row.differences.get(metric)
+        if difference:
+            intervals.hlines(position, difference.low, difference.high)
+            intervals.plot(difference.value, position, "oC0")
+
     with replacing(path) as draft:
         figure.savefig(draft, format=path.suffix[1:].lower())

@@ -1,10 +1,10 @@
-"""Bad data is named by file and row before any model is loaded, or any folder made."""
+"""Bad data is refused, with its file and line, before a model is loaded or a folder is made."""
 
 import json
 
 import pytest
 
-from galvan_core.support.errors import InvalidInputError
+from galvan.errors import InvalidInputError
 from galvan_training.finetuning import Columns, finetune
 from tests import labelled
 
@@ -14,8 +14,8 @@ TAGS = "a O\nb B-PET\n\nc O\n"
 
 
 def squad(**answer):
-    asked = [{"question": "who?", "answers": [answer]}]
-    return json.dumps({"data": [{"paragraphs": [{"context": "a cat", "qas": asked}]}]})
+    questions = [{"question": "who?", "answers": [answer]}]
+    return json.dumps({"data": [{"paragraphs": [{"context": "a cat", "qas": questions}]}]})
 
 
 @pytest.fixture
@@ -76,9 +76,10 @@ def test_a_label_unseen_in_training(refused, tmp_path, task, ending, text, dev, 
 
 
 def test_judgements_of_absent_documents(refused, tmp_path):
-    with (labelled.beir(tmp_path / "beir", 10) / "qrels/train.tsv").open("a") as file:
+    data = labelled.beir(tmp_path / "beir", 10)
+    with (data / "qrels/train.tsv").open("a") as file:
         file.write("1\tgone\t1\n")
-    refused(tmp_path / "beir", "embed", "train.tsv, line 11: the corpus has no document 'gone'")
+    refused(data, "embed", "train.tsv, line 11: the corpus has no document 'gone'")
 
 
 def test_the_test_split_is_never_used(refused, tmp_path):
@@ -89,7 +90,8 @@ def test_the_test_split_is_never_used(refused, tmp_path):
 
 
 def test_bad_settings(refused, tmp_path):
-    (data := tmp_path / "a.csv").write_text(CLASSES)
+    data = tmp_path / "a.csv"
+    data.write_text(CLASSES)
     refused(data, "classify", "no setting 'negatives'", negatives=2)
     refused(data, "classify", "no value for 'mood'", columns=Columns(label_field="mood"))
     refused(data, "cluster", "The task must be one of")

@@ -1,6 +1,7 @@
 """Each task goes from a user's file to a served model, which answers as it did in torch."""
 
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -24,11 +25,11 @@ TEXTS = ["the red cat sat", "a road in paris", "london"]
 
 
 @pytest.fixture(scope="module")
-def start(tmp_path_factory):
-    """What pretraining leaves: a discriminator, with no head for any task."""
-    folder = tmp_path_factory.mktemp("start")
+def base(tmp_path_factory):
+    """An ELECTRA discriminator, as pretraining saves it, with no head for any task."""
+    folder = tmp_path_factory.mktemp("base")
     models.checkpoint(folder, "electra", "PreTraining", num_hidden_layers=2)
-    # Weights as pretraining draws them learn in far fewer steps than those that test exports.
+    # These weights learn in far fewer steps than the large ones that `models.checkpoint` draws.
     config = transformers.AutoConfig.from_pretrained(folder, initializer_range=0.08)
     transformers.ElectraForPreTraining(config).save_pretrained(folder)
     return folder
@@ -47,41 +48,56 @@ def torch_outputs(folder, head, *inputs):
         return model.config, encoded, model(**encoded)
 
 
-def learns(start, data, task, tmp_path, **settings):
-    """Held out and evaluated alike, so the engine must repeat the measures taken in torch."""
+def learns(base, data, dev, task, tmp_path, **settings):
+    """Train on `data`, and check the gain on `dev`, whose examples training never sees."""
     out = tmp_path / "tuned"
-    tuned = finetune(start, data, task=task, out=out, dev=data, **QUICK | settings)
+    tuned = finetune(base, data, task=task, out=out, dev=dev, **QUICK | settings)
     assert tuned.after[tuned.measure] > tuned.before[tuned.measure] + 0.2
-    (result,) = Comparison(models=[out]).run(data)
-    assert result.marks.figures() == pytest.approx(tuned.after, abs=1e-3)
+    # The engine must reproduce the metrics that training computed in torch.
+    (row,) = Comparison(models=[out]).run(dev)
+    assert row.scores.metrics() == pytest.approx(tuned.after, abs=1e-3)
     return out
 
 
-def test_embed(start, tmp_path):
-    data, out = labelled.beir(tmp_path / "beir", 200), tmp_path / "tuned"
-    tuned = finetune(start, data, task="embed", out=out, steps=30, keep_layers=1, **QUICK)
+def test_embed(base, tmp_path):
+    data = labelled.beir(tmp_path / "beir", 200)
+    out = tmp_path / "tuned"
+    tuned = finetune(base, data, task="embed", out=out, steps=30, keep_layers=1, **QUICK)
     assert tuned.method == "judged queries: in-batch negatives"
     assert (tuned.examples + tuned.held_out, tuned.held_out) == (200, 20)
     assert tuned.after["ndcg@10"] > tuned.before["ndcg@10"]
     model = SentenceTransformer(str(out))
     assert len(model[0].model.encoder.layer) == 1
-    found = [item["embedding"] for item in ask(out, "/v1/embeddings", {"input": TEXTS})["data"]]
-    assert np.allclose(found, model.encode(TEXTS, normalize_embeddings=True), atol=1e-4)
+    vectors = [item["embedding"] for item in ask(out, "/v1/embeddings", {"input": TEXTS})["data"]]
+    assert np.allclose(vectors, model.encode(TEXTS, normalize_embeddings=True), atol=1e-4)
     card = (out / "README.md").read_text()
     assert f"| ndcg@10 | {tuned.before['ndcg@10']:.4f} | {tuned.after['ndcg@10']:.4f} |" in card
     assert str(tmp_path.parent) not in card
 
 
 def test_embed_from_scored_pairs_with_prompts(prompted_folder, tmp_path):
-    data = write_lines(tmp_path / "pairs.jsonl", labelled.scored_pairs(64))
-    out = learns(prompted_folder, data, "embed", tmp_path, steps=30)
+    # Even random weights can tell which texts share words, so these scores follow the topic.
+    def topic_pairs(count, seed):
+        return [
+            {
+                "sentence1": first["text"],
+                "sentence2": second["text"],
+                "score": int(first["label"] == second["label"]),
+            }
+            for first, second in pairwise(labelled.topics(count, seed))
+        ]
+
+    data = write_lines(tmp_path / "pairs.jsonl", topic_pairs(400, seed=0))
+    dev = write_lines(tmp_path / "dev.jsonl", topic_pairs(64, seed=1))
+    out = learns(prompted_folder, data, dev, "embed", tmp_path, steps=100)
     assert SentenceTransformer(str(out)).prompts["query"] == "query: "
 
 
 @pytest.mark.parametrize(("loss", "batch"), [("listwise", 16), ("binary", 16 * 3)])
-def test_rerank(start, tmp_path, loss, batch):
+def test_rerank(base, tmp_path, loss, batch):
     rows = labelled.topics(120)
-    pets, cities = ([r["text"] for r in rows if r["label"] == name] for name in ("pet", "city"))
+    pets = [row["text"] for row in rows if row["label"] == "pet"]
+    cities = [row["text"] for row in rows if row["label"] == "city"]
     data = write_lines(
         tmp_path / "triplets.jsonl",
         [
@@ -91,7 +107,7 @@ def test_rerank(start, tmp_path, loss, batch):
     )
     out = tmp_path / "tuned"
     settings = QUICK | {"steps": 100, "loss": loss, "batch_size": batch}
-    tuned = finetune(start, data, task="rerank", out=out, **settings)
+    tuned = finetune(base, data, task="rerank", out=out, **settings)
     assert tuned.before["ndcg@10"] < 0.9 < tuned.after["ndcg@10"]
     reply = ask(out, "/v1/rerank", {"query": "pet", "documents": TEXTS})["results"]
     expected = CrossEncoder(str(out)).predict([("pet", text) for text in TEXTS])
@@ -100,68 +116,81 @@ def test_rerank(start, tmp_path, loss, batch):
         assert hit["relevance_score"] == pytest.approx(expected[hit["index"]], abs=1e-4)
 
 
-def test_classify(start, tmp_path):
-    data = write_lines(tmp_path / "topics.jsonl", labelled.topics(64))
-    out = learns(start, data, "classify", tmp_path, steps=40)
+def test_classify(base, tmp_path):
+    data = write_lines(tmp_path / "topics.jsonl", labelled.topics(400))
+    dev = write_lines(tmp_path / "dev.jsonl", labelled.topics(64, seed=1))
+    out = learns(base, data, dev, "classify", tmp_path, steps=40)
     config, _, output = torch_outputs(out, "SequenceClassification", TEXTS[0])
     expected = dict(
         zip(config.id2label.values(), output.logits.softmax(1)[0].tolist(), strict=True)
     )
-    (found,) = ask(out, "/v1/classify", {"input": TEXTS[:1]})["data"]
-    assert {one["label"]: one["score"] for one in found} == pytest.approx(expected, abs=1e-4)
+    (labels,) = ask(out, "/v1/classify", {"input": TEXTS[:1]})["data"]
+    scores = {label["label"]: label["score"] for label in labels}
+    assert scores == pytest.approx(expected, abs=1e-4)
     assert list(expected) == ["city", "pet"]
 
 
-def test_classify_pairs_with_a_score(start, tmp_path):
-    rows = [
-        {"sentence1": "day", "sentence2": row["text"], "score": 3 * (row["label"] == "pet") + 0.5}
-        for row in labelled.topics(64)
-    ]
-    data = write_lines(tmp_path / "scores.jsonl", rows)
-    out = learns(start, data, "classify", tmp_path, steps=40)
+def test_classify_pairs_with_a_score(base, tmp_path):
+    def scored_topics(count, seed):
+        scores = {"pet": 3.5, "city": 0.5}
+        return [
+            {"sentence1": "day", "sentence2": row["text"], "score": scores[row["label"]]}
+            for row in labelled.topics(count, seed)
+        ]
+
+    data = write_lines(tmp_path / "scores.jsonl", scored_topics(400, seed=0))
+    dev = write_lines(tmp_path / "dev.jsonl", scored_topics(64, seed=1))
+    out = learns(base, data, dev, "classify", tmp_path, steps=40)
     *_, output = torch_outputs(out, "SequenceClassification", "day", TEXTS[0])
-    (found,) = ask(out, "/v1/classify", {"input": [["day", TEXTS[0]]]})["data"]
-    assert found[0]["score"] == pytest.approx(output.logits.item(), abs=1e-4)
+    (labels,) = ask(out, "/v1/classify", {"input": [["day", TEXTS[0]]]})["data"]
+    assert labels[0]["score"] == pytest.approx(output.logits.item(), abs=1e-4)
 
 
-def test_tag(start, tmp_path):
-    out = learns(start, labelled.conll(tmp_path / "a.conll", 64), "tag", tmp_path, steps=40)
+def test_tag(base, tmp_path):
+    data = labelled.conll(tmp_path / "train.conll", 400)
+    dev = labelled.conll(tmp_path / "dev.conll", 64, seed=1)
+    out = learns(base, data, dev, "tag", tmp_path, steps=40)
     config, _, output = torch_outputs(out, "TokenClassification", TEXTS[0])
     score, label = output.logits.softmax(2)[0, 3].max(0)
-    (found,) = ask(out, "/v1/tag", {"input": TEXTS[:1]})["data"]
+    (tags,) = ask(out, "/v1/tag", {"input": TEXTS[:1]})["data"]
     assert config.id2label[label.item()] == "B-PET"
-    assert [(tag["label"], tag["text"], tag["score"]) for tag in found] == [
+    assert [(tag["label"], tag["text"], tag["score"]) for tag in tags] == [
         ("PET", "cat", pytest.approx(score.item(), abs=1e-4))
     ]
 
 
-def test_answer(start, tmp_path):
-    out = learns(start, labelled.squad(tmp_path / "a.json", 64), "answer", tmp_path, steps=40)
+def test_answer(base, tmp_path):
+    data = labelled.squad(tmp_path / "train.json", 400)
+    dev = labelled.squad(tmp_path / "dev.json", 64, seed=1)
+    out = learns(base, data, dev, "answer", tmp_path, steps=40)
     _, encoded, output = torch_outputs(out, "QuestionAnswering", "the tree?", TEXTS[0])
-    first, last = (encoded.token_to_chars(one.argmax().item()) for one in output.values())
-    (found,) = ask(out, "/v1/answer", {"question": "the tree?", "context": TEXTS[0]})["data"]
-    assert (found["start"], found["end"], found["text"]) == (first.start, last.end, "cat")
+    first = encoded.token_to_chars(output.start_logits.argmax().item())
+    last = encoded.token_to_chars(output.end_logits.argmax().item())
+    (answer,) = ask(out, "/v1/answer", {"question": "the tree?", "context": TEXTS[0]})["data"]
+    assert (answer["start"], answer["end"], answer["text"]) == (first.start, last.end, "cat")
 
 
-def test_a_start_that_is_not_beaten_is_kept_and_said_to_be(embedder_folder, tmp_path, capsys):
-    rows = [{"Frage": text, "Antwort": text} for text in models.sentences(30)]
-    lines = ["Frage;Antwort", *(";".join(row.values()) for row in rows)]
-    (data := tmp_path / "same.csv").write_text("\n".join(lines))
+def test_a_run_with_no_improvement_keeps_the_base_model(embedder_folder, tmp_path, capsys):
+    data = tmp_path / "same.csv"
+    lines = [f"{text};{text}" for text in models.sentences(30)]
+    data.write_text("\n".join(["Frage;Antwort", *lines]))
+    out = tmp_path / "out"
     flags = {"steps": 2, "first_field": "Frage", "second_field": "Antwort", "set_": ["measures=1"]}
-    command(str(embedder_folder), data, "embed", tmp_path / "out", **flags)
-    assert "The start was not beaten" in capsys.readouterr().out
-    assert "The start was not beaten" in (tmp_path / "out/README.md").read_text()
-    vectors = (models.expected_vectors(one, TEXTS) for one in (embedder_folder, tmp_path / "out"))
-    assert np.array_equal(*vectors)
-    command(str(embedder_folder), data, "embed", tmp_path / "out", json=True, **flags)
+    command(str(embedder_folder), data, "embed", out, **flags)
+    assert "There was no improvement" in capsys.readouterr().out
+    assert "There was **no improvement**" in (out / "README.md").read_text()
+    base_vectors = models.expected_vectors(embedder_folder, TEXTS)
+    assert np.array_equal(models.expected_vectors(out, TEXTS), base_vectors)
+    command(str(embedder_folder), data, "embed", out, json=True, **flags)
     assert json.loads(capsys.readouterr().out)["improved"] is False
 
 
-def test_a_left_to_right_start_reranks_as_in_torch(tmp_path):
-    start, out = tmp_path / "gpt", tmp_path / "tuned"
-    pretrain(toys.write_text(tmp_path / "a.txt"), start, objective="gpt", layers=1, **toys.QUICK)
+def test_a_left_to_right_model_reranks_as_in_torch(tmp_path):
+    base = tmp_path / "gpt"
+    out = tmp_path / "tuned"
+    pretrain(toys.write_text(tmp_path / "a.txt"), base, objective="gpt", layers=1, **toys.QUICK)
     data = write_lines(tmp_path / "pairs.jsonl", labelled.scored_pairs(40))
-    finetune(start, data, task="rerank", out=out, steps=2, **QUICK)
+    finetune(base, data, task="rerank", out=out, steps=2, **QUICK)
     expected = CrossEncoder(str(out)).predict([("pet", text) for text in TEXTS])
     with Engine(out) as engine:
         assert engine.reranker().rerank("pet", TEXTS).scores == pytest.approx(expected, abs=1e-5)

@@ -1,6 +1,6 @@
-"""From a user's examples, or only their documents, to a better model."""
+"""Fine-tunes a model on a user's labelled examples, or on their plain documents."""
 
-from galvan.evaluation.tables import Columns
+from galvan.data.datasets.files import Columns
 from galvan_training.finetuning.tuning import Tuned, finetune
 
 __all__ = ["Columns", "Tuned", "finetune"]

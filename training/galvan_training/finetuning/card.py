@@ -1,4 +1,4 @@
-"""The model card: what a model came from, how it was trained and how it scored."""
+"""The model card: which model this one came from, how it was trained and how it scored."""
 
 import re
 from pathlib import Path
@@ -6,51 +6,56 @@ from typing import Any
 
 from huggingface_hub import ModelCardData
 
-from galvan_training.finetuning.start import Start
-from galvan_training.finetuning.task import Task
-from galvan_training.loop import Outcome
-
-_PIPELINES = {
-    "embed": "sentence-similarity",
-    "rerank": "text-ranking",
-    "classify": "text-classification",
-    "tag": "token-classification",
-    "answer": "question-answering",
-}
+from galvan_training.finetuning.base_model import BaseCheckpoint
+from galvan_training.finetuning.task import TuningTask
+from galvan_training.loop.run import Outcome
 
 
 def write_card(
-    folder: Path, task: str, job: Task[Any], start: Start, outcome: Outcome, data: Path
+    folder: Path,
+    task_name: str,
+    task: TuningTask[Any],
+    base: BaseCheckpoint,
+    outcome: Outcome,
+    data: Path,
 ) -> None:
-    """It quotes no example and gives no whole path, since a card is often published."""
-    source, after = start.checkpoint.source, outcome.after
-    name = source.name if source.revision else Path(source.name).name
-    head = ModelCardData(
-        base_model=name if source.revision else None,
-        library_name=job.library,
-        pipeline_tag=_PIPELINES[task],
+    """The card quotes no example and gives no full path, since cards are often published."""
+    source = base.checkpoint.source
+    is_from_hub = bool(source.revision)
+    base_name = source.name if is_from_hub else Path(source.name).name
+    front_matter = ModelCardData(
+        base_model=base_name if is_from_hub else None,
+        library_name=task.library,
+        pipeline_tag=task.pipeline_tag,
         tags=["galvan"],
     )
-    kept = (
-        f"The weights are those of step {outcome.best_step:,} of {outcome.steps:,}, which had the "
-        f"best held-out {job.best}."
-        if outcome.best_step
-        else f"**The start was not beaten** in {outcome.steps:,} steps, so these are its weights."
-    )
-    scores = [f"| {n} | {before:.4f} | {after[n]:.4f} |" for n, before in outcome.before.items()]
+    if outcome.best_step:
+        weights = (
+            f"The weights are those of step {outcome.best_step:,} of {outcome.steps:,}, which had "
+            f"the best held-out {task.metric}."
+        )
+    else:
+        weights = (
+            f"There was **no improvement** in {outcome.steps:,} steps, so these are the base "
+            "model's weights."
+        )
+    table = ["| Held out | Before | After |", "|---|---|---|"]
+    for metric, before in outcome.before.items():
+        table.append(f"| {metric} | {before:.4f} | {outcome.after[metric]:.4f} |")
     paragraphs = [
-        f"---\n{head.to_yaml()}\n---",
-        f"# {_code(name)}, fine-tuned to {task}",
-        f"Trained by `galvan finetune` on {_code(data.resolve().name)}, read as "
-        f"{_code(job.method)}. {len(job.training):,} examples were trained on, and "
-        f"{len(job.held):,} held out. {kept}",
-        "\n".join(["| Held out | Before | After |", "|---|---|---|", *scores]),
-        job.caution or "These examples chose the checkpoint, so a test split may score lower.",
-        f"Serve it with `galvan serve --model FOLDER`, or load it in {job.library}. "
-        "`run.json` has every setting. The start's licence, and the data's, still apply.",
+        f"---\n{front_matter.to_yaml()}\n---",
+        f"# {_code(base_name)}, fine-tuned to {task_name}",
+        f"`galvan finetune` trained this model on {_code(data.resolve().name)}, read as "
+        f"{_code(task.method)}. It trained on {len(task.training):,} examples and held out "
+        f"{len(task.held_out):,}. {weights}",
+        "\n".join(table),
+        task.caution or "These examples chose the checkpoint, so a test split may score lower.",
+        f"Serve it with `galvan serve --model FOLDER`, or load it in {task.library}. "
+        "`run.json` has every setting. The licences of the base model and the data still apply.",
     ]
     (folder / "README.md").write_text("\n\n".join(paragraphs) + "\n", "utf-8", "replace")
 
 
 def _code(text: str) -> str:
+    """Format a user's text as inline code, which it cannot break out of."""
     return "`" + re.sub(r"[`\s]+", " ", text) + "`"

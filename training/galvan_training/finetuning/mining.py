@@ -1,11 +1,10 @@
-"""Finds wrong answers that look right. Models run in Galvan's engine, not in torch."""
+"""Mines hard negatives. The models that do so run in Galvan's engine, not in torch."""
 
 import logging
 import random
 import sys
-from collections.abc import Sequence
-from contextlib import redirect_stdout
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -13,33 +12,28 @@ import numpy as np
 import torch
 from datasets import Dataset
 from sentence_transformers import util
-from tqdm import tqdm
 
-from galvan.engine import Embedder, Engine, EngineSettings
-from galvan.evaluation.scratch import indexed, scratch
+from galvan.data.datasets.retrieval import JudgedQuery
+from galvan.engine.engine import Engine
+from galvan.engine.settings import EngineSettings
+from galvan.engine.tasks.embed import Embedder
+from galvan.evaluation.progress import with_progress
+from galvan.evaluation.retrieval import index_corpus, scratch_database, search_all
+from galvan.search.standalone import rank_by_keywords
 from galvan_core.bundle.choices import TaskName
+from galvan_core.support.arrays import Floats
 from galvan_core.support.batching import text_batches
 from galvan_export.options import ExportOptions
-from galvan_training.finetuning.searches import Query, Searches, SearchSettings
+from galvan_training.finetuning.retrieval_split import RetrievalSplit
+from galvan_training.finetuning.settings import RetrievalSettings
 
 log = logging.getLogger("galvan.training")
 
-_DEPTH = 100
+_MINING_DEPTH = 100
 
 
-def _engine(settings: SearchSettings, model: str | None = None, task: TaskName = "embed") -> Engine:
-    engine = Engine(settings=EngineSettings(device=settings.device, workers=settings.threads))
-    try:
-        if model:
-            engine.load(model, options=ExportOptions(task=task))
-    except BaseException:
-        engine.close()
-        raise
-    return engine
-
-
-class _AsSentenceTransformer:
-    """As much of one as the miner uses."""
+class _EmbedderAdapter:
+    """Gives a served embedder the parts of SentenceTransformer that `mine_hard_negatives` uses."""
 
     device = torch.device("cpu")
     similarity = staticmethod(util.cos_sim)
@@ -48,112 +42,126 @@ class _AsSentenceTransformer:
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
 
-    def encode_query(self, texts: list[str], **_: object) -> Any:
+    def encode_query(self, texts: list[str], **_: object) -> Floats:
         return self._encode(texts, "query")
 
-    def encode_document(self, texts: list[str], **_: object) -> Any:
+    def encode_document(self, texts: list[str], **_: object) -> Floats:
         return self._encode(texts, "document")
 
-    def _encode(self, texts: list[str], kind: str) -> Any:
-        parts = text_batches(tqdm(texts, desc="Mining", disable=None, leave=False), len)
-        return np.concatenate([self._embedder.embed(p, input_type=kind).vectors for p in parts])
+    def _encode(self, texts: list[str], input_type: str) -> Floats:
+        batches = text_batches(with_progress(texts, "Mining"), len)
+        vectors = [self._embedder.embed(batch, input_type=input_type).vectors for batch in batches]
+        return np.concatenate(vectors)
 
 
 def dense_negatives(
-    searches: Searches, model: str, count: int, margin: float, settings: SearchSettings
+    split: RetrievalSplit, model: str, count: int, margin: float, settings: RetrievalSettings
 ) -> list[list[str]]:
-    """For each training query, the nearest documents that score clearly below its answers.
+    """For each training query, find the nearest documents that score clearly below its positives.
 
-    One that scores as high as an answer is often an answer that nobody judged.
+    A document that scores as high as a positive is often a positive that nobody judged.
     """
     log.info("Mining hard negatives with %s.", model)
-    ids = {searches.text(id_): id_ for id_ in usable(searches)}
+    ids_by_text = {split.text(id_): id_ for id_ in negative_pool(split)}
     pairs = [
-        {"query": query.text, "positive": searches.text(id_)}
-        for query in searches.training
+        {"query": query.text, "positive": split.text(id_)}
+        for query in split.training
         for id_ in query.positives
     ]
-    with _engine(settings, model) as engine, redirect_stdout(sys.stderr):
-        miner: Any = _AsSentenceTransformer(engine.embedder())
+    with _engine(model, "embed", settings) as engine, redirect_stdout(sys.stderr):
+        miner: Any = _EmbedderAdapter(engine.embedder())
         mined = util.mine_hard_negatives(
             Dataset.from_list(pairs),
             miner,
-            corpus=list(ids),
-            range_max=_DEPTH,
+            corpus=list(ids_by_text),
+            range_max=_MINING_DEPTH,
             relative_margin=margin,
             num_negatives=count,
             output_format="labeled-list",
-            faiss_batch_size=256,  # queries scored at a time
+            faiss_batch_size=256,  # This many queries are scored at a time.
             verbose=False,
         )
-    found = {row["query"]: [ids[text] for text in row["positive"][1:]] for row in mined}
-    return [found.get(query.text, []) for query in searches.training]
+    negatives = {}
+    for row in mined:
+        _, *negative_texts = row["positive"]  # The column lists the positive, then the negatives.
+        negatives[row["query"]] = [ids_by_text[text] for text in negative_texts]
+    return [negatives.get(query.text, []) for query in split.training]
 
 
 def hybrid_hits(
-    searches: Searches, model: str, depth: int, keep: Path | None, settings: SearchSettings
+    split: RetrievalSplit, model: str, depth: int, keep: Path | None, settings: RetrievalSettings
 ) -> list[list[str]]:
-    """What a collection finds for each training query, and then each held-out one."""
+    """Return a collection's hits for each training query, and then for each held-out query."""
     log.info("Searching for negatives, with %s and keywords.", model)
-    queries = [*searches.training, *searches.held]
-    with _engine(settings, model) as engine, scratch(engine, keep) as database:
+    with _engine(model, "embed", settings) as engine, scratch_database(engine, keep) as database:
         embedder = engine.embedder()
-        collection, _ = indexed(database, searches.as_set(queries), embedder, chunking=False)
-        shown = tqdm(queries, desc="Searching", disable=None, leave=False)
-        return [[hit.id for hit in collection.search(q.text, k=depth)] for q in shown]
+        collection, _ = index_corpus(database, split.documents.values, embedder, chunking=False)
+        return search_all(collection, split.training + split.held_out, "hybrid", depth)
 
 
-def sample_corpus(searches: Searches, size: int, settings: SearchSettings) -> list[str]:
-    """The held-out queries' answers, and up to `size` others that share most words with them.
+def sample_corpus(split: RetrievalSplit, distractors: int) -> list[str]:
+    """Return the ids of the held-out queries' positives, and of up to `distractors` others.
 
-    No model chooses them, so they favour neither the start nor what it becomes.
+    BM25 chooses the others, so that they favour neither the base model nor the tuned one.
     """
-    chosen = dict.fromkeys(id_ for query in searches.held for id_ in query.positives)
-    size += len(chosen)
-    if len(searches.documents) <= size:
-        return list(searches.documents)
-    with _engine(settings) as engine, scratch(engine) as database:
-        collection = database.create("words", dimensions=1)
-        for batch in text_batches(iter(searches.documents.values()), lambda one: len(one.text)):
-            collection.upsert(replace(document, vector=[1.0]) for document in batch)
-        depth = min(_DEPTH, 2 * size // len(searches.held) + 1)
-        hits = [collection.search(query.text, k=depth, mode="keyword") for query in searches.held]
-    by_rank = (found[rank].id for rank in range(depth) for found in hits if rank < len(found))
-    return list(dict.fromkeys([*chosen, *by_rank, *searches.documents]))[:size]
+    sample = dict.fromkeys(id_ for query in split.held_out for id_ in query.positives)
+    size = len(sample) + distractors
+    ids = list(split.documents)
+    if len(ids) <= size:
+        return ids
+    depth = min(_MINING_DEPTH, 2 * size // len(split.held_out) + 1)
+    query_texts = [query.text for query in split.held_out]
+    rankings = rank_by_keywords(list(split.documents.values()), query_texts, k=depth)
+    # Every query's first hit is taken before any second hit. Other documents fill what is left.
+    for rank in range(depth):
+        for ranking in rankings:
+            if rank < len(ranking):
+                sample.setdefault(ids[ranking[rank]])
+    return list(dict.fromkeys([*sample, *ids]))[:size]
 
 
 def teacher_scores(
-    rows: Sequence[Sequence[str]], model: str, settings: SearchSettings
+    rows: Sequence[Sequence[str]], model: str, settings: RetrievalSettings
 ) -> list[list[float]]:
-    """For rows of a query and its documents, a reranker's raw score for each document."""
+    """Return a reranker's logit for each document, given rows of a query and its documents."""
     log.info("Scoring the examples with %s.", model)
-    with _engine(settings, model, "rerank") as engine:
-        shown = tqdm(rows, desc="Scoring", disable=None, leave=False)
-        return [engine.reranker().rerank(query, texts).logits.tolist() for query, *texts in shown]
+    with _engine(model, "rerank", settings) as engine:
+        reranker = engine.reranker()
+        return [
+            reranker.rerank(query, documents).logits.tolist()
+            for query, *documents in with_progress(rows, "Scoring")
+        ]
 
 
-def usable(searches: Searches) -> list[str]:
-    """The documents that may be negatives.
+def negative_pool(split: RetrievalSplit) -> list[str]:
+    """Return the ids of the documents that may serve as negatives.
 
-    One that answers only held-out queries would be pushed away, and so bias their score.
+    Training against a document that answers only held-out queries would bias their score.
     """
-    held, training = (
-        {id_ for query in queries for id_ in query.positives}
-        for queries in (searches.held, searches.training)
-    )
-    return [id_ for id_ in searches.documents if id_ in training or id_ not in held]
+    training = {id_ for query in split.training for id_ in query.positives}
+    held_out = {id_ for query in split.held_out for id_ in query.positives}
+    return [id_ for id_ in split.documents if id_ in training or id_ not in held_out]
 
 
-def negatives_for(
-    searches: Searches,
-    query: Query,
+def choose_negatives(
+    split: RetrievalSplit,
+    query: JudgedQuery,
     mined: Sequence[str],
-    others: Sequence[str],
+    pool: Sequence[str],
     count: int,
-    draw: random.Random,
+    generator: random.Random,
 ) -> list[str]:
-    """The data's own, then mined ones; and where those run out, any."""
-    spare = draw.sample(others, min(len(others), count + len(query.positives)))
-    ranked = dict.fromkeys([*query.negatives, *mined, *spare])
-    answers = set(map(searches.text, query.positives))  # a corpus may hold one under several ids
-    return [id_ for id_ in ranked if searches.text(id_) not in answers][:count]
+    """Take the data's own negatives first, then mined ones, and then random ones from the pool."""
+    random_ids = generator.sample(pool, min(len(pool), count + len(query.positives)))
+    candidates = dict.fromkeys([*query.negatives, *mined, *random_ids])
+    # Texts are compared, since a corpus may hold a positive under several ids.
+    positive_texts = {split.text(id_) for id_ in query.positives}
+    return [id_ for id_ in candidates if split.text(id_) not in positive_texts][:count]
+
+
+@contextmanager
+def _engine(model: str, task: TaskName, settings: RetrievalSettings) -> Iterator[Engine]:
+    engine_settings = EngineSettings(device=settings.device, workers=settings.threads)
+    with Engine(settings=engine_settings) as engine:
+        engine.load(model, options=ExportOptions(task=task))
+        yield engine

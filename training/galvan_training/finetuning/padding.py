@@ -1,71 +1,86 @@
-"""A CPU pays for padding as it does for text, so batches are made, or run, by length."""
+"""Groups inputs by length, since padding costs a CPU as much as text does."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch.utils.data import Sampler
 from transformers.trainer_pt_utils import LengthGroupedSampler
 
-_MOST_TOKENS = 2048  # larger parts fall out of the cache
-_WORTH_A_PART = 128  # tokens of padding that cost about what one more pass does
+_MAX_SUB_BATCH_TOKENS = 2048  # A larger sub-batch does not fit in the processor's cache.
+_FORWARD_COST_TOKENS = 128  # One more forward pass costs about as much as this much padding.
+_SHORTER_RATIO = 0.7
 
 
-class ByLength(LengthGroupedSampler):
-    """Batches of like lengths.
+class LengthSampler(Sampler[int]):
+    """Orders examples so that each batch has similar lengths.
 
-    Their order depends only on the seed and the epoch, so a resumed run meets the same one.
+    The order depends only on the seed and the epoch, so a resumed run repeats it.
     """
 
     def __init__(self, lengths: list[int], batch_size: int, seed: int) -> None:
-        super().__init__(batch_size, lengths=lengths, generator=torch.Generator())
-        self._seed, self._epoch = seed, 0
+        self._lengths = lengths
+        self._batch_size = batch_size
+        self._seed = seed
+        self._epoch = 0
+
+    def __len__(self) -> int:
+        return len(self._lengths)
 
     def set_epoch(self, epoch: int) -> None:
         self._epoch = epoch
 
     def __iter__(self) -> Iterator[int]:
-        sampler: Any = super()
-        self.generator.manual_seed(self._seed + self._epoch)
-        order = torch.tensor(list(sampler.__iter__()))
-        *whole, last = torch.split(order, self.batch_size)
-        # They come longest first, which would mislead the estimate of the time left.
-        for place in torch.randperm(len(whole), generator=self.generator):
-            yield from whole[place].tolist()
-        yield from last.tolist()
+        generator = torch.Generator().manual_seed(self._seed + self._epoch)
+        grouped = LengthGroupedSampler(self._batch_size, lengths=self._lengths, generator=generator)
+        *full_batches, last_batch = torch.split(torch.tensor(list(grouped)), self._batch_size)
+        # The longest batches come first, which would distort the estimate of the time left.
+        for index in torch.randperm(len(full_batches), generator=generator):
+            yield from full_batches[index].tolist()
+        yield from last_batch.tolist()
 
 
-def run_by_length(model: Any, output: str) -> None:
-    """Have a sentence-transformers model run a batch in parts, each padded only to its longest.
+def forward_by_length(model: Any, output_name: str) -> None:
+    """Make a sentence-transformers model run each batch as sub-batches of similar lengths.
 
-    For losses that compare a batch's texts with each other, whose batches must stay random.
+    This is for losses that compare a batch's texts with each other, and so need random batches.
     """
-    forward = model.forward
+    plain_forward = model.forward
 
-    def in_parts(features: dict[str, Any], **options: Any) -> Any:
+    def forward(features: dict[str, Any], **options: Any) -> Any:
         mask = features.get("attention_mask")
         if mask is None or mask.device.type != "cpu":
-            return forward(features, **options)
+            return plain_forward(features, **options)
         lengths, order = mask.sum(dim=1).sort(descending=True, stable=True)
-        outputs = []
-        for rows in order.split(_sizes(lengths.tolist())):
-            used = mask[rows].any(dim=0)
-            used[0] |= not used.any()
-            part = {
-                name: value[rows][:, used] if getattr(value, "shape", 0) == mask.shape else value
-                for name, value in features.items()
-            }
-            outputs.append(forward(part, **options)[output])
-        return {**features, output: torch.cat(outputs)[order.argsort()]}
+        outputs = [
+            plain_forward(_sub_batch(features, rows), **options)[output_name]
+            for rows in order.split(_sub_batch_sizes(lengths.tolist()))
+        ]
+        return {**features, output_name: torch.cat(outputs)[order.argsort()]}
 
-    model.forward = in_parts
+    model.forward = forward
 
 
-def _sizes(falling: list[int]) -> list[int]:
-    sizes, longest = [0], falling[0]
-    for index, length in enumerate(falling):
-        saved = (longest - length) * (len(falling) - index)
-        full = (sizes[-1] + 1) * longest > _MOST_TOKENS
-        if sizes[-1] and (full or (length < 0.7 * longest and saved > _WORTH_A_PART)):
+def _sub_batch(features: dict[str, Any], rows: torch.Tensor) -> dict[str, Any]:
+    """Select rows of a batch, and drop the columns that are padding in all of them."""
+    mask = features["attention_mask"]
+    columns = mask[rows].any(dim=0)
+    if not columns.any():
+        columns[0] = True  # A model cannot run on inputs of no length.
+    return {
+        name: value[rows][:, columns] if getattr(value, "shape", None) == mask.shape else value
+        for name, value in features.items()
+    }
+
+
+def _sub_batch_sizes(descending_lengths: list[int]) -> list[int]:
+    sizes = [0]
+    longest = descending_lengths[0]
+    for index, length in enumerate(descending_lengths):
+        padding_saved = (longest - length) * (len(descending_lengths) - index)
+        saves_time = length < _SHORTER_RATIO * longest and padding_saved > _FORWARD_COST_TOKENS
+        is_full = (sizes[-1] + 1) * longest > _MAX_SUB_BATCH_TOKENS
+        if sizes[-1] and (is_full or saves_time):
             sizes.append(0)
             longest = length
         sizes[-1] += 1

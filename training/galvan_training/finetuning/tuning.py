@@ -1,4 +1,4 @@
-"""One fine-tuning run, of any task: read, hold out, train, and save the best."""
+"""One fine-tuning run of any task: it reads and splits the data, trains, and saves the best."""
 
 import logging
 import math
@@ -7,41 +7,30 @@ from pathlib import Path
 from typing import Any
 
 import transformers
-import xxhash
 
-from galvan.evaluation.tables import Columns, Examples
+from galvan.data.datasets.files import Columns, DatasetFile
 from galvan_core.support.errors import InvalidInputError
-from galvan_export.checkpoint.identity import space_id
 from galvan_export.verify.original import quieten
-from galvan_training.finetuning.answer import Answer
+from galvan_training.finetuning.base_model import BaseCheckpoint
 from galvan_training.finetuning.card import write_card
-from galvan_training.finetuning.classify import Classify
-from galvan_training.finetuning.embed import Embed
-from galvan_training.finetuning.rerank import Rerank
-from galvan_training.finetuning.start import Start
-from galvan_training.finetuning.tag import Tag
-from galvan_training.finetuning.task import Data, Task, TuningSettings
-from galvan_training.loop import Outcome, Run, processes, train
+from galvan_training.finetuning.settings import TuningSettings
+from galvan_training.finetuning.task import TuningTask
+from galvan_training.finetuning.tasks import TASKS
+from galvan_training.loop import processes
+from galvan_training.loop.run import Outcome, Run
+from galvan_training.loop.training import train
 from galvan_training.settings import resolve
 
 log = logging.getLogger("galvan.training")
 
-TASKS: dict[str, type[Task[Any]]] = {
-    "embed": Embed,
-    "rerank": Rerank,
-    "classify": Classify,
-    "tag": Tag,
-    "answer": Answer,
-}
-
 
 @dataclass(frozen=True)
 class Tuned(Outcome):
-    """A run's outcome. `before` and `after` are measures on the held-out examples."""
+    """A run's outcome. `before` and `after` are metrics on the held-out examples."""
 
     method: str
     measure: str
-    """The one that chose the checkpoint."""
+    """The metric that chose the checkpoint."""
     examples: int
     held_out: int
     caution: str | None
@@ -61,72 +50,88 @@ def finetune(
     columns: Columns | None = None,
     **changes: Any,
 ) -> Tuned:
-    """Train `model` on `data` and save it in `out`. The same call again resumes the run.
+    """Train `model` on `data` and save it in `out`. Repeating the call resumes the run.
 
-    `changes` are settings, by name. `dev` is held out, in place of a share of `data`.
+    `changes` are settings, by name. `dev` is a file to hold out instead of a fraction of `data`.
     """
     if task not in TASKS:
         raise InvalidInputError(f"The task must be one of {', '.join(TASKS)}, not {task!r}.")
-    settings = resolve(TASKS[task].settings_class, {}, changes)
-    columns = columns or Columns()
-    given = Data(Path(data), columns, Examples(Path(dev), columns) if dev else None)
-    _check(given)
-    job = TASKS[task](given, settings)
-    quieten()  # a new head is expected here, so a report of missing weights would mislead
-    start = Start(str(model), settings.max_length, settings.keep_layers)
+    task_class = TASKS[task]
+    settings = resolve(task_class.settings_class, {}, changes)
+    data_file = DatasetFile(Path(data), columns)
+    dev_file = DatasetFile(Path(dev), columns) if dev else None
+    _check_files(data_file, dev_file)
+    tuning_task = task_class(data_file, dev_file, settings)
+    quieten()  # A new head is expected here, so a warning about missing weights would mislead.
+    base = BaseCheckpoint(str(model), settings)
     record = {
         "task": task,
         "model": str(model),
-        "weights": space_id(start.checkpoint),
-        "data": xxhash.xxh3_64_hexdigest(ascii(job.contents()).encode()),
+        "weights": base.checkpoint.space_id(),
+        "data": tuning_task.data_hash(),
         "settings": settings.model_dump(mode="json"),
     }
-
-    def report(outcome: Outcome) -> Tuned:
-        sizes: dict[str, Any] = {"examples": len(job.training), "held_out": len(job.held)}
-        return Tuned(
-            **vars(outcome), **sizes, method=job.method, measure=job.best, caution=job.caution
-        )
-
     with Run(Path(out), record) as run:
         if run.outcome:
-            return report(run.outcome)
-        if run.main:
-            sizes = f"{len(job.training):,} to train on, {len(job.held):,} held out"
-            log.info("Learning from %s. %s.", job.method, sizes)
-            if job.caution:
-                log.warning("Warning: %s", job.caution)
-        transformers.set_seed(settings.seed)  # for a new head
-        job.prepare(start, run)
-        budget = _with_budget(settings, job)
-        outcome = train(run, budget, job.trainer, lambda: job.mark().figures(), best=job.best)
+            return _report(tuning_task, run.outcome)
+        outcome = _train(tuning_task, base, run)
 
         def save(folder: Path) -> None:
-            job.save(folder)
-            write_card(folder, task, job, start, outcome, given.path)
+            tuning_task.save(folder)
+            write_card(folder, task, tuning_task, base, outcome, data_file.path)
 
         run.finish(outcome, save)
-    return report(outcome)
+    return _report(tuning_task, outcome)
 
 
-def _check(data: Data) -> None:
-    for one in filter(None, (data, data.dev)):
-        if not one.path.exists():
-            raise InvalidInputError(f"{one.path} does not exist.")
-    if data.dev and data.dev.path.name.lower().partition(".")[0] == "test":
+def _check_files(data: DatasetFile, dev: DatasetFile | None) -> None:
+    for file in (data, dev):
+        if file and not file.path.exists():
+            raise InvalidInputError(f"{file.path} does not exist.")
+    if dev and dev.path.name.lower().partition(".")[0] == "test":
         raise InvalidInputError(
-            f"{data.dev.path} is a test split, and a checkpoint chosen on it would flatter the "
-            "test score. Leave out --dev, and score the result with `galvan eval`."
+            f"{dev.path} is a test split, and choosing a checkpoint on it would inflate the test "
+            "score. Leave out --dev, and score the result with `galvan eval`."
         )
 
 
-def _with_budget(settings: TuningSettings, job: Task[Any]) -> TuningSettings:
-    # Several processes drop a batch that is not full, and must not be left with none.
-    batch_size = max(1, min(settings.batch_size, job.size // processes.count()))
-    limits = [settings.steps] if settings.steps else []
+def _train(task: TuningTask[Any], base: BaseCheckpoint, run: Run) -> Outcome:
+    if run.is_main:
+        sizes = f"{len(task.training):,} to train on, {len(task.held_out):,} held out"
+        log.info("Learning from %s. %s.", task.method, sizes)
+        if task.caution:
+            log.warning("Warning: %s", task.caution)
+    transformers.set_seed(task.settings.seed)  # A new head's weights are random.
+    task.prepare(base, run)
+    return train(
+        run,
+        _settings_with_budget(task),
+        task.build_trainer,
+        lambda: task.evaluate().metrics(),
+        best_metric=task.metric,
+    )
+
+
+def _settings_with_budget(task: TuningTask[Any]) -> TuningSettings:
+    """Convert epochs to steps, now that the size of an epoch is known."""
+    settings: TuningSettings = task.settings
+    # Several processes drop a batch that is not full, so each needs at least one full batch.
+    batch_size = max(1, min(settings.batch_size, task.epoch_size // processes.world_size()))
+    steps = settings.steps
     if settings.epochs or not (settings.steps or settings.minutes):
-        steps = math.ceil(job.size / (batch_size * settings.accumulate * processes.count()))
-        limits.append(math.ceil(steps * (settings.epochs or job.usual_epochs)))
-    return settings.model_copy(
-        update={"steps": min(limits, default=None), "batch_size": batch_size}
+        examples_per_step = batch_size * settings.accumulate * processes.world_size()
+        steps_per_epoch = math.ceil(task.epoch_size / examples_per_step)
+        epoch_steps = math.ceil(steps_per_epoch * (settings.epochs or task.default_epochs))
+        steps = min(steps, epoch_steps) if steps else epoch_steps
+    return settings.model_copy(update={"steps": steps, "batch_size": batch_size})
+
+
+def _report(task: TuningTask[Any], outcome: Outcome) -> Tuned:
+    return Tuned(
+        **vars(outcome),
+        method=task.method,
+        measure=task.metric,
+        examples=len(task.training),
+        held_out=len(task.held_out),
+        caution=task.caution,
     )

@@ -15,11 +15,11 @@ from galvan_core.bundle import choices
 from galvan_core.support.errors import InvalidInputError
 
 if TYPE_CHECKING:
-    from galvan.evaluation.results import Result
+    from galvan.evaluation.results import ComparisonRow
 
     Mode = StrEnum
     Precision = StrEnum
-else:  # typer takes a list of choices only as an enumeration
+else:  # typer accepts a list of choices only as an enumeration.
     Mode = StrEnum("Mode", get_args(flags.Mode))
     Precision = StrEnum("Precision", get_args(choices.Precision))
 
@@ -34,17 +34,27 @@ def evaluate(
     ] = None,
     precision: Annotated[
         list[Precision] | None,
-        Option(envvar="GALVAN_PRECISION", help="Repeat it to compare.", show_default="as served"),
+        Option(
+            envvar="GALVAN_PRECISION",
+            help="The precision to run in. Repeat it to compare.",
+            show_default="as served",
+        ),
     ] = None,
     mode: Annotated[
         list[Mode] | None,
-        Option(help="Repeat it to compare.", show_default="dense; with a reranker, hybrid"),
+        Option(
+            help="The search mode. Repeat it to compare.",
+            show_default="dense, or hybrid with a reranker",
+        ),
     ] = None,
     split: Annotated[str, Option(help="Which of a BEIR folder's judgements to use.")] = "test",
     chunking: flags.Chunking = False,
-    baseline: Annotated[int, Option(min=1, help="The row that differences are from.")] = 1,
+    baseline: Annotated[
+        int, Option(min=1, help="The number of the row that the others are compared with.")
+    ] = 1,
     chart: Annotated[
-        Path | None, Option(metavar="FILE", help="Draw the comparison: .png, .svg or .pdf.")
+        Path | None,
+        Option(metavar="FILE", help="Draw the comparison in a .png, .svg or .pdf file."),
     ] = None,
     runs: Annotated[
         Path | None, Option(metavar="DIR", help="Write a TREC run file for each row.")
@@ -64,21 +74,21 @@ def evaluate(
     sheet: reading.Sheet = None,
     task: Annotated[
         choices.TaskName | None,
-        Option(help="What the models do.", show_default="as their files say"),
+        Option(help="The models' task.", show_default="detected from their files"),
     ] = None,
     device: flags.Device = "auto",
     json: flags.Json = False,
 ) -> None:
-    """Measure and compare models, precisions and search modes."""
+    """Evaluate and compare models, precisions and search modes."""
     from galvan.evaluation.comparison import Comparison
-    from galvan.evaluation.results import draw, set_against, write_runs
+    from galvan.evaluation.results import add_differences, draw_chart, write_trec_runs
 
     if chart:
         _check_chart(chart)
     options = reading.read_options(
         None, text_field, None, None, field_type, format, encoding, delimiter, sheet
     )
-    results = Comparison(
+    rows = Comparison(
         models=model or [defaults.EMBEDDER],
         precisions=_values(precision) or [None],
         modes=_values(mode),
@@ -90,22 +100,22 @@ def evaluate(
         device=device,
     ).run(data)
     try:
-        set_against(results, baseline)
-    finally:  # the measures were dear, so they are shown even so
+        add_differences(rows, baseline)
+    finally:  # The results took long to compute, so they are shown even if --baseline is wrong.
         if json:
-            print_json({"results": [result.as_json() for result in results]})
+            print_json({"results": [row.as_json() for row in rows]})
         else:
-            _print(results, baseline)
+            _print_comparison(rows, baseline)
     if chart:
-        draw(results, chart)
+        draw_chart(rows, chart)
     if runs:
-        if not results[0].rankings:
+        if not rows[0].rankings:
             raise InvalidInputError("--runs is for searches, and these examples hold none.")
-        write_runs(results, runs)
+        write_trec_runs(rows, runs)
 
 
-def _values(chosen: list[Any] | None) -> list[Any]:
-    return [str(one) for one in chosen or ()]
+def _values(members: list[Any] | None) -> list[Any]:
+    return [str(member) for member in members or ()]
 
 
 def _check_chart(chart: Path) -> None:
@@ -116,21 +126,24 @@ def _check_chart(chart: Path) -> None:
         raise InvalidInputError("--chart takes a .png, .svg or .pdf file, in a folder that exists.")
 
 
-def _print(results: list["Result"], baseline: int) -> None:
-    """A line for each measure, so that the table fits a narrow terminal."""
-    several, lines = len({result.retriever for result in results} - {None}) > 1, []
-    for number, result in enumerate(results, 1):
-        about = [
-            f"{number}. {result.model}",
-            ", ".join(filter(None, (result.precision, result.mode))),
-            *[f"after {result.retriever}"] * bool(several and result.retriever),
-            *(f"{speed:,.1f} {name}/s" for name, speed in result.speeds.items() if speed),
+def _print_comparison(rows: list["ComparisonRow"], baseline: int) -> None:
+    """Give each metric a line of its own, so that the table fits a narrow terminal."""
+    has_several_retrievers = len({row.retriever for row in rows if row.retriever}) > 1
+    lines: list[tuple[str, ...]] = []
+    for number, row in enumerate(rows, 1):
+        description = [f"{number}. {row.model}", row.variant]
+        if has_several_retrievers and row.retriever:
+            description.append(f"after {row.retriever}")
+        description += [f"{speed:,.1f} {unit}/s" for unit, speed in row.speeds.items() if speed]
+        metrics = row.scores.metrics()
+        values = [f"{value:.4f}" for value in metrics.values()]
+        differences = [
+            f"{difference.value:+.4f} [{difference.low:+.3f}, {difference.high:+.3f}]"
+            for difference in row.differences.values()
         ]
-        figures = result.marks.figures()
-        values = [f"{value:.4f}" for value in figures.values()]
-        gaps = [
-            f"{g.value:+.4f} [{g.low:+.3f}, {g.high:+.3f}]" for g in result.differences.values()
-        ]
-        lines += [*zip_longest(about, figures, values, gaps, fillvalue=""), ()]
-    compared = f"against {baseline} [95% interval]" * (len(results) > 1)
-    print_table([f"{len(results[0].marks.rows):,} examples", "measure", "", compared], lines[:-1])
+        if lines:
+            lines.append(())
+        lines += zip_longest(description, metrics, values, differences, fillvalue="")
+    examples = f"{len(rows[0].scores.rows):,} examples"
+    comparison = f"against {baseline} [95% interval]" if len(rows) > 1 else ""
+    print_table([examples, "metric", "", comparison], lines)

@@ -20,36 +20,45 @@ if TYPE_CHECKING:
 
 
 def finetune(
-    model: Annotated[str, Argument(help="A hub name, or a checkpoint's folder.")],
+    model: Annotated[str, Argument(help="The base model: a hub name, or a checkpoint's folder.")],
     data: Annotated[
         Path, Argument(help="A table, a BEIR folder, documents, a CoNLL file or a SQuAD file.")
     ],
-    task: Annotated[TaskName, Option(help="What the model is to do.")],
+    task: Annotated[TaskName, Option(help="The task to train the model for.")],
     out: training.Out,
     dev: Annotated[
         Path | None,
-        Option(metavar="FILE", help="Examples to hold out.", show_default="a tenth of DATA"),
+        Option(
+            metavar="FILE", help="A file of examples to hold out.", show_default="a tenth of DATA"
+        ),
     ] = None,
-    epochs: Annotated[float | None, flag("Passes over the examples.")] = None,
+    epochs: Annotated[float | None, flag("Train for this many passes over the examples.")] = None,
     steps: training.Steps = None,
     minutes: training.Minutes = None,
     batch_size: training.BatchSize = None,
     accumulate: training.Accumulate = None,
     learning_rate: training.LearningRate = None,
-    layer_decay: Annotated[float | None, flag("A layer's share of the next one's rate.")] = None,
-    keep_layers: Annotated[int | None, flag("Cut off the layers above this many.")] = None,
-    max_length: Annotated[int | None, flag("Tokens read of an example.")] = None,
+    layer_decay: Annotated[
+        float | None, flag("Each layer's learning rate, as a fraction of the next layer's.")
+    ] = None,
+    keep_layers: Annotated[
+        int | None, flag("Keep only this many layers, and remove those above them.")
+    ] = None,
+    max_length: Annotated[
+        int | None, flag("Truncate training examples to this many tokens.")
+    ] = None,
     negatives: Annotated[int | None, flag("embed, rerank: hard negatives for each pair.")] = None,
     retriever: Annotated[
-        str | None, flag("embed, rerank: the embedder that mines them.", metavar="MODEL")
+        str | None, flag("embed, rerank: the embedder that mines negatives.", metavar="MODEL")
     ] = None,
     dimensions: Annotated[
-        str | None, flag("embed: shorter vectors to train too.", metavar="64,128")
+        str | None, flag("embed: shorter vector lengths to train as well.", metavar="64,128")
     ] = None,
-    teacher: Annotated[
-        str | None, flag("embed: a reranker to learn from.", metavar="MODEL")
+    teacher: Annotated[str | None, flag("embed: a reranker to distil.", metavar="MODEL")] = None,
+    loss: Annotated[
+        Literal["listwise", "binary"] | None,
+        flag("rerank: a listwise softmax, or binary cross-entropy."),
     ] = None,
-    loss: Annotated[Literal["listwise", "binary"] | None, flag("rerank: the loss.")] = None,
     seed: training.Seed = None,
     device: training.Device = None,
     config: training.Config = None,
@@ -68,43 +77,57 @@ def finetune(
     sheet: reading.Sheet = None,
     json: flags.Json = False,
 ) -> None:
-    """Make a model better on your own data. It is scored before and after, on held-out examples."""
+    """Fine-tune a model on your own data, and score it on held-out examples before and after."""
     from galvan_core.support.extras import require
 
     require("train", "Fine-tuning")
     changes = training.changes(
         config,
         set_,
-        **{"epochs": epochs, "steps": steps, "minutes": minutes, "seed": seed, "device": device},
-        **{"batch_size": batch_size, "accumulate": accumulate, "learning_rate": learning_rate},
-        **{"layer_decay": layer_decay, "keep_layers": keep_layers, "max_length": max_length},
-        **{"negatives": negatives, "retriever": retriever, "teacher": teacher, "loss": loss},
+        epochs=epochs,
+        steps=steps,
+        minutes=minutes,
+        seed=seed,
+        device=device,
+        batch_size=batch_size,
+        accumulate=accumulate,
+        learning_rate=learning_rate,
+        layer_decay=layer_decay,
+        keep_layers=keep_layers,
+        max_length=max_length,
+        negatives=negatives,
+        retriever=retriever,
+        teacher=teacher,
+        loss=loss,
         dimensions=dimensions,
     )
-    for name in changes.keys() & {"model", "data", "task", "out", "dev", "columns"}:
-        raise InvalidInputError(f"{name!r} is not a setting. Give it on the command line.")
+    for name in ("model", "data", "task", "out", "dev", "columns"):
+        if name in changes:
+            raise InvalidInputError(f"{name!r} is not a setting. Give it on the command line.")
     options = reading.read_options(
         id_field, text_field, title_field, None, field_type, format, encoding, delimiter, sheet
     )
-    named = columns.columns(options, first_field, second_field, negative_field, label_field)
+    named_columns = columns.columns(options, first_field, second_field, negative_field, label_field)
 
     from galvan_training import finetuning
     from galvan_training.loop import processes
 
-    tuned = finetuning.finetune(model, data, task=task, out=out, dev=dev, columns=named, **changes)
+    tuned = finetuning.finetune(
+        model, data, task=task, out=out, dev=dev, columns=named_columns, **changes
+    )
     if not processes.is_main():
         return
     if json:
         print_json({"path": str(out), "task": task, **asdict(tuned), "improved": tuned.improved})
     else:
-        _print(tuned, out)
+        _print_outcome(tuned, out)
 
 
-def _print(tuned: "Tuned", out: Path) -> None:
-    rows = [
-        [name, f"{before:.4f}", f"{tuned.after[name]:.4f}", f"{tuned.after[name] - before:+.4f}"]
-        for name, before in tuned.before.items()
-    ]
+def _print_outcome(tuned: "Tuned", out: Path) -> None:
+    rows = []
+    for metric, before in tuned.before.items():
+        after = tuned.after[metric]
+        rows.append([metric, f"{before:.4f}", f"{after:.4f}", f"{after - before:+.4f}"])
     print_table([f"{tuned.held_out:,} held out", "before", "after", "change"], rows)
     if tuned.improved:
         verdict = (
@@ -113,8 +136,9 @@ def _print(tuned: "Tuned", out: Path) -> None:
         )
     else:
         verdict = (
-            f"The start was not beaten on {tuned.measure}, so {out} holds its weights, untrained. "
-            "Try more examples, more steps or another --learning-rate."
+            f"There was no improvement in {tuned.measure}, so {out} holds the base model's "
+            "weights. Try more examples, more steps or another --learning-rate."
         )
-    for line in filter(None, (tuned.caution, verdict)):
-        console.print(printable(line), soft_wrap=True)
+    if tuned.caution:
+        console.print(printable(tuned.caution), soft_wrap=True)
+    console.print(printable(verdict), soft_wrap=True)

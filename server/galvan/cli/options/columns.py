@@ -5,18 +5,24 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 if TYPE_CHECKING:
-    from galvan.data.readers import ReadOptions
-    from galvan.evaluation.tables import Columns
+    from galvan.data.datasets.files import Columns
+    from galvan.data.readers.options import ReadOptions
 
 
 def _flag(help: str, default: str) -> Any:
     return Option(metavar="NAME", help=help, show_default=default, rich_help_panel="Reading files")
 
 
-FirstField = Annotated[str | None, _flag("A pair's first text.", "query, sentence1, ...")]
-SecondField = Annotated[str | None, _flag("A pair's second text.", "positive, sentence2, ...")]
-NegativeField = Annotated[list[str] | None, _flag("A wrong answer; repeat it.", "negative")]
-LabelField = Annotated[str | None, _flag("The class or the score.", "label or score")]
+FirstField = Annotated[
+    str | None, _flag("The column of a pair's first text.", "query, sentence1, ...")
+]
+SecondField = Annotated[
+    str | None, _flag("The column of a pair's second text.", "positive, sentence2, ...")
+]
+NegativeField = Annotated[
+    list[str] | None, _flag("A column of negatives. Repeat it for more.", "negative")
+]
+LabelField = Annotated[str | None, _flag("The column of classes or scores.", "label or score")]
 
 
 def columns(
@@ -26,7 +32,7 @@ def columns(
     negatives: list[str] | None,
     label: str | None,
 ) -> "Columns":
-    from galvan.evaluation.tables import Columns
+    from galvan.data.datasets.files import Columns
 
     return Columns(
         **dict(options),
