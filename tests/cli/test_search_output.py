@@ -1,41 +1,37 @@
 """What a document holds is printed as text, whatever a terminal or rich would make of it."""
 
-import io
+import os
 import re
 
 import pytest
-from rich.console import Console
 from typer.testing import CliRunner
 
 from galvan import Database, Document
-from galvan.cli import app, terminal
+from galvan.cli import app
 from galvan_core.support.errors import GalvanError
-from tests.servers import serving
+from tests.servers import galvan, serving
 
 ESCAPES = "\x1b[2J\x1b]0;title\x07\x9b31m\x08\u202e"
 SPELLED = r"\x1b[2J\x1b]0;title\x07\x9b31m\x08\u202e"
 MARKUP = "[red]cat[/red] [/nothing] [link=file:///x]y[/link] :smile: <b>z</b>"
 
 
-@pytest.mark.parametrize("place", ["--data", "--url"])
-def test_escapes_and_markup_print_as_text(engine, tmp_path, monkeypatch, place):
-    odd = f"{ESCAPES} {MARKUP}"
+@pytest.mark.parametrize("flag", ["--data", "--url"])
+def test_escapes_and_markup_print_as_text(engine, tmp_path, flag):
+    unsafe = f"{ESCAPES} {MARKUP}"
     with Database(tmp_path, engine) as database:
         notes = database.create("notes", chunking=False)
-        notes.upsert([Document(id=odd, title=odd, text=odd), Document(id=f"2 {odd}", text=odd)])
-    # The command's own console, but writing to what it takes for a wide colour terminal.
-    screen = io.StringIO()
-    colours = Console(force_terminal=True, color_system="standard")._color_system
-    own = {"_file": screen, "_force_terminal": True, "_color_system": colours, "_width": 500}
-    for name, value in own.items():
-        monkeypatch.setattr(terminal.out, name, value)
-    command = ["search", "notes", "cat", "--mode", "keyword", place]
-    if place == "--data":
-        CliRunner().invoke(app, [*command, str(tmp_path)], catch_exceptions=False)
+        notes.upsert([Document(id=unsafe, title=unsafe, text=unsafe)])
+        notes.upsert([Document(id=f"2 {unsafe}", text=unsafe)])
+    # With these variables, the command takes its output for a wide colour terminal.
+    terminal = {"FORCE_COLOR": "1", "TTY_COMPATIBLE": "1", "TERM": "xterm", "COLUMNS": "500"}
+    command = ["search", "notes", "cat", "--mode", "keyword", flag]
+    if flag == "--data":
+        result = galvan(*command, tmp_path, env=os.environ | terminal)
     else:
-        with serving(engine, tmp_path) as http:
-            CliRunner().invoke(app, [*command, str(http.base_url)], catch_exceptions=False)
-    shown, styles = re.subn(r"\x1b\[[012]m", "", screen.getvalue())  # its own bold and dim
+        with serving(engine, tmp_path, token_ids=False) as http:
+            result = galvan(*command, http.base_url, env=os.environ | terminal)
+    shown, styles = re.subn(r"\x1b\[[012]m", "", result.stdout)  # Its own bold and dim.
     assert styles
     assert shown.count(f"{SPELLED} {MARKUP}") == 5
     assert shown.replace("\n", "").isprintable()

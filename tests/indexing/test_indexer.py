@@ -2,6 +2,7 @@ import json
 import random
 import subprocess
 import time
+from contextlib import closing
 
 import pytest
 from numpy.testing import assert_allclose
@@ -11,8 +12,8 @@ from galvan.data.readers import Source
 from galvan.indexing.feeds import Files
 from galvan.indexing.indexer import Indexer
 from galvan.indexing.reindexer import reindex
-from galvan.search import Chunking
-from galvan.search.store import Store
+from galvan.search import Chunking, IndexSettings
+from galvan.search.stores.sqlite.folder import DataFolder
 from galvan_core.support.errors import ConflictError, InvalidInputError
 from tests.models import expected_vectors, sentences
 from tests.servers import GALVAN, galvan, wait_until
@@ -37,9 +38,8 @@ def database(engine, tmp_path, monkeypatch):
 
 
 def write(path, rows):
-    path.write_text(
-        "".join(f"{row if isinstance(row, str) else json.dumps(row)}\n" for row in rows)
-    )
+    lines = [row if isinstance(row, str) else json.dumps(row) for row in rows]
+    path.write_text("".join(f"{line}\n" for line in lines))
     return path
 
 
@@ -50,11 +50,12 @@ def rows(texts=TEXTS):
 def index(database, *paths, prune=False, **hooks):
     feed = Files({str(path): Source(path) for path in paths})
     hooks = {"on_reject": lambda _: None} | hooks
-    return Indexer(database.collection("c"), feed, **hooks).run(prune=prune)
+    return Indexer(database.collection("c"), feed).run(prune=prune, **hooks)
 
 
-def held(database):
-    return {d.id: d.text for d in database.collection("c").page(limit=10_000)[0]}
+def stored_texts(database):
+    documents, _ = database.collection("c").page(limit=10_000)
+    return {document.id: document.text for document in documents}
 
 
 def test_a_second_run_embeds_only_what_changed_and_doubles_nothing(database, engine, tmp_path):
@@ -63,7 +64,8 @@ def test_a_second_run_embeds_only_what_changed_and_doubles_nothing(database, eng
     write(file, [{"text": "no id"}, *rows(["changed", *TEXTS[1:], "new"])])
     before = engine.workers.inputs["computed"]
     result = index(database, file)
-    assert (result.added, result.updated, result.unchanged, len(held(database))) == (1, 1, 30, 32)
+    assert (result.added, result.updated, result.unchanged) == (1, 1, 30)
+    assert len(stored_texts(database)) == 32
     assert engine.workers.inputs["computed"] - before == 2
 
 
@@ -71,46 +73,47 @@ def test_a_run_resumes_at_its_cursor_unless_the_file_changed(database, tmp_path)
     file = write(tmp_path / "a.jsonl", ["not json", *rows()])
     with pytest.raises(Crash):
         index(database, file, on_progress=crash)
-    assert len(held(database)) == 10
+    assert len(stored_texts(database)) == 10
     rejected = []
     result = index(database, file, on_reject=rejected.append)
-    assert (result.added, result.unchanged, result.rejected, rejected[0].line) == (30, 0, 1, 1)
+    assert (result.added, result.unchanged, result.rejected) == (30, 0, 1)
+    assert rejected[0].line == 1
     with pytest.raises(Crash):
         index(database, file, on_progress=crash)
     write(file, rows(["changed", *TEXTS[1:]]))
     assert index(database, file).updated == 1
-    assert held(database)["0"] == "changed"
+    assert stored_texts(database)["0"] == "changed"
 
 
 def test_prune_deletes_only_what_left_the_same_source(database, tmp_path):
-    first, second = (
-        write(tmp_path / "a.jsonl", rows()[:5]),
-        write(tmp_path / "b.jsonl", rows()[5:8]),
-    )
+    first = write(tmp_path / "a.jsonl", rows()[:5])
+    second = write(tmp_path / "b.jsonl", rows()[5:8])
     index(database, first, second)
     database.collection("c").upsert([Document(id="direct", text="cat")])
-    index(database, write(second, [*rows()[5:8], rows()[4]]))  # 4 moves to the other source
+    index(database, write(second, [*rows()[5:8], rows()[4]]))  # Row 4 changes source.
     write(first, [rows()[0], {"id": "1", "text": ["rejected"]}])
     result = index(database, first, prune=True)
     assert (result.pruned, result.rejected) == (2, 1)
-    assert set(held(database)) == {"0", "1", "4", "5", "6", "7", "direct"}
+    assert set(stored_texts(database)) == {"0", "1", "4", "5", "6", "7", "direct"}
 
 
 @pytest.mark.parametrize(
-    ("left", "cause"), [([], "no documents|empty"), ([rows()[0], "{cut"], "no id to spare")]
+    ("left", "cause"), [([], "no documents|empty"), ([rows()[0], "{cut"], "has no id")]
 )
 def test_prune_refuses_what_it_cannot_be_sure_of(database, tmp_path, left, cause):
-    index(database, file := write(tmp_path / "a.jsonl", rows()))
+    file = write(tmp_path / "a.jsonl", rows())
+    index(database, file)
     with pytest.raises(InvalidInputError, match=cause):
         index(database, write(file, left), prune=True)
-    assert len(held(database)) == 30
+    assert len(stored_texts(database)) == 30
 
 
 def test_prune_waits_for_a_complete_read(database, tmp_path):
-    index(database, file := write(tmp_path / "a.jsonl", rows()))
+    file = write(tmp_path / "a.jsonl", rows())
+    index(database, file)
     with pytest.raises(Crash):
         index(database, write(file, rows()[:25]), prune=True, on_progress=crash)
-    assert len(held(database)) == 30
+    assert len(stored_texts(database)) == 30
     assert index(database, file, prune=True).pruned == 5
 
 
@@ -130,33 +133,33 @@ def test_embedded_rows_are_loaded_only_into_their_own_space(database, engine, tm
 def test_reindex_resumes_and_follows_writes_until_the_swap(
     database, engine, tmp_path, prompted_folder
 ):
-    index(database, file := write(tmp_path / "a.jsonl", rows()))
+    file = write(tmp_path / "a.jsonl", rows())
+    index(database, file)
     old = database.collection("c")
     with pytest.raises(Crash):
         reindex(database, "c", "org/prompted", on_progress=crash)
-    old.delete(["0"])  # the draft has it already
+    old.delete(["0"])  # The draft has it already.
 
-    def meddle(now):
+    def write_meanwhile(progress):
         assert old.search("cat", mode="dense")
-        if now.documents == 20:
+        if progress.documents == 20:
             old.upsert([Document(id="1", text="changed"), Document(id="new", text="new")])
             old.delete(["2"])
             old.patch("3", {"n": 1})
 
-    assert reindex(database, "c", "org/prompted", on_progress=meddle).unchanged == 9
+    assert reindex(database, "c", "org/prompted", on_progress=write_meanwhile).unchanged == 9
     expected = {row["id"]: row["text"] for row in rows()[3:]} | {"1": "changed", "new": "new"}
     new = database.collection("c")
-    assert (held(database), new.describe().model, new.get("3").metadata) == (
-        expected,
-        "org/prompted",
-        {"n": 1},
-    )
+    assert stored_texts(database) == expected
+    assert new.describe().model == "org/prompted"
+    assert new.get("3").metadata == {"n": 1}
     hits = new.search("cat", mode="dense", k=99, include=["vector"])
     wanted = expected_vectors(
-        prompted_folder, [expected[h.id] for h in hits], prompt_name="document"
+        prompted_folder, [expected[hit.id] for hit in hits], prompt_name="document"
     )
     assert_allclose([hit.vector for hit in hits], wanted, atol=1e-5)
-    assert index(database, write(file, rows()[3:29]), prune=True).pruned == 1  # sources were kept
+    # The documents have kept their source, so they can still be pruned.
+    assert index(database, write(file, rows()[3:29]), prune=True).pruned == 1
 
 
 def test_reindex_keeps_chosen_chunking_and_never_drops_a_callers_vector(database):
@@ -170,47 +173,59 @@ def test_reindex_keeps_chosen_chunking_and_never_drops_a_callers_vector(database
     assert database.collection("d").describe().chunking == chunking
 
 
-def contents(path):
-    store = Store(path)
-    with store.reading() as reader:
-        stored = reader.page(0, 10**6)
-        passages = reader.passages([one.row for one in stored])
-    store.close()
-    vectors = [vector for one in stored for vector in passages[one.row].vectors]
-    return [(one.public(), one.source, passages[one.row].spans) for one in stored], vectors
+def stored_contents(folder):
+    """Return each document with its source and spans, and the vectors of all the passages."""
+    with closing(DataFolder(folder, IndexSettings())) as catalog:
+        store = catalog.open("c")
+        keys = [document.key for document in store.scan(0, 10**6)]
+        with store.retrieve(None) as retriever:
+            loaded = retriever.load(keys)
+    documents = []
+    vectors = []
+    for document, passages in loaded:
+        documents.append((document.as_document(), document.source, passages.spans))
+        vectors.extend(passages.vectors)
+    return documents, vectors
+
+
+def kill_after_a_write(arguments, wal, delay):
+    modified_before = wal.stat().st_mtime_ns if wal.exists() else 0
+
+    def has_written():
+        return wal.exists() and wal.stat().st_size and wal.stat().st_mtime_ns > modified_before
+
+    with subprocess.Popen([*GALVAN, *map(str, arguments)]) as process:
+        wait_until(has_written)
+        time.sleep(delay)
+        process.kill()
 
 
 def test_a_command_killed_at_random_ends_as_one_left_alone(tmp_path, embedder_folder):
     texts = sentences(6000, longest=55)
     file = write(tmp_path / "a.jsonl", [{"text": text, "n": i} for i, text in enumerate(texts)])
-    arguments, chance = (
-        ["index", "c", file, "--model", embedder_folder, "--json", "--data"],
-        random.Random(0),
-    )
-    assert galvan(*arguments, tmp_path / "alone").returncode == 0
-    log = tmp_path / "killed/c.sqlite-wal"
+    arguments = ["index", "c", file, "--model", embedder_folder, "--json", "--data"]
+    alone = tmp_path / "alone"
+    killed = tmp_path / "killed"
+    assert galvan(*arguments, alone).returncode == 0
+    rng = random.Random(0)
     for _ in range(3):
-        before = log.stat().st_mtime_ns if log.exists() else 0
-        with subprocess.Popen([*GALVAN, *map(str, [*arguments, tmp_path / "killed"])]) as process:
-            wait_until(
-                lambda t=before: log.exists() and log.stat().st_size and log.stat().st_mtime_ns > t
-            )
-            time.sleep(chance.uniform(0, 0.2))
-            process.kill()
-    summary = json.loads(galvan(*arguments, tmp_path / "killed").stdout)
+        kill_after_a_write([*arguments, killed], killed / "c.sqlite-wal", rng.uniform(0, 0.2))
+
+    summary = json.loads(galvan(*arguments, killed).stdout)
+
     assert (summary["added"], summary["unchanged"], summary["documents"]) == (6000, 0, 6000)
-    (alone, vectors), (killed, found) = (
-        contents(tmp_path / run / "c.sqlite") for run in ("alone", "killed")
-    )
-    assert killed == alone
-    assert_allclose(found, vectors, atol=1e-5)
+    alone_documents, alone_vectors = stored_contents(alone)
+    documents, vectors = stored_contents(killed)
+    assert documents == alone_documents
+    assert_allclose(vectors, alone_vectors, atol=1e-5)
 
 
 def test_a_row_with_shifted_cells_does_not_lose_its_document(database, tmp_path):
-    index(database, file := write(tmp_path / "a.csv", ["text,id", "apples,1", "pears,2"]))
-    with pytest.raises(InvalidInputError, match="no id to spare"):
+    file = write(tmp_path / "a.csv", ["text,id", "apples,1", "pears,2"])
+    index(database, file)
+    with pytest.raises(InvalidInputError, match="has no id"):
         index(database, write(file, ["text,id", "apples,1", "pears, ripe,2"]), prune=True)
-    assert set(held(database)) == {"1", "2"}
+    assert set(stored_texts(database)) == {"1", "2"}
 
 
 def test_overwriting_another_sources_document_is_counted(database, tmp_path):
@@ -219,8 +234,10 @@ def test_overwriting_another_sources_document_is_counted(database, tmp_path):
 
 
 def test_one_format_of_a_folder_is_pruned_apart_from_the_rest(tmp_path, embedder_folder):
-    (folder := tmp_path / "notes").mkdir()
-    write(folder / "a.txt", ["cat"]), write(folder / "b.md", ["dog"])
-    arguments = "index", "c", folder, "--model", embedder_folder, "--data", tmp_path, "--json"
+    folder = tmp_path / "notes"
+    folder.mkdir()
+    write(folder / "a.txt", ["cat"])
+    write(folder / "b.md", ["dog"])
+    arguments = ["index", "c", folder, "--model", embedder_folder, "--data", tmp_path, "--json"]
     galvan(*arguments)
     assert json.loads(galvan(*arguments, "--format", "md", "--prune").stdout)["documents"] == 2

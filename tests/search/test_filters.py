@@ -1,109 +1,18 @@
-from unittest import mock
+"""Parsing filters. What they match is tested for each store, in stores/test_filters.py."""
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from mongomock.filtering import filter_applies
 
-from galvan import Database, Document
-from galvan.search import columns
+from galvan.data.fields import ValueKind
+from galvan.search.filters import Combination, Condition, parse
 from galvan_core.support.errors import InvalidInputError
 
-# No booleans, and no nulls inside lists: there mongomock departs from MongoDB.
-scalars = st.sampled_from([2, 3, 3.5, -7, "a", "b", "3", "", "x" * 300, "x" * 300 + "y"])
-ordered = st.sampled_from([2, 3, 3.25, "a", "ab"])
-values = scalars | st.lists(scalars, max_size=3)
-metadata = st.fixed_dictionaries(
-    {}, optional={"p": values | st.none(), "q": values, "n": st.fixed_dictionaries({"m": values})}
-)
-comparisons = st.one_of(
-    st.dictionaries(
-        st.sampled_from(["$gt", "$gte", "$lt", "$lte"]), ordered, min_size=1, max_size=1
-    ),
-    st.dictionaries(st.sampled_from(["$eq", "$ne"]), scalars | st.none(), min_size=1, max_size=1),
-    st.dictionaries(st.sampled_from(["$in", "$nin"]), st.lists(scalars), min_size=1, max_size=1),
-    st.fixed_dictionaries({"$gte": ordered, "$lt": ordered}),
-    st.fixed_dictionaries({"$exists": st.booleans()}),
-)
-clauses = st.dictionaries(
-    st.sampled_from(["p", "q", "n.m"]),
-    values | comparisons | st.fixed_dictionaries({"$not": comparisons}),
-    min_size=1,
-    max_size=2,
-)
-filters = st.recursive(
-    clauses,
-    lambda inner: st.dictionaries(
-        st.sampled_from(["$and", "$or"]), st.lists(inner, min_size=1, max_size=3), min_size=1
-    ),
-    max_leaves=4,
-)
 
-
-@pytest.fixture(scope="module")
-def matching(engine, tmp_path_factory):
-    """The places of the metadata objects that a filter lets through, by SQL and from columns."""
-    with Database(tmp_path_factory.mktemp("data"), engine) as database:
-        collection = database.create("c", dimensions=1)
-
-        def matching(filter_, objects):
-            collection.delete(list(map(str, range(20))))
-            collection.upsert(
-                Document(id=str(i), vector=[1], metadata=m) for i, m in enumerate(objects)
-            )
-            collection.state._index._columns = columns.Columns()
-            with mock.patch.object(columns, "_BROAD", 0):  # the first search earns the columns
-                first, second = (
-                    sorted(int(h.id) for h in collection.search(vector=[1], k=20, filter=filter_))
-                    for _ in range(2)
-                )
-            assert first == second
-            return first
-
-        yield matching
-
-
-@settings(max_examples=300)
-@given(filter_=filters, objects=st.lists(metadata, min_size=3, max_size=10))
-def test_filters_mean_what_they_do_in_mongomock(matching, filter_, objects):
-    expected = [i for i, one in enumerate(objects) if filter_applies(filter_, one)]
-    assert matching(filter_, objects) == expected
-
-
-DATES = ["2020-01-01", "2020-01-01T01:00:00+02:00", "2020-01-01T00:00:00Z", "2020-13-45", "soon"]
-
-
-@pytest.mark.parametrize(
-    ("condition", "values", "expected"),
-    [
-        (1, [1, 1.0, True, "1"], [0, 1]),
-        (True, [1, True, [True]], [1, 2]),
-        (2**53 + 1, [2**53, 2**53 + 1], [1]),
-        ({"$gt": 2**63}, [2**63 - 1, 1e19], [1]),
-        ({"$in": [None]}, [None, 0, [None], ""], [0, 2]),
-        ({"$gte": None}, [None, 0], [0]),
-        ({"$gte": "2020-01-01"}, DATES, [0, 2, 3, 4]),
-        ({"$gte": "2020-01-01", "$lt": "2021"}, [*DATES, "2020-07"], [0, 2, 3, 5]),
-        ({"$not": {"$gte": "2020-01-01", "$lt": "2021"}}, DATES, [1, 4]),
-        ({"$lt": "2020-01-01T00:00"}, DATES, [1]),
-        ("2019-12-31T23:00:00Z", DATES, [1]),
-        ({"$gt": 2, "$lt": 4}, [3, 5, [1, 5], [5]], [0, 2]),
-        ({"$gt": 2, "$lt": 4}, [3, 5, 1], [0]),
-        ([1, 2], [[1, 2], [2, 1], [[1, 2.0], 3], 1], [0, 2]),
-        ({"a": 1, "b": 2}, [{"b": 2, "a": 1}, {"a": 1}, [{"a": 1, "b": 2}]], [0, 2]),
-        ("a\x00b", ["a", "a\x00b", "a\x00c"], [1]),
-    ],
-)
-def test_kinds_dates_and_lists(matching, condition, values, expected):
-    assert matching({"v": condition}, [{"v": value} for value in values]) == expected
-
-
-def test_paths_through_lists_and_a_negated_filter(matching):
-    objects = [{"a": [{"b": 1}, {"b": 5}]}, {"a": {"b": 5}}, {"a": [5]}]
-    assert matching({"a.b": 5}, objects) == [0, 1]
-    assert matching({"a.b": {"$gt": 2, "$lt": 4}}, objects) == [0]
-    assert matching({"a.0": 5}, objects) == [2]
-    assert matching({"$not": {"a.1.b": 5}}, objects) == [1, 2]
+def test_a_filter_is_a_tree_of_plain_values():
+    bounds = ((">=", (ValueKind.NUMBER, 2000)), ("<", (ValueKind.NUMBER, 2010)))
+    in_range = Condition("year", "range", bounds=bounds)
+    is_english = Condition("lang", "in", keys=((ValueKind.TEXT, "en"),))
+    expected = Combination("and", (in_range, Combination("not", (is_english,))))
+    assert parse({"year": {"$gte": 2000, "$lt": 2010}, "lang": {"$ne": "en"}}) == expected
 
 
 @pytest.mark.parametrize(
@@ -120,6 +29,6 @@ def test_paths_through_lists_and_a_negated_filter(matching):
         ({"a": {"$in": list(range(10_001))}}, "10,000 values"),
     ],
 )
-def test_bad_filters_are_refused_even_with_nothing_to_search(matching, filter_, message):
+def test_bad_filters_are_refused_even_with_nothing_to_search(database, filter_, message):
     with pytest.raises(InvalidInputError, match=message):
-        matching(filter_, [])
+        database.create("c", dimensions=1).search(vector=[1], filter=filter_)

@@ -1,4 +1,4 @@
-"""Shows an indexing run, here or on a server, and reports how it ended."""
+"""Shows the progress of an indexing run, here or on a server, and reports how it ended."""
 
 import logging
 import time
@@ -10,55 +10,62 @@ from typing import TYPE_CHECKING
 from galvan.cli.terminal import out, print_json, progress_bar
 
 if TYPE_CHECKING:
-    from galvan.indexing.progress import Progress
+    from galvan.search.stores.records import Progress
     from galvan_client import Client, Job, RejectedRow
 
 log = logging.getLogger("galvan")
 
+_HIDDEN_IF_ZERO = ("pruned", "truncated", "displaced")
+
 
 @contextmanager
-def showing(title: str) -> Iterator[Callable[["Progress"], None]]:
-    """A bar with the count, the rate and the time left."""
-    first: list[tuple[float, int]] = []  # not from zero, since a resumed run starts far along
+def show_progress(title: str) -> Iterator[Callable[["Progress"], None]]:
+    """Yield a function that updates a bar with the count, the rate and the time left."""
+    # The rate is measured from the first update, since a resumed run does not start at zero.
+    first_update: tuple[float, int] | None = None
 
-    def show(progress: "Progress") -> None:
-        now, done = time.monotonic(), progress.documents
-        if not first:
-            first.append((now, done))
-        rate = (
-            f", {(done - first[0][1]) / (now - first[0][0]):,.0f}/s" if done > first[0][1] else ""
-        )
+    def update(progress: "Progress") -> None:
+        nonlocal first_update
+        now = time.monotonic()
+        count = progress.documents
+        if first_update is None:
+            first_update = (now, count)
+        first_time, first_count = first_update
+        description = f"{title} {count:,}"
+        if count > first_count:
+            description += f", {(count - first_count) / (now - first_time):,.0f}/s"
         total = None if progress.fraction is None else 1
-        bar.update(
-            task, description=f"{title} {done:,}{rate}", total=total, completed=progress.fraction
-        )
+        bar.update(task, description=description, total=total, completed=progress.fraction)
 
     with progress_bar() as bar:
         task = bar.add_task(title, total=None)
-        yield show
+        yield update
 
 
-def follow(
+def follow_job(
     client: "Client",
-    started: "Job",
+    job: "Job",
     title: str,
     on_reject: Callable[["RejectedRow"], object] = lambda _: None,
 ) -> "Progress":
-    """Wait for a server's job to end. Its rejected rows are told even if it fails."""
-    from galvan.indexing.progress import Progress
+    """Wait for a server's job to end. Its rejected rows are reported even if it fails."""
+    from galvan.search.stores.records import Progress
 
-    def update(job: "Job") -> None:
-        show(Progress(**dict(job.progress)))
-        for row in () if job.unfinished else job.rejects:
-            on_reject(row)
+    def on_progress(latest: "Job") -> None:
+        update_bar(Progress(**dict(latest.progress)))
+        if not latest.unfinished:
+            for row in latest.rejects:
+                on_reject(row)
 
-    log.info("The job %s is on the server, and goes on if you stop this command.", started.id)
-    with showing(title) as show:
-        return Progress(**dict(client.wait(started, on_progress=update, progress=False).progress))
+    log.info("The job %s is on the server, and goes on if you stop this command.", job.id)
+    with show_progress(title) as update_bar:
+        finished = client.wait(job, on_progress=on_progress, progress=False)
+    return Progress(**dict(finished.progress))
 
 
-def report(name: str, progress: "Progress", total: int, start: float, json: bool) -> None:
-    counts = {key: value for key, value in asdict(progress).items() if key != "fraction"}
+def print_summary(name: str, progress: "Progress", total: int, start: float, json: bool) -> None:
+    counts = asdict(progress)
+    del counts["fraction"]
     seconds = time.perf_counter() - start
     if progress.displaced:
         log.warning(
@@ -69,9 +76,8 @@ def report(name: str, progress: "Progress", total: int, start: float, json: bool
     if json:
         print_json({"collection": name, **counts, "documents": total, "seconds": round(seconds, 2)})
         return
-    shown = [
-        f"{n:,} {key}"
-        for key, n in counts.items()
-        if n or key not in ("pruned", "truncated", "displaced")
-    ]
-    out.print(f"{', '.join(shown)} in {seconds:.1f} s. {name} holds {total:,} documents.")
+    parts = []
+    for outcome, count in counts.items():
+        if count or outcome not in _HIDDEN_IF_ZERO:
+            parts.append(f"{count:,} {outcome}")
+    out.print(f"{', '.join(parts)} in {seconds:.1f} s. {name} holds {total:,} documents.")

@@ -1,4 +1,4 @@
-"""What a collection stores."""
+"""Documents, their checks, and the form in which collections store them."""
 
 import hashlib
 from collections.abc import Sequence
@@ -7,9 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from galvan.data import fields
-from galvan_core.support.arrays import Floats
+from galvan_core.support.arrays import Floats, Span
 from galvan_core.support.errors import InvalidInputError
 
 MAX_ID = 4096
@@ -20,7 +21,7 @@ Vector = Sequence[float] | Floats
 class Document:
     text: str = ""
     id: str | None = None
-    """Left out, it is derived from the contents, so a document sent twice is stored once."""
+    """The default is derived from the contents, so a document sent twice is stored once."""
     title: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     vector: Vector | None = None
@@ -29,7 +30,7 @@ class Document:
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
-    """A document, checked and in the form in which it is stored."""
+    """A document that has been checked, in the form in which it is stored."""
 
     id: str
     title: str | None
@@ -38,34 +39,31 @@ class Entry:
     fields: set[fields.Field]
     vector: Floats | None
     digest: bytes
-    """Covers all that decides the passages and their vectors."""
+    """A hash of everything that decides the passages and their vectors."""
     source: str | None = None
-    """The file or folder that it was indexed from."""
+    """The file or folder that the document was indexed from."""
 
     @classmethod
     def of(cls, document: Document, dimensions: int) -> Self:
-        title, text, id_ = document.title, document.text, document.id
-        if not all(
-            isinstance(part, str) for part in (text, title or "", "" if id_ is None else id_)
-        ):
-            raise InvalidInputError("id, title and text must be strings.")
-        if len(id_ or "") > MAX_ID:
-            raise InvalidInputError(f"An id may have {MAX_ID:,} characters.")
+        """Check a document. Collections store the digest and derived id, so neither may change."""
+        _check_strings(document)
         vector = None if document.vector is None else unit_vector(document.vector, dimensions)
-        indexed = fields.of_metadata(document.metadata)
-        own = b"" if vector is None else vector.tobytes()
-        digest = hashlib.sha256(to_json([title, text]) + own).digest()[:16]
+        metadata_fields = fields.of_metadata(document.metadata)
+        contents = to_json([document.title, document.text])
+        if vector is not None:
+            contents += vector.tobytes()
+        digest = hashlib.sha256(contents).digest()[:16]
+        id_ = document.id
         if id_ is None:
-            contents = digest + to_json(document.metadata, orjson.OPT_SORT_KEYS)
-            id_ = hashlib.sha256(contents).hexdigest()[:32]
-        to_json(id_)
-        metadata = to_json(document.metadata)
+            sorted_metadata = to_json(document.metadata, orjson.OPT_SORT_KEYS)
+            id_ = hashlib.sha256(digest + sorted_metadata).hexdigest()[:32]
+        to_json(id_)  # This refuses an id that is not valid Unicode.
         return cls(
             id=id_,
-            title=title,
-            text=text,
-            metadata=metadata,
-            fields=indexed,
+            title=document.title,
+            text=document.text,
+            metadata=to_json(document.metadata),
+            fields=metadata_fields,
             vector=vector,
             digest=digest,
         )
@@ -73,12 +71,20 @@ class Entry:
 
 @dataclass(frozen=True)
 class Passages:
-    """A document's passages: each one's start and end in the text, and its unit vector."""
+    """A document's passages: the span of each in the text, and its unit vector."""
 
-    spans: list[tuple[int, int]]
+    spans: list[Span]
     vectors: Floats
-    cut: bool = False
-    """Whether the model read only the start of the text."""
+    truncated: bool = False
+    """Whether the model read only part of the text."""
+
+
+def _check_strings(document: Document) -> None:
+    id_ = "" if document.id is None else document.id
+    if not all(isinstance(value, str) for value in (id_, document.title or "", document.text)):
+        raise InvalidInputError("id, title and text must be strings.")
+    if len(id_) > MAX_ID:
+        raise InvalidInputError(f"An id may have at most {MAX_ID:,} characters.")
 
 
 def to_json(value: Any, option: int | None = None) -> bytes:
@@ -88,30 +94,34 @@ def to_json(value: Any, option: int | None = None) -> bytes:
         raise InvalidInputError(f"This cannot be stored as JSON: {error}.") from error
 
 
+def check_dimensions(vector: NDArray[Any], dimensions: int) -> None:
+    if vector.shape != (dimensions,):
+        raise InvalidInputError(f"The vector has {vector.size} numbers, and needs {dimensions}.")
+
+
 def unit_vector(vector: Vector, dimensions: int) -> Floats:
     values = np.asarray(vector, np.float64)
-    if values.shape != (dimensions,):
-        raise InvalidInputError(f"The vector has {values.size} numbers, and needs {dimensions}.")
+    check_dimensions(values, dimensions)
     largest = np.abs(values).max()
     if not 0 < largest < np.inf:
         raise InvalidInputError("A vector must be finite, and not all zeros.")
-    values = values / largest  # so that squaring cannot overflow
+    values = values / largest  # Now squaring cannot overflow.
     return np.asarray(values / np.sqrt(values @ values), np.float32)
 
 
 def with_title(title: str | None, text: str) -> str:
-    """What a model reads of a document or a passage."""
+    """Return the text that a model reads for a document or a passage."""
     return f"{title} {text}" if title else text
 
 
-def merged(metadata: Any, patch: Any) -> Any:
-    """A JSON merge patch (RFC 7396): objects merge, null removes, and anything else replaces."""
+def merge_patch(target: Any, patch: Any) -> Any:
+    """Apply a JSON merge patch (RFC 7396): objects merge, null removes, and the rest replaces."""
     if not isinstance(patch, dict):
         return patch
-    result = dict(metadata) if isinstance(metadata, dict) else {}
+    result = dict(target) if isinstance(target, dict) else {}
     for key, value in patch.items():
         if value is None:
             result.pop(key, None)
         else:
-            result[key] = merged(result.get(key), value)
+            result[key] = merge_patch(result.get(key), value)
     return result

@@ -1,4 +1,4 @@
-"""Metadata as rows of the filter index. Collections store these rows, so their form is a format."""
+"""Flattens metadata into the fields that filters test. Stores keep them, so they are a format."""
 
 import hashlib
 import math
@@ -12,114 +12,133 @@ from typing import Any
 from galvan_core.support.errors import InvalidInputError
 
 MAX_FIELDS = 20_000
-_MAX_PATH = 512
-_LONG_TEXT = 256
+_MAX_PATH_LENGTH = 512
+_MAX_TEXT_LENGTH = 256
+_MAX_DATE_LENGTH = 40
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.,+\-Z]*)?", re.ASCII)
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-class Kind(IntEnum):
-    """Values compare only with others of their kind."""
+class ValueKind(IntEnum):
+    """A value compares only with others of its kind."""
 
     NULL = 0
     BOOLEAN = 1
     NUMBER = 2
     TEXT = 3
-    DATE = 4  # as an instant
-    DATE_TEXT = 5  # as it is written, to compare with texts that are not dates
-    LIST = 6  # this and the next, by a hash of the whole
-    OBJECT = 7
+    DATE = 4  # Microseconds since 1970.
+    DATE_TEXT = 5  # A date as it is written, to compare with texts that are not dates.
+    LIST = 6  # A hash of the whole list.
+    OBJECT = 7  # A hash of the whole object.
 
 
 Value = int | float | str
-Key = tuple[Kind, Value]
-Field = tuple[str, Kind, Value]
-_Known = dict[int, list[Key]]  # by object, since a nested value is reached by many paths
+Key = tuple[ValueKind, Value]
+Field = tuple[str, ValueKind, Value]
+"""A dotted path and one key of the value there."""
+
+# A nested value is reached by many paths, so its keys are cached under its `id()`.
+_KeyCache = dict[int, list[Key]]
 
 
 def of_metadata(metadata: dict[str, Any]) -> set[Field]:
     if not isinstance(metadata, dict):
         raise InvalidInputError("metadata must be an object.")
-    found = list(islice(_members("", metadata, {}), MAX_FIELDS + 1))
-    if len(found) > MAX_FIELDS:
+    fields = list(islice(_object_fields("", metadata, {}), MAX_FIELDS + 1))
+    if len(fields) > MAX_FIELDS:
         raise InvalidInputError(f"The metadata holds too many values (over {MAX_FIELDS // 2:,}).")
-    return set(found)
+    return set(fields)
 
 
-def _members(prefix: str, members: dict[str, Any], known: _Known) -> Iterator[Field]:
+def _object_fields(prefix: str, members: dict[str, Any], cache: _KeyCache) -> Iterator[Field]:
     for name, value in members.items():
-        yield from _fields(f"{prefix}{name}", value, known)
+        yield from _value_fields(f"{prefix}{name}", value, cache)
 
 
-def _fields(path: str, value: Any, known: _Known) -> Iterator[Field]:
-    if len(path) > _MAX_PATH:
+def _value_fields(path: str, value: Any, cache: _KeyCache) -> Iterator[Field]:
+    if len(path) > _MAX_PATH_LENGTH:
         raise InvalidInputError(
-            f"A metadata key, with its parents, may have {_MAX_PATH} characters."
+            f"A metadata key, with its parents, may have at most {_MAX_PATH_LENGTH} characters."
         )
-    # As in MongoDB, a list answers for itself, for each element, and for each position.
-    for one in [value, *value] if isinstance(value, list) else [value]:
-        yield from ((path, *key) for key in keys(one, known))
-        if isinstance(one, dict):
-            yield from _members(f"{path}.", one, known)
-    for position, one in enumerate(value) if isinstance(value, list) else ():
-        yield from _fields(f"{path}.{position}", one, known)
+    # As in MongoDB, a list is matched as a whole, by any element, and by position.
+    elements = value if isinstance(value, list) else []
+    for item in [value, *elements]:
+        for kind, key in index_keys(item, cache):
+            yield path, kind, key
+        if isinstance(item, dict):
+            yield from _object_fields(f"{path}.", item, cache)
+    for position, element in enumerate(elements):
+        yield from _value_fields(f"{path}.{position}", element, cache)
 
 
-def keys(value: Any, known: _Known | None = None) -> list[Key]:
-    """A value's keys in the index. An ISO date has two: as text, and last, as an instant."""
-    known = {} if known is None else known
-    if id(value) not in known:
-        known[id(value)] = _keys(value, known)
-    return known[id(value)]
+def index_keys(value: Any, cache: _KeyCache | None = None) -> list[Key]:
+    """Return a value's keys. An ISO date has two: first as a text, and then as an instant."""
+    if cache is None:
+        cache = {}
+    if id(value) not in cache:
+        cache[id(value)] = _compute_keys(value, cache)
+    return cache[id(value)]
 
 
-def _keys(value: Any, known: _Known) -> list[Key]:
-    def label(part: Any) -> str:
-        kind, key = keys(part, known)[0]
+def range_keys(bound: str | float) -> list[Key]:
+    """Return the keys that a bound stands for. Two dates compare as instants, the rest as text."""
+    kind, key = index_keys(bound)[-1]
+    if kind == ValueKind.DATE:
+        return [(kind, key), (ValueKind.TEXT, bound)]
+    if kind == ValueKind.TEXT:
+        return [(kind, key), (ValueKind.DATE_TEXT, key)]
+    return [(kind, key)]
+
+
+def _compute_keys(value: Any, cache: _KeyCache) -> list[Key]:
+    def serialize(part: Any) -> str:
+        kind, key = index_keys(part, cache)[0]
         return f"{kind:d}:{len(str(key))}:{key}"
 
-    if value is None or isinstance(value, bool):
-        return [(Kind.NULL, 0) if value is None else (Kind.BOOLEAN, int(value))]
+    if value is None:
+        return [(ValueKind.NULL, 0)]
+    if isinstance(value, bool):
+        return [(ValueKind.BOOLEAN, int(value))]
     if isinstance(value, int | float):
-        return [(Kind.NUMBER, _number(value))]
+        return [(ValueKind.NUMBER, _number(value))]
     if isinstance(value, str):
-        if instant := _instant(value):
-            return [(Kind.DATE_TEXT, value), instant]
-        # A long text keeps its start, for order, and a hash, for equality.
-        return [
-            (Kind.TEXT, value if len(value) <= _LONG_TEXT else value[:_LONG_TEXT] + _hash(value))
-        ]
+        return _text_keys(value)
     if isinstance(value, list):
-        return [(Kind.LIST, _hash("".join(map(label, value))))]
+        return [(ValueKind.LIST, _hash("".join(map(serialize, value))))]
     if isinstance(value, dict):
-        members = sorted(label(name) + label(one) for name, one in value.items())
-        return [(Kind.OBJECT, _hash("".join(members)))]
+        members = sorted(serialize(name) + serialize(member) for name, member in value.items())
+        return [(ValueKind.OBJECT, _hash("".join(members)))]
     raise InvalidInputError(f"A {type(value).__name__} is not a JSON value.")
-
-
-def comparable(value: str | float) -> list[Key]:
-    """The keys that an order compares with: two dates as instants, and otherwise texts as texts."""
-    kind, key = keys(value)[-1]
-    if kind == Kind.DATE:
-        return [(kind, key), (Kind.TEXT, value)]
-    return [(kind, key), (Kind.DATE_TEXT, key)] if kind == Kind.TEXT else [(kind, key)]
 
 
 def _number(value: float) -> int | float:
     if not abs(value) < 2**1023 or math.isnan(value):
         raise InvalidInputError("A number must be finite.")
-    return int(value) if value == int(value) and abs(value) < 2**63 else float(value)
+    is_int64 = value == int(value) and abs(value) < 2**63
+    return int(value) if is_int64 else float(value)
 
 
-def _instant(text: str) -> Key | None:
-    if len(text) > 40 or not _ISO_DATE.fullmatch(text):
+def _text_keys(text: str) -> list[Key]:
+    instant = _microseconds(text)
+    if instant is not None:
+        return [(ValueKind.DATE_TEXT, text), (ValueKind.DATE, instant)]
+    if len(text) > _MAX_TEXT_LENGTH:
+        # The start of a long text keeps its order, and the hash keeps its equality.
+        return [(ValueKind.TEXT, text[:_MAX_TEXT_LENGTH] + _hash(text))]
+    return [(ValueKind.TEXT, text)]
+
+
+def _microseconds(text: str) -> int | None:
+    """Return the instant of an ISO date, or None if the text is not one."""
+    if len(text) > _MAX_DATE_LENGTH or not _ISO_DATE.fullmatch(text):
         return None
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
         return None
-    moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-    return Kind.DATE, (moment - _EPOCH) // timedelta(microseconds=1)
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=UTC)
+    return (moment - _EPOCH) // timedelta(microseconds=1)
 
 
 def _hash(text: str) -> str:

@@ -72,7 +72,7 @@ def index_corpus(
         for batch in text_batches(read_documents(), lambda document: len(document.text)):
             added += collection.upsert(batch).added
             bar.update(len(batch))
-    collection.state.wait_for_index()
+    collection.store.wait_for_index()
     if added < len(digests):
         return collection, None
     return collection, added / (time.perf_counter() - started)

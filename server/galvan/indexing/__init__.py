@@ -1,1 +1,1 @@
-"""Reads users' files into documents."""
+"""Fills collections from files, reindexes them, runs server jobs, and embeds files."""

@@ -1,40 +1,32 @@
-"""What an indexing run reads: users' files, or rows that `galvan index --url` has read for it."""
+"""What an indexing run reads: users' files, or rows that `galvan index --url` has prepared.
 
-from collections.abc import Callable, Iterator
+A feed has the `names` of its sources, which documents keep so that they can be pruned. It also
+has a `size` in bytes, and a `fingerprint` that changes with its contents. Both are None for a pipe.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, Protocol, TypeVar
+from typing import IO, Any
 
 import orjson
 
+from galvan.data.documents import Document
 from galvan.data.readers import Found, OnRead, ReadOptions, Rejected, SeenIds, Source
 from galvan.data.readers.rows import escaped
-from galvan.search import Document
 from galvan_core.support.errors import InvalidInputError
 
-T = TypeVar("T")
-Item = tuple[str, Found | Rejected]
-"""A row, after the name of its source."""
-
-
-class Feed(Protocol):
-    @property
-    def names(self) -> list[str]:
-        """Its sources' names, which documents keep so that they can be pruned."""
-
-    @property
-    def size(self) -> int | None: ...
-
-    def fingerprint(self) -> object:
-        """Changes with the contents. None if the feed cannot be read twice."""
-
-    def read(self, seen: SeenIds, on_read: OnRead) -> Iterator[Item]: ...
+FeedItem = tuple[str, Found | Rejected]
+"""The name of a source, and one of its rows."""
 
 
 def source_name(name: str, options: ReadOptions, *, is_folder: bool = False) -> str:
-    """One sheet of a workbook, or one format in a folder, is a source apart from the others."""
-    parts = name, options.sheet, options.format if is_folder else None
-    return escaped("#".join(filter(None, parts)))
+    """One sheet of a workbook, or one format in a folder, counts as a source of its own."""
+    parts = [name, options.sheet]
+    if is_folder:
+        parts.append(options.format)
+    return escaped("#".join(part for part in parts if part))
 
 
 @dataclass(frozen=True)
@@ -47,38 +39,40 @@ class Files:
 
     @property
     def size(self) -> int | None:
-        sizes = [source.size for source in self.sources.values()]
-        return None if None in sizes else sum(filter(None, sizes))
+        total = 0
+        for source in self.sources.values():
+            if source.size is None:
+                return None
+            total += source.size
+        return total
 
     def fingerprint(self) -> object:
-        prints = [source.fingerprint() for source in self.sources.values()]
-        return None if None in prints else prints
+        fingerprints = [source.fingerprint() for source in self.sources.values()]
+        return None if None in fingerprints else fingerprints
 
-    def read(self, seen: SeenIds, on_read: OnRead) -> Iterator[Item]:
+    def read(self, seen: SeenIds, on_read: OnRead) -> Iterator[FeedItem]:
         for name, source in self.sources.items():
-            yield from ((name, row) for row in source.read(seen, on_read))
+            for row in source.read(seen, on_read):
+                yield name, row
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """A feed as JSON Lines: its names, then its items. A folder is uploaded this way."""
+    """A feed as JSON Lines: first its names, then its items. A folder is uploaded this way."""
 
     path: Path
 
     @staticmethod
-    def write(names: list[str], items: Iterator[Item], file: IO[bytes]) -> None:
+    def write(names: list[str], items: Iterable[FeedItem], file: IO[bytes]) -> None:
         options = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
         file.write(orjson.dumps(names, option=options))
         for name, row in items:
-            fields = vars(row) | (
-                {"row": None} if isinstance(row, Rejected) else {"file": escaped(row.file)}
-            )
-            file.write(orjson.dumps([names.index(name), fields], option=options))
+            file.write(orjson.dumps([names.index(name), _row_to_json(row)], option=options))
 
     @property
     def names(self) -> list[str]:
-        with self.path.open("rb") as lines:
-            return _parsed(lambda names: [str(name) for name in names], lines.readline())
+        with self.path.open("rb") as lines, _refusing_other_files():
+            return [str(name) for name in orjson.loads(lines.readline())]
 
     @property
     def size(self) -> int:
@@ -87,24 +81,44 @@ class Prepared:
     def fingerprint(self) -> object:
         return self.path.name, self.size
 
-    def read(self, seen: SeenIds, on_read: OnRead) -> Iterator[Item]:
+    def read(self, seen: SeenIds, on_read: OnRead) -> Iterator[FeedItem]:
         names = self.names
-
-        def item(parts: Any) -> Item:
-            place, fields = parts
-            if "reason" in fields:
-                return names[place], Rejected(**fields)
-            return names[place], Found(**fields | {"document": Document(**fields["document"])})
-
         with self.path.open("rb") as lines:
             on_read(len(lines.readline()))
             for line in lines:
                 on_read(len(line))
-                yield _parsed(item, line)
+                with _refusing_other_files():
+                    name_index, fields = orjson.loads(line)
+                    name = names[name_index]
+                    row = _row_from_json(fields)
+                yield name, row
 
 
-def _parsed(build: Callable[[Any], T], line: bytes) -> T:
+Feed = Files | Prepared
+
+
+def _row_to_json(row: Found | Rejected) -> dict[str, Any]:
+    if isinstance(row, Rejected):
+        return vars(row) | {"row": None}
+    return {
+        "document": row.document,
+        "file": escaped(row.file),
+        "line": row.line,
+        "space_id": row.space_id,
+    }
+
+
+def _row_from_json(fields: Any) -> Found | Rejected:
+    if "reason" in fields:
+        return Rejected(**fields)
+    # An upload is not trusted, so the row gets no entry, and the indexer checks it.
+    document = Document(**fields["document"])
+    return Found(document, fields["file"], fields["line"], fields.get("space_id"))
+
+
+@contextmanager
+def _refusing_other_files() -> Iterator[None]:
     try:
-        return build(orjson.loads(line))
+        yield
     except (LookupError, TypeError, ValueError) as error:
         raise InvalidInputError("This file was not prepared by `galvan index --url`.") from error

@@ -1,7 +1,7 @@
-"""Moves a collection to another model, from its stored text.
+"""Embeds a collection's stored text again, with another model or other chunking.
 
-A draft is filled beside the collection, which goes on taking searches and writes until the swap.
-The draft outlives a crash, and what it holds already is not embedded again.
+A draft is filled beside the collection, which takes searches and writes until the swap. The draft
+survives a crash, and the documents that it already holds are not embedded again.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -10,16 +10,18 @@ from dataclasses import replace
 from galvan.data.documents import Entry
 from galvan.engine import Embedder
 from galvan.engine.caller import stop_if_abandoned
-from galvan.indexing.progress import Progress
 from galvan.search import Chunking, Collection, Database
-from galvan.search.settings import Settings
-from galvan.search.store import Stored
-from galvan_core.support.batching import text_batches
+from galvan.search.settings import CollectionSettings
+from galvan.search.stores.records import Progress, StoredDocument
+from galvan_core.support.batching import batched, text_batches
 from galvan_core.support.errors import InvalidInputError
 
-_PAGE = 256
-_FEW = 16  # so few changes that writers can wait while they are embedded
-_MOST_ROUNDS = 10  # of catching up; writers that keep ahead for longer must wait too
+_PAGE_SIZE = 256
+_IDS_PER_BATCH = 512
+# Writers wait while the last changes are embedded. That begins when a round of catching up finds
+# few changes, or after the last round.
+_FEW_CHANGES = 16
+_MAX_ROUNDS = 10
 
 
 def reindex(
@@ -30,91 +32,102 @@ def reindex(
     chunking: Chunking | bool | None = None,
     on_progress: Callable[[Progress], object] = lambda _: None,
 ) -> Progress:
-    """Left out, `model` and `chunking` stay as they are, as far as the model allows."""
-    current, progress = database.collection(name), Progress()
+    """If `model` or `chunking` is left out, it stays as it is, as far as the model allows."""
+    current = database.collection(name)
     settings = new_settings(database, current, model, chunking)
     if settings.same_vectors(current.settings):
         return Progress(unchanged=current.describe().documents, fraction=1.0)
-    draft, total = database.draft(name, settings), current.describe().documents
-    try:
-        current.state.take_changed_ids()
-        for batch in text_batches(_every(current), lambda stored: len(stored.text)):
-            progress.count(draft.write([_entry(draft, stored) for stored in batch]))
-            progress.fraction = min(1.0, progress.documents / max(total, 1))
-            on_progress(progress)
-        # Some may have been deleted since an earlier run copied them.
-        for held in text_batches(_every(draft), lambda _: 0):
-            _drop_deleted(current, draft, [stored.id for stored in held])
-        for _ in range(_MOST_ROUNDS):
-            _follow(current, draft, changed := current.state.take_changed_ids())
-            if len(changed) <= _FEW:
+
+    with (
+        database.catalog.draft(name, settings) as draft_store,
+        current.store.track_changes() as take_changed_ids,
+    ):
+        draft = Collection(draft_store, database.models)
+        progress = _copy_all(current, draft, on_progress)
+        # Some documents may have been deleted since an earlier run copied them.
+        for ids in batched((document.id for document in _scan(draft)), _IDS_PER_BATCH):
+            _delete_missing(draft, ids, current.store.fetch(ids))
+        for _ in range(_MAX_ROUNDS):
+            changed_ids = take_changed_ids()
+            _copy_changes(current, draft, changed_ids)
+            if len(changed_ids) <= _FEW_CHANGES:
                 break
-        draft.state.wait_for_index()
-        database.swap(current, draft, lambda: _finish(current, draft))
-    finally:
-        current.state.changed_ids = None
-        draft.state.close()
+        draft_store.wait_for_index()
+        database.catalog.swap(
+            current.store, draft_store, lambda: _copy_changes(current, draft, take_changed_ids())
+        )
     progress.fraction = 1.0
     return progress
 
 
 def new_settings(
     database: Database, current: Collection, model: str | None, chunking: Chunking | bool | None
-) -> Settings:
+) -> CollectionSettings:
     models = database.models
-    embedder = models.named(model) if model else models.embedder(current)
-    return Settings.for_model(embedder, _kept(current, embedder) if chunking is None else chunking)
-
-
-def _kept(current: Collection, embedder: Embedder) -> Chunking | bool:
-    chunking = current.settings.chunking
+    embedder = models.embedder(model) if model else models.embedder_of(current.store)
     if chunking is None:
-        return current.settings.model is None
+        chunking = _inherited_chunking(current.settings, embedder)
+    return CollectionSettings.for_model(embedder, chunking)
+
+
+def _inherited_chunking(settings: CollectionSettings, embedder: Embedder) -> Chunking | bool:
+    if settings.model is None:
+        return True  # A collection of vectors never had the choice, so it gets the default.
+    if settings.chunking is None:
+        return False
     try:
-        return chunking.resolved(embedder)
-    except InvalidInputError:  # its passages are longer than the new model reads
-        return True
+        return settings.chunking.resolved(embedder)
+    except InvalidInputError:
+        return True  # The passages are longer than the new model reads.
 
 
-def _every(collection: Collection) -> Iterator[Stored]:
+def _copy_all(
+    current: Collection, draft: Collection, on_progress: Callable[[Progress], object]
+) -> Progress:
+    total = max(current.describe().documents, 1)
+    progress = Progress()
+    for batch in text_batches(_scan(current), lambda document: len(document.text)):
+        counts = _copy(draft, batch)
+        # Overwriting the draft's own stale copy displaces nothing.
+        progress.add(replace(counts, displaced=0))
+        progress.fraction = min(1.0, progress.documents / total)
+        on_progress(progress)
+    return progress
+
+
+def _copy_changes(current: Collection, draft: Collection, changed_ids: Iterable[str]) -> None:
+    for ids in batched(changed_ids, _IDS_PER_BATCH):
+        documents = current.store.fetch(ids)
+        _delete_missing(draft, ids, documents)
+        _copy(draft, documents)
+
+
+def _delete_missing(draft: Collection, ids: list[str], existing: list[StoredDocument]) -> None:
+    missing = set(ids) - {document.id for document in existing}
+    if missing:
+        draft.store.delete(missing)
+
+
+def _copy(draft: Collection, documents: list[StoredDocument]) -> Progress:
+    entries = []
+    for stored in documents:
+        entry = Entry.of(stored.as_document(), draft.settings.dimensions)
+        had_own_vector = entry.digest != stored.digest
+        if had_own_vector and not (stored.title or stored.text):
+            raise InvalidInputError(
+                f"The document {stored.id!r} has a vector of its own and no text to embed again. "
+                "Give it a text, or delete it."
+            )
+        entries.append(replace(entry, source=stored.source))
+    return draft.write(entries)
+
+
+def _scan(collection: Collection) -> Iterator[StoredDocument]:
     after = 0
     while True:
         stop_if_abandoned()
-        with collection.state.reading() as (reader, _):
-            page = reader.page(after, _PAGE)
+        page = collection.store.scan(after, _PAGE_SIZE)
         if not page:
             return
         yield from page
-        after = page[-1].row
-
-
-def _entry(draft: Collection, stored: Stored) -> Entry:
-    entry = draft.entry(stored.public())
-    if entry.digest != stored.digest and not (stored.title or stored.text):
-        raise InvalidInputError(
-            f"The document {stored.id!r} has a vector of its own and no text to embed again. "
-            "Give it a text, or delete it."
-        )
-    return replace(entry, source=stored.source)
-
-
-def _drop_deleted(current: Collection, draft: Collection, ids: Iterable[str]) -> list[Stored]:
-    """Delete from the draft those that are gone, and return the others."""
-    ids = set(ids)
-    with current.state.reading() as (reader, _):
-        present = list(reader.documents(reader.rows(ids)).values())
-    if gone := ids - {stored.id for stored in present}:
-        draft.delete(list(gone))
-    return present
-
-
-def _follow(current: Collection, draft: Collection, ids: Iterable[str]) -> None:
-    for batch in text_batches(ids, lambda _: 0):
-        draft.write([_entry(draft, stored) for stored in _drop_deleted(current, draft, batch)])
-
-
-def _finish(current: Collection, draft: Collection) -> None:
-    _follow(current, draft, current.state.changed_ids or ())
-    with current.state.reading() as (reader, _), draft.state.writing() as (writer, _):
-        for key, value in (reader.notes("job:") | reader.notes("cursor:")).items():
-            writer.set_note(key, value)
+        after = page[-1].key

@@ -1,12 +1,11 @@
-"""Collections: documents kept in SQLite, and searched by meaning, by keyword or by both."""
+"""Collections of documents, which are searched by meaning, by keyword or by both."""
 
 from galvan.data.documents import Document
-from galvan.search.collection import Collection, Description, Upserted
+from galvan.search.collection import Collection
 from galvan.search.database import Database
-from galvan.search.hits import Hit, Passage, Scores
-from galvan.search.index import IndexSettings
 from galvan.search.query import Query
-from galvan.search.settings import Chunking
+from galvan.search.results import Description, Hit, Passage, Scores, Upserted
+from galvan.search.settings import Chunking, IndexSettings
 
 __all__ = [
     "Chunking",

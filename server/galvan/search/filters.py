@@ -1,135 +1,158 @@
-"""MongoDB's filters, answered from the filter index as a mask over document rows."""
+"""Parses a MongoDB-style filter into a tree of plain values, which a store evaluates."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import reduce
-from typing import Any
+from typing import Any, Literal
 
-import numpy as np
-from numpy.typing import NDArray
-
-from galvan.data.fields import Key, Kind, comparable, keys
+from galvan.data.fields import Key, ValueKind, index_keys, range_keys
 from galvan_core.support.errors import InvalidInputError
 
 MAX_CONDITIONS = 256
 MAX_VALUES = 10_000
-_ORDERS = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
-_KNOWN = "$eq $ne $gt $gte $lt $lte $in $nin $exists $and $or $not"
 
-Mask = NDArray[np.bool_]
+Inequality = Literal[">", ">=", "<", "<="]
+Bound = tuple[Inequality, Key]
+
+_COMPARISONS: dict[str, Inequality] = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
+_OPERATORS = "$eq $ne $gt $gte $lt $lte $in $nin $exists $and $or $not"
+_EXPECTED_OPERANDS = {
+    **dict.fromkeys(_COMPARISONS, "a number, a text or a date"),
+    "$in": "a list",
+    "$nin": "a list",
+    "$exists": "true or false",
+    "$not": "operators",
+}
 
 
 @dataclass(frozen=True)
-class Lookup:
-    """The documents with a value at `path`: any at all, one of `keys`, or within `bounds`."""
+class Condition:
+    """A test of the values that a document has at `path`, as `galvan.data.fields` lists them.
+
+    "exists" holds if there is any value, and "in" if a value is one of `keys`. "range" holds if
+    each of `bounds` is met by some value. The bounds are all of one kind.
+    """
 
     path: str
-    keys: list[Key] | None = None
-    bounds: list[tuple[str, Key]] | None = None
-    """Each is an order, such as ">=", and what to compare with. All are of one kind."""
+    test: Literal["exists", "in", "range"]
+    keys: tuple[Key, ...] = ()
+    bounds: tuple[Bound, ...] = ()
+
+    @property
+    def kinds(self) -> set[ValueKind]:
+        return {kind for kind, _ in self.keys} | {kind for _, (kind, _) in self.bounds}
 
 
-Find = Callable[[Lookup], Mask]
-Filter = Callable[[Find], Mask]
+@dataclass(frozen=True)
+class Combination:
+    operator: Literal["and", "or", "not"]
+    operands: tuple["Filter", ...]
+    """There is at least one operand, and "not" has exactly one."""
 
 
-def parse(conditions: dict[str, Any]) -> Filter:
-    """Check a filter whole, before any of it runs."""
-    parsed = _filter(conditions)
-    lookups: list[Lookup] = []
+Filter = Condition | Combination
 
-    def count(lookup: Lookup) -> Mask:
-        lookups.append(lookup)
-        if len(lookups) > MAX_CONDITIONS:
-            raise InvalidInputError(f"A filter may hold {MAX_CONDITIONS} conditions. Use $in.")
-        return np.zeros(0, np.bool_)
 
-    parsed(count)
-    if sum(len(lookup.keys or ()) for lookup in lookups) > MAX_VALUES:
+def parse(source: dict[str, Any]) -> Filter:
+    """Check the whole filter, so that a bad one is refused before any of it runs."""
+    tree = _parse_object(source)
+    conditions = list(_conditions(tree))
+    if len(conditions) > MAX_CONDITIONS:
+        raise InvalidInputError(f"A filter may hold {MAX_CONDITIONS} conditions. Use $in.")
+    if sum(len(condition.keys) for condition in conditions) > MAX_VALUES:
         raise InvalidInputError(f"A filter may hold {MAX_VALUES:,} values.")
-    return parsed
+    return tree
 
 
-def _filter(conditions: Any) -> Filter:
-    if not isinstance(conditions, dict) or not conditions:
+def _conditions(tree: Filter) -> Iterator[Condition]:
+    if isinstance(tree, Condition):
+        yield tree
+    else:
+        for operand in tree.operands:
+            yield from _conditions(operand)
+
+
+def _parse_object(source: Any) -> Filter:
+    if not isinstance(source, dict) or not source:
         raise InvalidInputError("A filter must be an object with at least one condition.")
-    return _joined(np.logical_and, [_clause(str(key), value) for key, value in conditions.items()])
+    return _combine("and", [_parse_clause(str(key), value) for key, value in source.items()])
 
 
-def _clause(key: str, value: Any) -> Filter:
+def _parse_clause(key: str, value: Any) -> Filter:
     if key in ("$and", "$or"):
         if not isinstance(value, list) or not value:
             raise InvalidInputError(f"{key} takes a list of one or more filters.")
-        return _joined(
-            np.logical_and if key == "$and" else np.logical_or, list(map(_filter, value))
-        )
+        return _combine("and" if key == "$and" else "or", map(_parse_object, value))
     if key == "$not":
-        return _negated(_filter(value))
+        return _not(_parse_object(value))
     if key.startswith("$"):
-        raise _unknown(key)
+        raise _unknown_operator(key)
     if isinstance(value, dict) and any(str(name).startswith("$") for name in value):
-        return _operators(key, value)
+        return _parse_operators(key, value)
     return _one_of(key, [value])
 
 
-def _operators(path: str, operators: dict[str, Any]) -> Filter:
-    parts, ranges = [], defaultdict(list)
+def _parse_operators(path: str, operators: dict[str, Any]) -> Filter:
+    operands = []
+    # Bounds of one kind form one condition, since a narrow range can have two broad halves.
+    bounds_by_kind: dict[ValueKind, list[list[Bound]]] = defaultdict(list)
     for name, value in operators.items():
-        if name in _ORDERS and isinstance(value, str | int | float):
-            # Bounds of a kind go together, since a narrow range can be two broad halves.
-            bounds = [(_ORDERS[name], key) for key in comparable(value)]
-            ranges[bounds[0][1][0]].append(bounds)
+        if name in _COMPARISONS and isinstance(value, str | int | float):
+            keys = range_keys(value)
+            kind, _ = keys[0]
+            bounds_by_kind[kind].append([(_COMPARISONS[name], key) for key in keys])
         else:
-            parts.append(_operator(path, name, value))
-    for same_kind in ranges.values():
-        ways = [_lookup(Lookup(path, bounds=list(way))) for way in zip(*same_kind, strict=True)]
-        parts.append(_joined(np.logical_or, ways))
-    return _joined(np.logical_and, parts)
+            operands.append(_parse_operator(path, name, value))
+    for bounds in bounds_by_kind.values():
+        # A text or a date has two keys, so it gives two alternative ranges.
+        ranges = [Condition(path, "range", bounds=group) for group in zip(*bounds, strict=True)]
+        operands.append(_combine("or", ranges))
+    return _combine("and", operands)
 
 
-def _operator(path: str, name: str, value: Any) -> Filter:
+def _parse_operator(path: str, name: str, value: Any) -> Filter:
     match name, value:
         case "$eq", _:
             return _one_of(path, [value])
         case "$ne", _:
-            return _negated(_one_of(path, [value]))
+            return _not(_one_of(path, [value]))
         case "$in", list():
             return _one_of(path, value)
         case "$nin", list():
-            return _negated(_one_of(path, value))
+            return _not(_one_of(path, value))
         case "$exists", int():
-            return _lookup(Lookup(path)) if value else _negated(_lookup(Lookup(path)))
+            exists = Condition(path, "exists")
+            return exists if value else _not(exists)
         case "$not", dict() if value:
-            return _negated(_operators(path, value))
-        case _, None if name in _ORDERS:
-            return _one_of(path, [None] if name.endswith("e") else [])
-    takes = dict.fromkeys(_ORDERS, "a number, a text or a date")
-    takes |= {"$in": "a list", "$nin": "a list", "$exists": "true or false", "$not": "operators"}
-    if name not in takes:
-        raise _unknown(name)
-    raise InvalidInputError(f"{name} on {path!r} takes {takes[name]}.")
+            return _not(_parse_operators(path, value))
+        case "$gte" | "$lte", None:
+            return _one_of(path, [None])
+        case "$gt" | "$lt", None:
+            return _one_of(path, [])
+    if name not in _EXPECTED_OPERANDS:
+        raise _unknown_operator(name)
+    raise InvalidInputError(f"{name} on {path!r} takes {_EXPECTED_OPERANDS[name]}.")
 
 
 def _one_of(path: str, values: list[Any]) -> Filter:
-    wanted = [keys(value)[-1] for value in values[: MAX_VALUES + 1]]
-    found = _lookup(Lookup(path, wanted))
-    if (Kind.NULL, 0) not in wanted:
-        return found
-    return _joined(np.logical_or, [found, _negated(_lookup(Lookup(path)))])  # missing is null
+    # One value past the limit is enough for `parse` to refuse the filter.
+    keys = tuple(index_keys(value)[-1] for value in values[: MAX_VALUES + 1])
+    condition = Condition(path, "in", keys)
+    if (ValueKind.NULL, 0) in keys:  # Null also matches a missing field.
+        return _combine("or", [condition, _not(Condition(path, "exists"))])
+    return condition
 
 
-def _lookup(lookup: Lookup) -> Filter:
-    return lambda find: find(lookup)
+def _not(operand: Filter) -> Filter:
+    return Combination("not", (operand,))
 
 
-def _negated(inner: Filter) -> Filter:
-    return lambda find: ~inner(find)
+def _combine(operator: Literal["and", "or"], filters: Iterable[Filter]) -> Filter:
+    operands = tuple(filters)
+    return operands[0] if len(operands) == 1 else Combination(operator, operands)
 
 
-def _joined(operator: np.ufunc, parts: list[Filter]) -> Filter:
-    return lambda find: reduce(operator, (part(find) for part in parts))
-
-
-def _unknown(name: str) -> InvalidInputError:
-    return InvalidInputError(f"{name!r} is not an operator that can stand there. Known: {_KNOWN}.")
+def _unknown_operator(name: str) -> InvalidInputError:
+    return InvalidInputError(
+        f"{name!r} is not an operator that can be used there. The operators are {_OPERATORS}."
+    )

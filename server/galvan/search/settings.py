@@ -1,39 +1,61 @@
-"""What is fixed when a collection is made, and stored with it."""
+"""A collection's name and settings, which are fixed when it is made, and the index settings."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, Self
 
+from galvan.data.documents import Entry, check_dimensions
 from galvan.engine import Embedder
-from galvan.search import keywords
+from galvan.search import analysis
 from galvan_core.bundle.manifest import Frozen
 from galvan_core.support.errors import InvalidInputError
 
+COLLECTION_NAME = re.compile(r"[a-z0-9_-]{1,64}")
 MAX_DIMENSIONS = 16_384
-_LONGEST_DEFAULT = 512  # longer passages blur, even where the model could read them
+_MIN_PASSAGE_TOKENS = 16
+_DEFAULT_PASSAGE_TOKENS = 512  # Longer passages give vaguer vectors, even if the model reads them.
+_RECORDED_OPTIONS = ("task", "pooling", "method", "max_length", "prompts")
+
+
+def check_name(name: str) -> None:
+    if not COLLECTION_NAME.fullmatch(name):
+        raise InvalidInputError(
+            f"A collection's name is 1 to 64 lower-case letters, digits, - and _, not {name!r}."
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndexSettings:
+    exact_limit: int = 50_000
+    """With more passages than this, a collection changes to an approximate index."""
+    threads: int = 1
+    """How many threads build an index. A search always uses one."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Chunking:
     tokens: int | None = None
-    """The most in a passage, its title included. By default what the model reads, up to 512."""
+    """The most tokens in a passage with its title. The default is the model's limit, up to 512."""
     overlap: int | None = None
-    """The most that neighbouring passages share. By default an eighth of `tokens`."""
+    """The most tokens that neighbouring passages share. The default is an eighth of `tokens`."""
 
     def resolved(self, embedder: Embedder) -> "Chunking":
-        most = embedder.tokenizer.token_budget - embedder.tokenizer.count(
-            embedder.prompt("document")[1]
-        )
-        tokens = min(most, _LONGEST_DEFAULT) if self.tokens is None else self.tokens
+        """Fill in the defaults, and check the result against the model."""
+        _, prompt = embedder.prompt("document")
+        budget = embedder.tokenizer.token_budget - embedder.tokenizer.count(prompt)
+        tokens = min(budget, _DEFAULT_PASSAGE_TOKENS) if self.tokens is None else self.tokens
         overlap = tokens // 8 if self.overlap is None else self.overlap
-        if not min(16, most) <= tokens <= most:
-            raise InvalidInputError(f"chunking.tokens must be 16 to {most} for {embedder.name}.")
+        if not min(_MIN_PASSAGE_TOKENS, budget) <= tokens <= budget:
+            raise InvalidInputError(
+                f"chunking.tokens must be {_MIN_PASSAGE_TOKENS} to {budget} for {embedder.name}."
+            )
         if not 0 <= overlap <= tokens // 2:
             raise InvalidInputError(f"chunking.overlap must be 0 to {tokens // 2}.")
         return Chunking(tokens=tokens, overlap=overlap)
 
 
 class ModelRecord(Frozen):
-    """Enough to recognise a collection's model, and to load it again."""
+    """What is needed to recognise a collection's model, and to load it again."""
 
     source: str
     space_id: str
@@ -41,16 +63,14 @@ class ModelRecord(Frozen):
     options: dict[str, Any]
 
 
-class Settings(Frozen):
+class CollectionSettings(Frozen):
+    """These are stored with the collection, so a new field needs a new format number."""
+
     dimensions: int
     model: ModelRecord | None = None
     chunking: Chunking | None = None
-    keyword_tokenizer: str = keywords.TOKENIZER
-    stop_words: tuple[str, ...] = keywords.STOP_WORDS
-
-    def same_vectors(self, other: "Settings") -> bool:
-        spaces = [one.model and one.model.space_id for one in (self, other)]
-        return spaces[0] == spaces[1] and self.chunking == other.chunking
+    keyword_tokenizer: str = analysis.TOKENIZER
+    stop_words: tuple[str, ...] = analysis.STOP_WORDS
 
     @classmethod
     def for_model(cls, embedder: Embedder, chunking: Chunking | bool) -> Self:
@@ -60,21 +80,35 @@ class Settings(Frozen):
                 f"{embedder.name} was trained for {manifest.similarity} similarity, and "
                 "collections rank by cosine. Choose another model."
             )
-        origin, options = embedder.origin
-        chosen = {"task": options.task, "pooling": options.pooling, "method": options.method}
-        chosen_too = {"max_length": options.max_length, "prompts": options.prompts}
-        record = ModelRecord(
+        origin, export_options = embedder.origin
+        options = {name: getattr(export_options, name) for name in _RECORDED_OPTIONS}
+        model = ModelRecord(
             source=manifest.source,
             space_id=manifest.space_id,
             origin=origin,
-            options={name: value for name, value in (chosen | chosen_too).items() if value},
+            options={name: value for name, value in options.items() if value},
         )
-        wanted = Chunking() if chunking is True else chunking
-        resolved = wanted.resolved(embedder) if wanted else None
-        return cls(dimensions=embedder.dimensions, model=record, chunking=resolved)
+        if chunking is True:
+            chunking = Chunking()
+        resolved = chunking.resolved(embedder) if chunking else None
+        return cls(dimensions=embedder.dimensions, model=model, chunking=resolved)
 
     @classmethod
     def for_vectors(cls, dimensions: int) -> Self:
         if not 1 <= dimensions <= MAX_DIMENSIONS:
             raise InvalidInputError(f"dimensions must be 1 to {MAX_DIMENSIONS:,}.")
         return cls(dimensions=dimensions)
+
+    @property
+    def space_id(self) -> str | None:
+        return self.model.space_id if self.model else None
+
+    def same_vectors(self, other: "CollectionSettings") -> bool:
+        return self.space_id == other.space_id and self.chunking == other.chunking
+
+    def check_vector(self, entry: Entry) -> None:
+        """Refuse an entry whose vector, or lack of one, does not suit the collection."""
+        if entry.vector is not None:
+            check_dimensions(entry.vector, self.dimensions)
+        elif self.model is None:
+            raise InvalidInputError("This collection has no model, so it needs a vector.")

@@ -2,22 +2,38 @@
 
 from collections.abc import Iterable, Sequence
 
-from galvan.data.documents import Document, with_title
-from galvan.search import keywords
-from galvan.search.stores.sqlite import fts
-from galvan.search.vectors import nearest
+import numpy as np
+from numpy.typing import NDArray
 
-__all__ = ["nearest", "rank_by_keywords"]
+from galvan.data.documents import Document
+from galvan.search import analysis
+from galvan.search.stores.sqlite import fts
+from galvan.search.stores.sqlite.vectors import exact_neighbours
+from galvan_core.support.arrays import Floats
 
 
 def rank_by_keywords(
     documents: Sequence[Document], queries: Iterable[str], *, k: int
 ) -> list[list[int]]:
     """For each query, return the positions of its best k documents by BM25, best first."""
-    texts = (keywords.indexed(with_title(document.title, document.text)) for document in documents)
+    texts = (analysis.indexed_text(document.title, document.text) for document in documents)
     rankings = []
-    with fts.temporary_index(texts, keywords.TOKENIZER, spill_to_disk=True) as index:
+    with fts.temporary_index(texts, analysis.TOKENIZER, spill_to_disk=True) as index:
         for query in queries:
-            words = keywords.query_words(query, keywords.STOP_WORDS)
+            words = analysis.query_words(query, analysis.STOP_WORDS)
             rankings.append(list(fts.search(index, words, k, len(documents))))
     return rankings
+
+
+def keyword_scores(texts: Sequence[str], words: list[str], tokenizer: str) -> list[float]:
+    """Return the BM25 score of each of a few texts, such as the passages of one document."""
+    analysed = (analysis.indexed_text(None, text) for text in texts)
+    with fts.temporary_index(analysed, tokenizer) as index:
+        scores = fts.match(index, words, len(texts))
+    return [scores.get(position, 0.0) for position in range(len(texts))]
+
+
+def nearest(queries: Floats, vectors: Floats, k: int) -> NDArray[np.int64]:
+    """Return the positions of each query's k best vectors by inner product, as [queries, k]."""
+    _, positions = exact_neighbours(queries, vectors, k)
+    return positions

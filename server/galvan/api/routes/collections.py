@@ -12,8 +12,7 @@ from galvan.api.model_routing import Models
 from galvan.api.responses import json_response
 from galvan.api.routers import make_router
 from galvan.api.schemas import Batch, StrictBody, Text
-from galvan.search import Chunking, Database, Document, Hit, Upserted
-from galvan.search.collection import Description
+from galvan.search import Chunking, Database, Description, Document, Hit, Upserted
 from galvan.search.query import Extra, Mode
 from galvan.search.settings import MAX_DIMENSIONS
 from galvan_core.support.errors import ConflictError, NotFoundError, StorageError, UnavailableError

@@ -1,9 +1,6 @@
 """The job routes."""
 
-import hashlib
 import shutil
-import threading
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -14,14 +11,14 @@ from starlette.datastructures import UploadFile
 from typing_extensions import TypedDict
 
 from galvan.api.model_routing import Models
+from galvan.api.routers import make_router
 from galvan.api.routes.collections import ChunkingBody, Readable, Writable, chunking_of
-from galvan.api.schemas import StrictBody, make_router
+from galvan.api.schemas import StrictBody
 from galvan.data.readers import ReadOptions
 from galvan.engine import Embedder
-from galvan.indexing.job import Job, Move, Upload
 from galvan.indexing.jobs import Jobs
-from galvan.indexing.reindexer import new_settings
-from galvan_core.support.errors import ConflictError, GalvanError, InvalidInputError, NotFoundError
+from galvan.search.stores.jobs import Job, Upload
+from galvan_core.support.errors import InvalidInputError
 
 router = make_router("Jobs", "/v1")
 
@@ -38,29 +35,11 @@ async def _jobs(request: Request) -> Jobs:
     return jobs
 
 
-TheJobs = Annotated[Jobs, Depends(_jobs)]
-Key = Annotated[
+ServerJobs = Annotated[Jobs, Depends(_jobs)]
+IdempotencyKey = Annotated[
     str | None,
-    Header(alias="idempotency-key", description="Sent again, it returns the job that it started."),
+    Header(alias="idempotency-key", description="A repeated key returns the job that it started."),
 ]
-_submitting = threading.Lock()  # two attempts with one key may arrive together
-
-
-def _submit(jobs: Jobs, name: str, path: Path, task: Upload | Move, key: str | None) -> Job:
-    """A key decides the job's id, so it is remembered as long as the job is, across restarts."""
-    if not key:
-        return jobs.submit(path, task)
-    keyed = path.with_name(f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}")
-    with _submitting:
-        try:
-            earlier = jobs.get(keyed.name)
-        except NotFoundError:
-            with jobs.discarding_on_failure(keyed):
-                return jobs.submit(path.replace(keyed), task)
-    if earlier.task != task:
-        raise ConflictError("This Idempotency-Key was used for another job. Send a new one.")
-    path.unlink()
-    return earlier
 
 
 class UploadQuery(StrictBody):
@@ -89,17 +68,21 @@ async def upload(
     query: Annotated[UploadQuery, Query()],
     request: Request,
     _: Writable,
-    jobs: TheJobs,
-    key: Key = None,
+    jobs: ServerJobs,
+    key: IdempotencyKey = None,
 ) -> Job:
     """Index a file, sent as the body or as the form field `file`. Its name tells its format."""
     is_form = request.headers.get("content-type", "").startswith("multipart/form-data")
     if not (is_form or query.filename):
         raise InvalidInputError("Name the file, as in ?filename=notes.csv, or send it as a form.")
     path = await run_in_threadpool(jobs.reserve, name)
-    with jobs.discarding_on_failure(path):
-        sent_name = await (_save_form if is_form else _save_body)(request, path)
-        filename = query.filename or sent_name
+    with jobs.staging(path):
+        filename = query.filename or ""
+        if is_form:
+            form_filename = await _save_form(request, path)
+            filename = filename or form_filename
+        else:
+            await _save_body(request, path)
         task = Upload(
             filename=filename,
             source=query.source or filename,
@@ -108,19 +91,20 @@ async def upload(
             prune=query.prune,
             strict=query.strict,
         )
-        return await run_in_threadpool(_submit, jobs, name, path, task, key)
+        return await run_in_threadpool(jobs.submit, name, task, path, key)
 
 
-async def _save_body(request: Request, path: Path) -> str:
+async def _save_body(request: Request, path: Path) -> None:
     with path.open("wb") as file:
         async for chunk in request.stream():
             await run_in_threadpool(file.write, chunk)
-    return ""
 
 
 async def _save_form(request: Request, path: Path) -> str:
+    """Save the form's file, and return its name."""
     async with request.form(max_files=1) as form:
-        if list(form) != ["file"] or not isinstance(sent := form["file"], UploadFile):
+        sent = form.get("file")
+        if list(form) != ["file"] or not isinstance(sent, UploadFile):
             raise InvalidInputError("The form must have one field, `file`. Options go in the URL.")
         with path.open("wb") as file:
             await run_in_threadpool(shutil.copyfileobj, sent.file, file)
@@ -131,43 +115,35 @@ async def _save_form(request: Request, path: Path) -> str:
 def reindex(
     name: str,
     body: ReindexRequest,
-    database: Writable,
+    _: Writable,
     models: Models,
-    jobs: TheJobs,
-    key: Key = None,
+    jobs: ServerJobs,
+    key: IdempotencyKey = None,
 ) -> Job:
-    """Move a collection to another served model, or to other chunking."""
+    """Embed a collection again, with another served model or other chunking."""
     model = body.model and models.find(Embedder, body.model).name
-    task = Move(model=model, chunking=chunking_of(body.chunking))
-    new_settings(database, database.collection(name), task.model, task.chunking)  # refuse it now
-    path = jobs.reserve(name)
-    with jobs.discarding_on_failure(path):
-        return _submit(jobs, name, path, task, key)
+    return jobs.submit_reindex(name, model, chunking_of(body.chunking), key)
 
 
 @router.get("/collections/{name}/jobs")
-def list_jobs(name: str, _: Readable, jobs: TheJobs) -> JobList:
-    """A collection's jobs, newest first."""
-    return JobList(jobs=jobs.all(name))
+def list_jobs(name: str, _: Readable, jobs: ServerJobs) -> JobList:
+    """List a collection's jobs, newest first."""
+    return JobList(jobs=jobs.of_collection(name))
 
 
 @router.get("/jobs")
-def list_all_jobs(database: Readable, jobs: TheJobs) -> JobList:
-    """The jobs of every collection that can be opened, newest first."""
-    found: list[Job] = []
-    for name in database.names():
-        with suppress(GalvanError):
-            found += jobs.all(name)
-    return JobList(jobs=sorted(found, key=lambda job: job.created, reverse=True))
+def list_all_jobs(_: Readable, jobs: ServerJobs) -> JobList:
+    """List the jobs of every collection that can be opened, newest first."""
+    return JobList(jobs=jobs.all())
 
 
 @router.get("/jobs/{id}")
-def get_job(id: str, _: Readable, jobs: TheJobs) -> Job:
-    """A job's state, counts, rate and rejected rows."""
+def get_job(id: str, _: Readable, jobs: ServerJobs) -> Job:
+    """Get a job's state, counts, rate and rejected rows."""
     return jobs.get(id)
 
 
 @router.delete("/jobs/{id}")
-def cancel_job(id: str, _: Writable, jobs: TheJobs) -> Job:
-    """Stop a job. What it has stored stays."""
+def cancel_job(id: str, _: Writable, jobs: ServerJobs) -> Job:
+    """Stop a job. The documents that it has stored stay."""
     return jobs.cancel(id)

@@ -1,4 +1,4 @@
-"""`galvan backup`"""
+"""The `galvan backup` command."""
 
 from pathlib import Path
 from typing import Annotated
@@ -17,10 +17,9 @@ def backup(
     json: flags.Json = False,
 ) -> None:
     """Copy a collection to one file, even while a server is writing to it."""
-    from galvan.search.database import existing_path
-    from galvan.search.store import back_up
+    from galvan.search.stores.sqlite.folder import back_up
 
-    back_up(existing_path(data, name), file)
+    back_up(data, name, file)
     size = file.stat().st_size
     if json:
         print_json({"collection": name, "file": str(file), "bytes": size})

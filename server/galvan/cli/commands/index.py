@@ -1,4 +1,4 @@
-"""`galvan index`"""
+"""The `galvan index` command."""
 
 import logging
 import tempfile
@@ -11,17 +11,17 @@ import typer
 from typer import Argument, Option
 
 from galvan import defaults
-from galvan.cli import progress as running
 from galvan.cli.options import common as flags
 from galvan.cli.options import reading
-from galvan.cli.options.collection_reference import local, remote
+from galvan.cli.options.collection_reference import connect, open_database
+from galvan.cli.progress import follow_job, print_summary, show_progress
 from galvan.cli.terminal import printable
 from galvan_core.support.errors import InvalidInputError
 
 if TYPE_CHECKING:
     from galvan.data.readers import ReadOptions, Rejected
-    from galvan.indexing.feeds import Files, Item
-    from galvan.indexing.progress import Progress
+    from galvan.indexing.feeds import FeedItem, Files
+    from galvan.search.stores.records import Progress
     from galvan_client import Client
 
 log = logging.getLogger("galvan")
@@ -36,10 +36,14 @@ def index(
     ] = None,
     chunking: flags.Chunking = None,
     prune: Annotated[
-        bool, Option("--prune", help="Delete the documents that have left these paths.")
+        bool, Option("--prune", help="Delete the documents that are no longer in these paths.")
     ] = False,
     source: Annotated[
-        str | None, Option(help="The name that --prune knows one path by.", show_default="its path")
+        str | None,
+        Option(
+            help="A name for the one path, by which --prune finds its documents.",
+            show_default="its path",
+        ),
     ] = None,
     id_field: reading.IdField = None,
     text_field: reading.TextField = None,
@@ -60,7 +64,7 @@ def index(
     device: flags.Device = "auto",
     json: flags.Json = False,
 ) -> None:
-    """Add documents to a collection, making it if need be. Run again, it does only what is left."""
+    """Add documents to a collection, making it if needed. A second run does only what is left."""
     from galvan.indexing.indexer import Indexer
 
     start = time.perf_counter()
@@ -78,23 +82,26 @@ def index(
     feed = _feed(paths, options, source, prune=prune)
     if dry_run:
         return reading.dry_run(list(feed.sources.values()), json)
-    with reading.rejects(rejects, strict) as reject:
+    with reading.rejects(rejects, strict) as on_reject:
         if url:
-            with remote(url, api_key) as client:
+            with connect(url, api_key) as client:
                 client.collection(name).create(model=model, chunking=chunking)
-                progress = _on_server(client, name, feed, reject, prune=prune, strict=strict)
+                progress = _index_on_server(
+                    client, name, feed, on_reject, prune=prune, strict=strict
+                )
                 total = client.collection(name).describe().documents
         else:
-            with local(data, precision, device) as database, running.showing("Indexed") as show:
+            with (
+                open_database(data, precision, device) as database,
+                show_progress("Indexed") as show,
+            ):
                 collection = database.create(name, model=model, chunking=chunking)
-                indexer = Indexer(collection, feed, on_reject=reject, on_progress=show)
-                progress, total = indexer.run(prune=prune), collection.describe().documents
-                collection.state.wait_for_index()
-    if skipped := [file for one in feed.sources.values() for file in one.skipped]:
-        log.warning(
-            printable(f"Skipped files of other types: {len(skipped):,}, such as {skipped[0]}.")
-        )
-    running.report(name, progress, total, start, json)
+                indexer = Indexer(collection, feed)
+                progress = indexer.run(on_reject=on_reject, on_progress=show, prune=prune)
+                total = collection.describe().documents
+                collection.store.wait_for_index()
+    _warn_of_skipped_files(feed)
+    print_summary(name, progress, total, start, json)
     raise typer.Exit(1 if progress.rejected else 0)
 
 
@@ -108,16 +115,26 @@ def _feed(paths: list[Path], options: "ReadOptions", name: str | None, *, prune:
         raise InvalidInputError("To prune what comes on standard input, name it with --source.")
     sources = {}
     for path in paths:
-        known_as = name or ("-" if path == Path("-") else str(path.resolve()))
-        sources[source_name(known_as, options, is_folder=path.is_dir())] = Source(path, options)
+        default_name = "-" if path == Path("-") else str(path.resolve())
+        full_name = source_name(name or default_name, options, is_folder=path.is_dir())
+        sources[full_name] = Source(path, options)
     return Files(sources)
 
 
-def _on_server(
+def _warn_of_skipped_files(feed: "Files") -> None:
+    skipped = []
+    for source in feed.sources.values():
+        skipped += source.skipped
+    if skipped:
+        message = f"Skipped files of other types: {len(skipped):,}, such as {skipped[0]}."
+        log.warning(printable(message))
+
+
+def _index_on_server(
     client: "Client",
     name: str,
     feed: "Files",
-    reject: Callable[["Rejected"], object],
+    on_reject: Callable[["Rejected"], object],
     *,
     prune: bool,
     strict: bool,
@@ -128,19 +145,20 @@ def _on_server(
 
     with tempfile.TemporaryFile() as file, SeenIds() as seen, SeenIds() as reported:
 
-        def once(row: Rejected) -> None:
+        def reject_once(row: Rejected) -> None:
+            # The server reports the rows that were rejected here as well as its own.
             if reported.add(str(row)):
-                reject(row)
+                on_reject(row)
 
-        def items() -> Iterator["Item"]:
+        def items() -> Iterator["FeedItem"]:
             for source, row in feed.read(seen, lambda _: None):
                 if isinstance(row, Rejected):
-                    once(row)
+                    reject_once(row)
                 yield source, row
 
         Prepared.write(feed.names, items(), file)
         file.seek(0)
-        started = client.collection(name).upload(
+        job = client.collection(name).upload(
             file, filename="rows", prepared=True, prune=prune, strict=strict
         )
-        return running.follow(client, started, "Indexed", lambda row: once(Rejected(**dict(row))))
+        return follow_job(client, job, "Indexed", lambda row: reject_once(Rejected(**dict(row))))

@@ -1,4 +1,4 @@
-"""`galvan reindex`"""
+"""The `galvan reindex` command."""
 
 import time
 from typing import Annotated
@@ -6,15 +6,15 @@ from typing import Annotated
 from typer import Option
 
 from galvan import defaults
-from galvan.cli import progress as running
 from galvan.cli.options import common as flags
-from galvan.cli.options.collection_reference import local, remote
+from galvan.cli.options.collection_reference import connect, open_database
+from galvan.cli.progress import follow_job, print_summary, show_progress
 
 
 def reindex(
     name: flags.CollectionName,
     model: Annotated[
-        str | None, Option(help="The new embedder; with --url, one that is served.")
+        str | None, Option(help="The new embedder. With --url, the server must serve it.")
     ] = None,
     chunking: flags.Chunking = None,
     data: flags.Data = defaults.DATA,
@@ -29,12 +29,12 @@ def reindex(
 
     start = time.perf_counter()
     if url:
-        with remote(url, api_key) as client:
-            started = client.collection(name).reindex(model, chunking=chunking)
-            progress = running.follow(client, started, "Embedded")
+        with connect(url, api_key) as client:
+            job = client.collection(name).reindex(model, chunking=chunking)
+            progress = follow_job(client, job, "Embedded")
             total = client.collection(name).describe().documents
     else:
-        with local(data, precision, device) as database, running.showing("Embedded") as show:
+        with open_database(data, precision, device) as database, show_progress("Embedded") as show:
             progress = reindexer.reindex(database, name, model, chunking=chunking, on_progress=show)
             total = database.collection(name).describe().documents
-    running.report(name, progress, total, start, json)
+    print_summary(name, progress, total, start, json)

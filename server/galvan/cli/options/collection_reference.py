@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def local(data: Path, precision: Precision | None, device: str) -> Iterator["Database"]:
+def open_database(data: Path, precision: Precision | None, device: str) -> Iterator["Database"]:
     from galvan.engine import Engine, EngineSettings
     from galvan.search import Database
 
@@ -26,11 +26,11 @@ def local(data: Path, precision: Precision | None, device: str) -> Iterator["Dat
 
 
 @contextmanager
-def remote(url: str, api_key: str | None) -> Iterator["Client"]:
+def connect(url: str, api_key: str | None) -> Iterator["Client"]:
     import galvan_client
 
     try:
-        # Few retries, so that a mistyped --url is told at once.
+        # There are few retries, so that a mistyped --url is reported at once.
         with galvan_client.Client(url, api_key=api_key, timeout=None, retries=3) as client:
             yield client
     except galvan_client.GalvanError as error:

@@ -1,9 +1,9 @@
 """Streams users' files as documents (`Source`) or as plain rows (`read_rows`)."""
 
-from galvan.data.readers.delimited import read_tsv
 from galvan.data.readers.documents import Found
 from galvan.data.readers.files import OnRead, read_lines
 from galvan.data.readers.formats import read_rows
+from galvan.data.readers.formats.delimited import read_tsv
 from galvan.data.readers.options import ReadOptions
 from galvan.data.readers.rows import Rejected, Row
 from galvan.data.readers.seen import SeenIds

@@ -1,9 +1,8 @@
-"""Rows to documents."""
+"""Turns rows into documents."""
 
 import json
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
@@ -13,94 +12,119 @@ from galvan.data.readers.options import ReadOptions, folded
 from galvan.data.readers.rows import ReadError, Rejected, Row
 from galvan_core.support.errors import InvalidInputError
 
-_SAMPLE = 1000
+_SAMPLE_ROWS = 1000
+_MAX_INT64_DIGITS = 18
 
 
 @dataclass(frozen=True)
 class Found:
     document: Document
-    """Always has an id: the row's own, or the one that a collection would derive."""
+    """It always has an id: the row's own, or the one that a collection would derive."""
     file: str
     line: int | None
     space_id: str | None = None
     """The space of the document's vector, if the row names it."""
+    entry: Entry | None = field(default=None, repr=False, compare=False)
+    """The document as it was checked when it was read, so that it need not be checked again."""
 
 
 def with_fields_checked(file: File, rows: Iterator[Row]) -> Iterator[Row]:
-    """Fails once, not at every row, if the first rows all lack the text or a field named."""
-    options = file.options
-    needs = {options.content_names: "--text-field"}
-    needs |= {(name,): "--text-field" for name in options.text_fields}
-    for name, flag in (options.id_field, "--id-field"), (options.title_field, "--title-field"):
-        needs |= {(name,): flag} if name else {}
-    needs |= {(options.vector_field,): "--vector-field"} if options.vector_field else {}
-    first, columns = [], dict[str, None]()
+    """Fail once for the file, and not for every row, if the first rows all lack a needed field."""
+    missing = _needed_fields(file.options)
+    sample = []
+    columns: dict[str, None] = {}
     for row in rows:
-        first.append(row)
-        columns |= dict.fromkeys(names := file.columns or row.fields)
-        present = set(map(folded, names))
-        needs = {key: flag for key, flag in needs.items() if present.isdisjoint(map(folded, key))}
-        if not needs or len(first) == _SAMPLE:
+        sample.append(row)
+        row_columns = file.columns or row.fields
+        columns |= dict.fromkeys(row_columns)
+        present = {folded(column) for column in row_columns}
+        for names in list(missing):
+            if any(folded(name) in present for name in names):
+                del missing[names]
+        if not missing or len(sample) == _SAMPLE_ROWS:
             break
-    if needs and columns:
-        raise file.missing_column(*next(iter(needs.items())), list(columns))
-    return chain(first, rows)
+    if missing and columns:
+        names, flag = next(iter(missing.items()))
+        raise file.missing_column(names, flag, list(columns))
+    return chain(sample, rows)
 
 
-def roles(row: Row, options: ReadOptions) -> dict[str, str]:
-    """The fields that are not metadata, each with what it is for."""
-    found = {row.key(*options.id_names): "id", row.key(*options.title_names): "title"}
-    found |= dict.fromkeys(
-        _text_keys(row, options), "text"
-    )  # a title named as text is not repeated
+def _needed_fields(options: ReadOptions) -> dict[tuple[str, ...], str]:
+    """Map the possible names of each needed field to the flag that chooses it."""
+    needed = {options.content_names: "--text-field"}
+    for text_field in options.text_fields:
+        needed[(text_field,)] = "--text-field"
+    if options.id_field:
+        needed[(options.id_field,)] = "--id-field"
+    if options.title_field:
+        needed[(options.title_field,)] = "--title-field"
+    if options.vector_field:
+        needed[(options.vector_field,)] = "--vector-field"
+    return needed
+
+
+def field_roles(row: Row, options: ReadOptions) -> dict[str, str]:
+    """Map each field that is not metadata to what it is used for."""
+    roles = {row.key(*options.id_names): "id", row.key(*options.title_names): "title"}
+    # A later role replaces an earlier one, so a title that is named as text is not repeated.
+    for text_key in _text_keys(row, options):
+        roles[text_key] = "text"
     if options.vector_field or (row.key("vector") and row.key("space_id")):
-        found |= {row.key(options.vector_field or "vector"): "vector"}
-        found |= {row.key("space_id"): "space_id"}
-    return {key: role for key, role in found.items() if key is not None}
+        roles[row.key(options.vector_field or "vector")] = "vector"
+        roles[row.key("space_id")] = "space_id"
+    return {key: role for key, role in roles.items() if key is not None}
 
 
 def to_document(row: Row, options: ReadOptions) -> Found | Rejected:
     id_ = None
     try:
-        if row.key(*options.id_names) and (given := row.id(*options.id_names)).strip():
-            id_ = given
+        id_ = _given_id(row, options)
         if row.fault:
-            # After a stray separator, every cell but the first may be in the wrong column.
-            if isinstance(row.raw, list) and row.key(*options.id_names) != next(
-                iter(row.fields), 0
-            ):
-                id_ = None
             raise row.error(row.fault)
         if options.id_field and id_ is None:
             raise row.error(f"no value for {options.id_field!r}.")
-        return _found(row, id_, options)
+        return _checked_document(row, id_, options)
+    except ReadError as error:
+        reason = error.rejected.reason
     except InvalidInputError as error:
-        reason = error.rejected.reason if isinstance(error, ReadError) else str(error)
+        reason = str(error)
     except (RecursionError, UnicodeError, OverflowError) as error:
         reason = f"this cannot be stored: {error}."
-    return Rejected(row.file, row.line, row.fault or reason, id_, contents(row))
+    return Rejected(row.file, row.line, row.fault or reason, id_, json_safe_contents(row))
 
 
-def contents(row: Row) -> Any:
-    """The row in a form that any JSON library will write, whatever was wrong with it."""
-    held = row.fields if row.raw is None else row.raw
+def _given_id(row: Row, options: ReadOptions) -> str | None:
+    key = row.key(*options.id_names)
+    if not key:
+        return None
+    # After a stray delimiter, every cell but the first may be in the wrong column.
+    has_shifted_cells = row.fault and isinstance(row.raw, list)
+    if has_shifted_cells and key != next(iter(row.fields)):
+        return None
+    id_ = row.id(*options.id_names)
+    return id_ if id_.strip() else None
+
+
+def json_safe_contents(row: Row) -> Any:
+    """Return the row in a form that any JSON library will write, whatever was wrong with it."""
+    contents = row.fields if row.raw is None else row.raw
     try:
-        text = json.dumps(held, ensure_ascii=False, default=str).encode(errors="replace")
-        return json.loads(text, parse_constant=str, parse_int=_short_integer)
+        text = json.dumps(contents, ensure_ascii=False, default=str).encode(errors="replace")
+        return json.loads(text, parse_constant=str, parse_int=_integer_if_short)
     except RecursionError:
         return None
 
 
-def _short_integer(digits: str) -> int | str:
-    return int(digits) if len(digits) < 19 else digits
+def _integer_if_short(digits: str) -> int | str:
+    return int(digits) if len(digits) <= _MAX_INT64_DIGITS else digits
 
 
-def _found(row: Row, id_: str | None, options: ReadOptions) -> Found:
-    used = roles(row, options)
-    keys = {role: key for key, role in used.items()}
-    texts = list(map(row.text, _text_keys(row, options)))
+def _checked_document(row: Row, id_: str | None, options: ReadOptions) -> Found:
+    roles = field_roles(row, options)
+    keys = {role: key for key, role in roles.items()}
+    texts = [row.text(key) for key in _text_keys(row, options)]
     if not texts and "vector" not in keys:
-        if not _has(row, options.text_names):
+        if not _has_field(row, options.text_names):
             raise row.lacks(*options.text_names)
         if "title" not in keys:
             raise row.error("the text is empty, and there is no title.")
@@ -108,50 +132,61 @@ def _found(row: Row, id_: str | None, options: ReadOptions) -> Found:
         raise row.error(f"no value for {options.vector_field!r}.")
     document = Document(
         id=id_,
-        text="\n\n".join(filter(None, texts)),
+        text="\n\n".join(text for text in texts if text),
         title=row.text(keys["title"]) if "title" in keys else None,
-        metadata=_metadata(row, used, options),
+        metadata=_metadata(row, roles, options),
         vector=_vector(row, keys["vector"]) if "vector" in keys else None,
     )
-    # What a collection would refuse must fail here, by itself, and not later with its whole batch.
-    entry = Entry.of(document, 0 if document.vector is None else len(document.vector))
+    # A row that any collection would refuse fails here alone, and not later with its batch.
+    dimensions = 0 if document.vector is None else len(document.vector)
+    entry = Entry.of(document, dimensions)
     space_id = row.text(keys["space_id"]) if "space_id" in keys else None
-    return Found(replace(document, id=entry.id), row.file, row.line, space_id)
+    return Found(replace(document, id=entry.id), row.file, row.line, space_id, entry)
 
 
 def _text_keys(row: Row, options: ReadOptions) -> list[str]:
-    keys = [row.key(name) for name in options.text_fields] or [row.key(*options.text_names)]
+    if options.text_fields:
+        keys = [row.key(name) for name in options.text_fields]
+    else:
+        keys = [row.key(*options.text_names)]
     return [key for key in keys if key is not None]
 
 
-def _has(row: Row, names: tuple[str, ...]) -> bool:
-    return not set(map(folded, names)).isdisjoint(map(folded, row.fields))
+def _has_field(row: Row, names: tuple[str, ...]) -> bool:
+    """Unlike `Row.key`, this counts a field that has no value."""
+    present = {folded(key) for key in row.fields}
+    return any(folded(name) in present for name in names)
 
 
-def _metadata(row: Row, used: dict[str, str], options: ReadOptions) -> dict[str, Any]:
-    """Every field with no other role, and those inside `metadata`."""
-    roles_ = (*options.id_names, *options.title_names, *options.text_names, "metadata")
-    metadata = {
-        key: value
-        for key, value in row.fields.items()
-        if key not in used and (value is not None or folded(key) not in map(folded, roles_))
-    }
-    key = row.key("metadata")
-    if key in metadata and isinstance(nested := _decoded(metadata[key]), dict):
-        del metadata[key]
-        return nested | metadata
+def _metadata(row: Row, roles: dict[str, str], options: ReadOptions) -> dict[str, Any]:
+    """Return every field that has no other role, and the fields inside `metadata`."""
+    reserved_names = (*options.id_names, *options.title_names, *options.text_names, "metadata")
+    metadata = {}
+    for key, value in row.fields.items():
+        is_empty_reserved = value is None and folded(key) in map(folded, reserved_names)
+        if key not in roles and not is_empty_reserved:
+            metadata[key] = value
+    nested_key = row.key("metadata")
+    if nested_key in metadata:
+        nested = _parse_if_json(metadata[nested_key])
+        if isinstance(nested, dict):
+            del metadata[nested_key]
+            return nested | metadata
     return metadata
 
 
 def _vector(row: Row, key: str) -> list[float]:
-    vector = _decoded(row.fields[key])
+    vector = _parse_if_json(row.fields[key])
     if not isinstance(vector, list) or not vector or not set(map(type, vector)) <= {int, float}:
         raise row.error(f"{key!r} must be a list of numbers.")
     return vector
 
 
-def _decoded(value: Any) -> Any:
+def _parse_if_json(value: Any) -> Any:
     """A table's cell holds a list or an object as JSON text."""
-    with suppress(ValueError):
-        return json.loads(value) if isinstance(value, str) else value
-    return value
+    if not isinstance(value, str):
+        return value
+    try:
+        return json.loads(value)
+    except ValueError:
+        return value

@@ -8,31 +8,34 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from galvan.data.documents import Document
+from galvan.data.format_table import FORMATS, format_by_name
 from galvan.data.readers.documents import (
     Found,
-    contents,
-    roles,
+    field_roles,
+    json_safe_contents,
     to_document,
     with_fields_checked,
 )
 from galvan.data.readers.files import STDIN, File, OnRead
-from galvan.data.readers.formats import KNOWN, PAGES, format_by_name, format_of, table_rows
+from galvan.data.readers.formats import format_of, is_table, table_rows, whole_file_row
 from galvan.data.readers.options import ReadOptions
 from galvan.data.readers.rows import ReadError, Rejected, Row
 from galvan.data.readers.seen import SeenIds
 from galvan_core.support.errors import InvalidInputError
 
 _EXPLAINED_ROWS = 1000
-_KINDS = {str: "text", int: "number", float: "number", bool: "boolean", dict: "object"}
+_TYPE_NAMES = {str: "text", int: "number", float: "number", bool: "boolean", dict: "object"}
 
 
-class _Listed(NamedTuple):
+class _ListedFile(NamedTuple):
+    """Stored cursors hold a hash of these fields, so they cannot change."""
+
     id: str
     size: int
-    changed: int
+    modified_ns: int
 
 
 class Source:
@@ -41,7 +44,8 @@ class Source:
     ) -> None:
         if path != STDIN and not path.exists():
             raise InvalidInputError(f"{path} does not exist.")
-        self.path, self.options = path, options or ReadOptions()
+        self.path = path
+        self.options = options or ReadOptions()
         self.skipped: list[str] = []
         """The files in a folder that are of no known type, and its links to other folders."""
         self._name = name or (None if path == STDIN else str(path))
@@ -51,15 +55,16 @@ class Source:
             self._listing = sorted(self._walk(path))
             self.skipped.sort()
             if not self._listing:
-                kinds = self.options.format or KNOWN
-                raise InvalidInputError(f"{path} holds no file to read ({kinds}).")
+                formats = self.options.format or ", ".join(FORMATS)
+                raise InvalidInputError(f"{path} holds no file to read ({formats}).")
+        elif self._is_pipe:
+            self._listing = [_ListedFile(name or path.name, 0, 0)]
         else:
-            id_ = name or path.name
-            self._listing = [_Listed(id_, 0, 0) if self._is_pipe else _listed(id_, path)]
+            self._listing = [_list_file(name or path.name, path)]
         self.size = None if self._is_pipe else sum(listed.size for listed in self._listing)
 
     def fingerprint(self) -> str | None:
-        """Changes with the options, and the files' names, sizes and times as they were listed."""
+        """Return a hash of the options, and of the files' names, sizes and times when listed."""
         if self._is_pipe:
             return None
         digest = hashlib.sha256(self.options.model_dump_json().encode())
@@ -70,52 +75,49 @@ class Source:
     def read(
         self, seen: SeenIds | None = None, on_read: OnRead | None = None
     ) -> Iterator[Found | Rejected]:
-        """Every row, in a fixed order. With `seen`, the first row to have an id keeps it."""
+        """Yield every row in a fixed order. With `seen`, a row that repeats an id is rejected."""
         for listed in self._listing:
-            file, reported = self._file(listed), 0
-            for item, row in self._items(file, listed):
-                reached = file.position if self._is_pipe else min(file.position, listed.size)
-                if on_read and reached > reported:
-                    on_read(reached - reported)
-                    reported = reached
+            file = self._file(listed)
+            reported_bytes = 0
+            for item, row in self._read_file(file, listed):
+                position = file.position if self._is_pipe else min(file.position, listed.size)
+                if on_read and position > reported_bytes:
+                    on_read(position - reported_bytes)
+                    reported_bytes = position
                 id_ = item.document.id if isinstance(item, Found) else item.id
-                is_new = seen is None or id_ is None or seen.add(id_)
-                if is_new or isinstance(item, Rejected) or row is None:
-                    yield item
-                elif row.key(*self.options.id_names) or row.line is None:
-                    reason = f"the id {id_!r} is repeated. Only the first row that has it is read."
-                    yield Rejected(item.file, item.line, reason, id_, contents(row))
+                is_repeat = seen is not None and id_ is not None and not seen.add(id_)
+                if is_repeat and isinstance(item, Found) and row is not None:
+                    yield self._reject_repeat(item, row)
                 else:
-                    reason = "a repeated row with no id. The first of them stands."
-                    yield Rejected(item.file, item.line, reason, id_, contents(row))
-            if on_read and listed.size > reported:
-                on_read(listed.size - reported)
+                    yield item
+            if on_read and listed.size > reported_bytes:
+                on_read(listed.size - reported_bytes)
 
     def files(self) -> Iterator[File]:
-        """For readers of their own, in the same order."""
+        """Yield the files in the same order, for callers that read them in their own way."""
         return map(self._file, self._listing)
 
     def explain(self) -> list[str]:
-        """How each file would be read, as lines to print."""
-        lines, pages = [], Counter[str]()
-        for listed in self._listing:
-            file = self._file(listed)
+        """Return lines to print that say how each file would be read."""
+        lines = []
+        whole_file_counts: Counter[str] = Counter()
+        for file in self.files():
             try:
-                if (format_ := format_of(file)) in PAGES:
-                    pages[format_] += 1
+                if is_table(file):
+                    file.make_rereadable()
+                    lines += _explain_table(file)
                 else:
-                    file.keep()
-                    lines += _explained(file)
+                    whole_file_counts[format_of(file)] += 1
             except ReadError as error:
                 if not self._is_folder:
                     raise
                 lines.append(str(error))
-        for name, count in sorted(pages.items()):
-            place = self._name or "standard input"
-            lines.append(f"{place}: {count:,} {name}, one document a file, with its path as id")
+        name = self._name or "standard input"
+        for format_, count in sorted(whole_file_counts.items()):
+            lines.append(f"{name}: {count:,} {format_}, one document a file, with its path as id")
         return lines
 
-    def _walk(self, folder: Path) -> Iterator[_Listed]:
+    def _walk(self, folder: Path) -> Iterator[_ListedFile]:
         try:
             with os.scandir(folder) as scan:
                 # Office keeps a lock file, ~$name, beside each open file.
@@ -123,14 +125,15 @@ class Source:
         except OSError as error:
             raise InvalidInputError(f"Cannot list {folder}: {error.strerror}.") from error
         for entry in entries:
-            path, format_ = Path(entry.path), format_by_name(entry.name)
+            path = Path(entry.path)
             id_ = path.relative_to(self.path).as_posix()
+            format_ = format_by_name(entry.name)
+            is_wanted = format_ and self.options.format in (None, format_)
             if entry.is_dir(follow_symlinks=False):
                 yield from self._walk(path)
-            elif not format_ or self.options.format not in (None, format_):
-                self.skipped.append(id_)
-            elif entry.is_file() or not path.exists():  # a broken link is reported when read
-                yield _listed(id_, path)
+            elif is_wanted and (entry.is_file() or not path.exists()):
+                # A broken link is listed too, so that reading it reports the fault.
+                yield _list_file(id_, path)
             else:
                 self.skipped.append(id_)
 
@@ -138,60 +141,74 @@ class Source:
     def _only_file(self) -> File:
         return File(self.path, self.options, self._name)
 
-    def _file(self, listed: _Listed) -> File:
+    def _file(self, listed: _ListedFile) -> File:
         return File(self.path / listed.id, self.options) if self._is_folder else self._only_file
 
-    def _items(self, file: File, listed: _Listed) -> Iterator[tuple[Found | Rejected, Row | None]]:
-        format_ = format_of(file)
+    def _read_file(
+        self, file: File, listed: _ListedFile
+    ) -> Iterator[tuple[Found | Rejected, Row | None]]:
+        """Yield each item with its row. An unreadable file in a folder is one item with no row."""
+        is_one_document = not is_table(file)
         try:
-            if format_ in PAGES:
-                row = PAGES[format_](file)
+            if is_one_document:
+                row = whole_file_row(file)
                 id_ = None if self._is_pipe and self._name is None else listed.id
-                yield to_document(replace(row, fields=row.fields | {"id": id_}), ReadOptions()), row
+                row_with_id = replace(row, fields=row.fields | {"id": id_})
+                yield to_document(row_with_id, ReadOptions()), row
             else:
                 for row in with_fields_checked(file, table_rows(file)):
                     yield to_document(row, self.options), row
         except ReadError as error:
             if not self._is_folder:
                 raise
-            line, reason = error.rejected.line, error.rejected.reason
-            reason = reason if line is None else f"line {line}: {reason}"
-            yield Rejected(file.name, None, reason, listed.id if format_ in PAGES else None), None
+            reason = error.rejected.reason
+            if error.rejected.line is not None:
+                reason = f"line {error.rejected.line}: {reason}"
+            yield Rejected(file.name, None, reason, listed.id if is_one_document else None), None
+
+    def _reject_repeat(self, item: Found, row: Row) -> Rejected:
+        id_ = item.document.id
+        if row.key(*self.options.id_names) or row.line is None:
+            reason = f"the id {id_!r} is repeated. Only the first row that has it is read."
+        else:
+            reason = "a repeated row with no id. Only the first of them is read."
+        return Rejected(item.file, item.line, reason, id_, json_safe_contents(row))
 
 
 def read_documents(path: Path, options: ReadOptions | None = None) -> Iterator[Document]:
-    """The documents of a file or a folder, up to the first bad row, which raises."""
+    """Yield the documents of a file or a folder, and raise an error at the first bad row."""
     for item in Source(path, options).read():
         if isinstance(item, Rejected):
             raise ReadError(item)
         yield item.document
 
 
-def _listed(id_: str, path: Path) -> _Listed:
+def _list_file(id_: str, path: Path) -> _ListedFile:
     try:
         status = path.stat()
     except OSError:
-        return _Listed(id_, 0, 0)
-    return _Listed(id_, status.st_size, status.st_mtime_ns)
+        return _ListedFile(id_, 0, 0)
+    return _ListedFile(id_, status.st_size, status.st_mtime_ns)
 
 
-def _explained(file: File) -> list[str]:
-    uses: dict[str, str] = {}
-    kinds: dict[str, set[str]] = {}
+def _explain_table(file: File) -> list[str]:
+    roles: dict[str, str] = {}
+    types: dict[str, set[str]] = {}
     for row in islice(with_fields_checked(file, table_rows(file)), _EXPLAINED_ROWS):
-        if not row.fault:
-            uses |= roles(row, file.options)
-            for key, value in row.fields.items():
-                kinds.setdefault(key, set()).update(_kind(value))
+        if row.fault:
+            continue
+        roles |= field_roles(row, file.options)
+        for key, value in row.fields.items():
+            types.setdefault(key, set())
+            if value is not None:
+                types[key].add(_TYPE_NAMES.get(type(value), "list"))
+
     layout = "".join(f", {name} {value}" for name, value in file.layout.items())
     lines = [f"{file.name}: {format_of(file)}{layout}"]
-    for key, found in kinds.items():
-        kind = file.types.get(key) or " and ".join(sorted(found)) or "empty"
-        lines.append(f"  {key!r}: {uses.get(key) or f'metadata, {kind}'}")
-    if "id" not in uses.values():
+    for key, type_names in types.items():
+        type_name = file.types.get(key) or " and ".join(sorted(type_names)) or "empty"
+        role = roles.get(key) or f"metadata, {type_name}"
+        lines.append(f"  {key!r}: {role}")
+    if "id" not in roles.values():
         lines.append("  no id column: each id is derived from the row's contents")
     return lines
-
-
-def _kind(value: Any) -> list[str]:
-    return [] if value is None else [_KINDS.get(type(value), "list")]

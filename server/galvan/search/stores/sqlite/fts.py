@@ -4,13 +4,12 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 
-import numpy as np
-from numpy.typing import NDArray
+from galvan.search.stores.sqlite.arrays import Mask
 
 CREATE_TABLE = 'CREATE VIRTUAL TABLE keywords USING fts5 (text, tokenize = "{tokenizer}")'
 INSERT_TEXT = "INSERT INTO keywords (rowid, text) VALUES (?, ?)"
 
-_MATCH_BUDGET = 30_000  # FTS5 scores every match, at about a microsecond and a half each.
+MATCH_BUDGET = 30_000  # FTS5 scores every match, at about a microsecond and a half each.
 
 
 @contextmanager
@@ -29,7 +28,7 @@ def search(
     words: list[str],
     k: int,
     document_count: int,
-    allowed: NDArray[np.bool_] | None = None,
+    allowed: Mask | None = None,
 ) -> dict[int, float]:
     """Like `match`, but leave out the commonest words if the others find k rows."""
     rare_words = drop_common_words(db, words, document_count)
@@ -41,7 +40,7 @@ def search(
 
 
 def match(
-    db: sqlite3.Connection, words: list[str], k: int, allowed: NDArray[np.bool_] | None = None
+    db: sqlite3.Connection, words: list[str], k: int, allowed: Mask | None = None
 ) -> dict[int, float]:
     """Return the BM25 scores of the best k allowed rows, best first."""
     if not words:
@@ -57,16 +56,16 @@ def match(
 
 def drop_common_words(db: sqlite3.Connection, words: list[str], document_count: int) -> list[str]:
     """Return the words without the commonest, if scoring all their matches would take long."""
-    if document_count <= _MATCH_BUDGET or len(words) == 1:
+    if document_count <= MATCH_BUDGET or len(words) == 1:
         return words
     counts = {word: _count_matches(db, word) for word in words}
     matching_words = [word for word in words if counts[word]]
-    rare_limit = min(document_count // 100, _MATCH_BUDGET - 1)
+    rare_limit = min(document_count // 100, MATCH_BUDGET - 1)
     kept: list[str] = []
     total = 0
     for word in sorted(matching_words, key=counts.__getitem__):
         total += counts[word]
-        if not kept or total < _MATCH_BUDGET or counts[word] <= rare_limit:
+        if not kept or total < MATCH_BUDGET or counts[word] <= rare_limit:
             kept.append(word)
     return kept
 
@@ -74,7 +73,7 @@ def drop_common_words(db: sqlite3.Connection, words: list[str], document_count: 
 def _count_matches(db: sqlite3.Connection, word: str) -> int:
     """Count the rows that have the word, and stop at the budget."""
     query = "SELECT count(*) FROM (SELECT 1 FROM keywords WHERE keywords MATCH ? LIMIT ?)"
-    return int(db.execute(query, (_any_of([word]), _MATCH_BUDGET)).fetchall()[0][0])
+    return int(db.execute(query, (_any_of([word]), MATCH_BUDGET)).fetchall()[0][0])
 
 
 def _any_of(words: list[str]) -> str:

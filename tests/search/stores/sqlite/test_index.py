@@ -9,15 +9,15 @@ import pytest
 
 from galvan import Database, Document
 from galvan.search import IndexSettings
-from galvan.search.store import back_up
-from galvan.search.vectors import ApproximateIndex
+from galvan.search.stores.sqlite.folder import back_up
+from galvan.search.stores.sqlite.vectors import ApproximateIndex
 from tests.servers import wait_until
 
 RANDOM = np.random.default_rng(0)
-CENTRES = RANDOM.normal(size=(40, 16))
-VECTORS = CENTRES[np.arange(5000) % 40] + 0.5 * RANDOM.normal(size=(5000, 16))
+CLUSTERS = RANDOM.normal(size=(40, 16))
+VECTORS = CLUSTERS[np.arange(5000) % 40] + 0.5 * RANDOM.normal(size=(5000, 16))
 VECTORS /= np.linalg.norm(VECTORS, axis=1, keepdims=True)
-QUERIES = CENTRES + 0.5 * RANDOM.normal(size=(40, 16))
+QUERIES = CLUSTERS + 0.5 * RANDOM.normal(size=(40, 16))
 SMALL = IndexSettings(exact_limit=1000)
 
 
@@ -25,18 +25,17 @@ def fill(collection, rows, vectors=VECTORS):
     collection.upsert(Document(id=str(n), vector=vectors[n], metadata={"n": n}) for n in rows)
 
 
-def found(collection, vector, **options):
+def nearest_ids(collection, vector, **options):
     return [int(hit.id) for hit in collection.search(vector=vector, **options)]
 
 
 def recall(collection, rows, **options):
     rows = np.array(rows)
-    shared = [
-        set(found(collection, query, **options))
-        & set(rows[np.argsort(-VECTORS[rows] @ query)[:10]])
-        for query in QUERIES
-    ]
-    return sum(map(len, shared)) / (len(QUERIES) * min(10, len(rows)))
+    correct = 0
+    for query in QUERIES:
+        true_neighbours = rows[np.argsort(-VECTORS[rows] @ query)[:10]]
+        correct += len(set(nearest_ids(collection, query, **options)) & set(true_neighbours))
+    return correct / (len(QUERIES) * min(10, len(rows)))
 
 
 @pytest.fixture(params=["exact", "approximate"])
@@ -45,7 +44,7 @@ def collection(request, engine, tmp_path):
     with Database(tmp_path, engine, index=settings) as database:
         collection = database.create("c", dimensions=16)
         fill(collection, range(5000))
-        collection.state.wait_for_index()
+        collection.store.wait_for_index()
         assert collection.describe().index == request.param
         yield collection
 
@@ -53,7 +52,8 @@ def collection(request, engine, tmp_path):
 def test_recall_with_no_filter_and_with_broad_ones(collection):
     assert recall(collection, range(5000)) >= 0.95
     assert recall(collection, range(2500), filter={"n": {"$lt": 2500}}) >= 0.95
-    far = [n for n in range(5000) if n % 40 < 8]  # whole clusters, most of them far from the query
+    # These are whole clusters, and most of them are far from the query.
+    far = [n for n in range(5000) if n % 40 < 8]
     assert recall(collection, far, filter={"n": {"$in": far}}) >= 0.95
 
 
@@ -61,31 +61,32 @@ def test_recall_with_no_filter_and_with_broad_ones(collection):
 def test_a_narrow_filter_far_from_the_query_is_scored_exactly(collection, count):
     far = np.argsort(VECTORS @ QUERIES[0])[:count]
     expected = far[::-1][:10].tolist()
-    assert found(collection, QUERIES[0], filter={"n": {"$in": far.tolist()}}) == expected
+    assert nearest_ids(collection, QUERIES[0], filter={"n": {"$in": far.tolist()}}) == expected
 
 
 def test_after_a_delete_each_other_document_finds_itself(collection):
     collection.delete(["0"])
-    assert 0 not in found(collection, VECTORS[0])
-    assert [found(collection, VECTORS[n], k=1)[0] for n in range(1, 20)] == list(range(1, 20))
+    assert 0 not in nearest_ids(collection, VECTORS[0])
+    assert [nearest_ids(collection, VECTORS[n], k=1)[0] for n in range(1, 20)] == list(range(1, 20))
 
 
 def test_results_are_never_short(collection):
-    assert len(found(collection, QUERIES[0], k=6000)) == 5000
+    assert len(nearest_ids(collection, QUERIES[0], k=6000)) == 5000
     collection.delete(list(map(str, np.argsort(-VECTORS @ QUERIES[0])[:1200])))
-    assert len(found(collection, QUERIES[0])) == 10
+    assert len(nearest_ids(collection, QUERIES[0])) == 10
 
 
 def test_many_deletes_are_compacted(collection):
     collection.delete(filter={"n": {"$gte": 2000}})
-    collection.state.wait_for_index()
-    with collection.state.reading() as (_, index):
-        assert len(index.vectors) == 2000
+    collection.store.wait_for_index()
+    assert len(collection.store.local.index.vectors) == 2000
     assert recall(collection, range(2000)) >= 0.95
 
 
 def test_searches_and_writes_go_on_while_an_index_is_built(engine, tmp_path, monkeypatch):
-    gate, build, threads = threading.Event(), ApproximateIndex.build, []
+    gate = threading.Event()
+    build = ApproximateIndex.build
+    threads = []
 
     def gated(*arguments):
         built = build(*arguments)
@@ -100,13 +101,17 @@ def test_searches_and_writes_go_on_while_an_index_is_built(engine, tmp_path, mon
         wait_until(lambda: threads)
         fill(collection, range(1500, 1600))
         collection.delete(["7"])
-        description, before = collection.describe(), found(collection, VECTORS[1550], k=1)
+        description = collection.describe()
+        ids_while_building = nearest_ids(collection, VECTORS[1550], k=1)
         gate.set()
-        collection.state.wait_for_index()
-        assert (description.index, description.building, before) == ("exact", True, [1550])
-        assert (collection.describe().index, threads) == ("approximate", [3])
-        assert found(collection, VECTORS[1550], k=1) == [1550]
-        assert 7 not in found(collection, VECTORS[7])
+        collection.store.wait_for_index()
+        assert description.index == "exact"
+        assert description.building
+        assert ids_while_building == [1550]
+        assert collection.describe().index == "approximate"
+        assert threads == [3]
+        assert nearest_ids(collection, VECTORS[1550], k=1) == [1550]
+        assert 7 not in nearest_ids(collection, VECTORS[7])
 
 
 def zero_a_page(path):
@@ -128,16 +133,18 @@ def test_a_damaged_snapshot_loses_nothing(engine, tmp_path, caplog, damage):
     with Database(tmp_path, engine, index=SMALL) as database:
         collection = database.create("c", dimensions=16)
         fill(collection, range(2000))
-        collection.state.wait_for_index()
-        fill(collection, [2000])  # later than the snapshot
+        collection.store.wait_for_index()
+        fill(collection, [2000])  # This one is not in the snapshot.
         collection.delete(["0"])
     DAMAGE[damage](tmp_path / "c.faiss")
     with Database(tmp_path, engine, index=SMALL) as database:
         collection = database.collection("c")
         assert ("built again" in caplog.text) == (damage != "none")
-        assert [found(collection, VECTORS[n], k=1)[0] for n in range(1, 2001)] == [*range(1, 2001)]
-        assert 0 not in found(collection, VECTORS[0])
-        collection.state.wait_for_index()
+        assert [nearest_ids(collection, VECTORS[n], k=1)[0] for n in range(1, 2001)] == [
+            *range(1, 2001)
+        ]
+        assert 0 not in nearest_ids(collection, VECTORS[0])
+        collection.store.wait_for_index()
         assert collection.describe().index == "approximate"
 
 
@@ -145,10 +152,10 @@ def test_a_snapshot_from_after_a_restored_backup_is_not_trusted(engine, tmp_path
     with Database(tmp_path, engine, index=SMALL) as database:
         collection = database.create("c", dimensions=16)
         fill(collection, range(1100))
-        collection.state.wait_for_index()
-        back_up(tmp_path / "c.sqlite", tmp_path / "backup")
+        collection.store.wait_for_index()
+        back_up(tmp_path, "c", tmp_path / "backup")
         fill(collection, range(1100, 1500), -VECTORS)
     shutil.move(tmp_path / "backup", tmp_path / "c.sqlite")
     with Database(tmp_path, engine, index=SMALL) as database:
         fill(database.collection("c"), range(1100, 1500))
-        assert found(database.collection("c"), VECTORS[1300], k=1) == [1300]
+        assert nearest_ids(database.collection("c"), VECTORS[1300], k=1) == [1300]

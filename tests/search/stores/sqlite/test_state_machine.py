@@ -1,6 +1,7 @@
-"""Any run of writes, restarts and lost index files, against a dict and NumPy."""
+"""Checks any sequence of writes, restarts and lost index files against a dict and NumPy."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from galvan import Database, Document, Engine
-from galvan.search import IndexSettings, columns
+from galvan.search import IndexSettings
+from galvan.search.stores.sqlite import masks
 from galvan_core.support.errors import InvalidInputError, NotFoundError
 
 COLOURS = ["red", "green", "blue"]
@@ -28,13 +30,15 @@ documents = st.builds(
 
 @pytest.fixture(autouse=True)
 def _columns_early(monkeypatch):
-    monkeypatch.setattr(columns, "_BROAD", 2)
+    monkeypatch.setattr(masks, "BROAD_ROWS", 2)
 
 
 class Collections(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        self.scratch, self.engine, self.model = tempfile.TemporaryDirectory(), Engine(), {}
+        self.scratch = tempfile.TemporaryDirectory()
+        self.engine = Engine()
+        self.expected = {}
         self.open()
 
     def open(self):
@@ -50,10 +54,11 @@ class Collections(RuleBasedStateMachine):
 
     @rule(batch=st.lists(documents, max_size=15))
     def upsert(self, batch):
-        new = {document.id for document in batch} - set(self.model)
+        new = {document.id for document in batch} - set(self.expected)
         result = self.collection.upsert(batch)
-        assert (result.ids, result.added) == ([document.id for document in batch], len(new))
-        self.model |= {document.id: document for document in batch}
+        assert result.ids == [document.id for document in batch]
+        assert result.added == len(new)
+        self.expected |= {document.id: document for document in batch}
 
     @rule(batch=st.lists(documents, max_size=3))
     def upsert_with_one_bad_document(self, batch):
@@ -62,29 +67,31 @@ class Collections(RuleBasedStateMachine):
 
     @rule(id_=ids, group=st.none() | groups)
     def patch(self, id_, group):
-        if id_ not in self.model:
+        if id_ not in self.expected:
             with pytest.raises(NotFoundError):
                 self.collection.patch(id_, {"group": group})
             return
         self.collection.patch(id_, {"group": group})
         metadata = {} if group is None else {"group": group}
-        self.model[id_] = Document(**vars(self.model[id_]) | {"metadata": metadata})
+        self.expected[id_] = replace(self.expected[id_], metadata=metadata)
 
-    @rule(doomed=st.lists(ids, max_size=8))
-    def delete(self, doomed):
-        assert self.collection.delete(doomed) == len(set(doomed) & set(self.model))
-        self.model = {id_: one for id_, one in self.model.items() if id_ not in doomed}
+    @rule(deleted_ids=st.lists(ids, max_size=8))
+    def delete(self, deleted_ids):
+        assert self.collection.delete(deleted_ids) == len(set(deleted_ids) & set(self.expected))
+        for id_ in deleted_ids:
+            self.expected.pop(id_, None)
 
     @rule(group=groups)
     def delete_by_filter(self, group):
-        doomed = self.matching(group)
-        assert self.collection.delete(filter={"group": group}) == len(doomed)
-        self.model = {id_: one for id_, one in self.model.items() if id_ not in doomed}
+        deleted_ids = self.matching(group)
+        assert self.collection.delete(filter={"group": group}) == len(deleted_ids)
+        for id_ in deleted_ids:
+            self.expected.pop(id_, None)
 
     @rule(lose_index=st.booleans(), wait=st.booleans())
     def restart(self, lose_index, wait):
         if wait:
-            self.collection.state.wait_for_index()
+            self.collection.store.wait_for_index()
         self.database.close()
         if lose_index:
             Path(self.scratch.name, "c.faiss").unlink(missing_ok=True)
@@ -92,9 +99,9 @@ class Collections(RuleBasedStateMachine):
 
     def matching(self, group):
         return {
-            id_: d
-            for id_, d in self.model.items()
-            if group is None or d.metadata.get("group") == group
+            id_: doc
+            for id_, doc in self.expected.items()
+            if group is None or doc.metadata.get("group") == group
         }
 
     @rule(
@@ -104,24 +111,31 @@ class Collections(RuleBasedStateMachine):
         word=st.sampled_from(COLOURS),
     )
     def search(self, vector, k, group, word):
-        matching, filter_ = self.matching(group), None if group is None else {"group": group}
+        matching = self.matching(group)
+        filter_ = None if group is None else {"group": group}
         unit = vector / np.linalg.norm(vector)
-        cosines = {id_: d.vector @ unit / np.linalg.norm(d.vector) for id_, d in matching.items()}
+        cosines = {}
+        for id_, document in matching.items():
+            cosines[id_] = document.vector @ unit / np.linalg.norm(document.vector)
         hits = self.collection.search(vector=vector, k=k, filter=filter_)
-        assert [hit.score for hit in hits] == pytest.approx([cosines[h.id] for h in hits], abs=1e-6)
+        assert [hit.score for hit in hits] == pytest.approx(
+            [cosines[hit.id] for hit in hits], abs=1e-6
+        )
         best = sorted(cosines.values(), reverse=True)[:k]
         assert [hit.score for hit in hits] == pytest.approx(best, abs=1e-3)
         hits = self.collection.search(word, k=30, filter=filter_)
-        assert {hit.id for hit in hits} == {id_ for id_, d in matching.items() if word in d.text}
+        assert {hit.id for hit in hits} == {
+            id_ for id_, doc in matching.items() if word in doc.text
+        }
         hits = self.collection.search(word, vector=vector, k=k, filter=filter_)
         assert len({hit.id for hit in hits} & set(matching)) == len(hits) == min(k, len(matching))
 
     @invariant()
     def holds_what_the_dict_holds(self):
-        stored = [(d.id, d.text, d.metadata) for d in self.collection.page()[0]]
-        assert stored == [(d.id, d.text, d.metadata) for d in self.model.values()]
+        stored = [(doc.id, doc.text, doc.metadata) for doc in self.collection.page()[0]]
+        assert stored == [(doc.id, doc.text, doc.metadata) for doc in self.expected.values()]
         description = self.collection.describe()
-        assert description.documents == description.passages == len(self.model)
+        assert description.documents == description.passages == len(self.expected)
 
 
 TestCollections = Collections.TestCase

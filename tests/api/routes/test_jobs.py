@@ -7,7 +7,8 @@ from tests.servers import galvan, held, serving, serving_process, wait_until
 
 URL = "/v1/collections/c"
 CSV = b"ID;Abstract;Year\r\n007;red fish;2020\r\n008;blue bird;2021\r\n007;again;2022\r\n"
-LINES = "".join(f"{json.dumps({'id': i, 'text': t})}\n" for i, t in enumerate(sentences(4000)))
+ROWS = [{"id": number, "text": text} for number, text in enumerate(sentences(4000))]
+LINES = "".join(f"{json.dumps(row)}\n" for row in ROWS)
 
 
 @pytest.fixture
@@ -35,7 +36,8 @@ def test_an_upload_is_indexed_and_its_bad_rows_reported(http, tmp_path, as_form)
     else:
         started = upload(http, CSV, filename="../a.csv", **options)
     job = finished(http, started)
-    assert (job["state"], job["progress"]["added"], job["progress"]["rejected"]) == ("done", 2, 1)
+    assert job["state"] == "done"
+    assert (job["progress"]["added"], job["progress"]["rejected"]) == (2, 1)
     assert [(row["line"], row["id"]) for row in job["rejects"]] == [(4, "007")]
     body = {"query": "x", "filter": {"Year": {"$lt": 2021}}}
     assert [hit["id"] for hit in http.post(f"{URL}/search", json=body).json()["hits"]] == ["007"]
@@ -62,25 +64,41 @@ def test_cancelling_a_running_and_a_queued_job(http, engine):
     with held(engine.embedder()) as gate:
         started = [upload(http), upload(http)]
         wait_until(lambda: gate.batches)
-        for one in reversed(started):
-            assert http.delete(f"/v1/jobs/{one.json()['id']}").json()["state"] == "cancelled"
+        for reply in reversed(started):
+            assert http.delete(f"/v1/jobs/{reply.json()['id']}").json()["state"] == "cancelled"
     last = finished(http, upload(http, '{"text": "cat"}'))
-    assert [finished(http, one)["state"] for one in started] == ["cancelled"] * 2
-    assert (last["state"], http.get(URL).json()["documents"]) == ("done", 1)
+    assert [finished(http, reply)["state"] for reply in started] == ["cancelled"] * 2
+    assert last["state"] == "done"
+    assert http.get(URL).json()["documents"] == 1
+
+
+def test_a_repeated_idempotency_key_returns_its_job_or_conflicts(http, tmp_path):
+    def send(filename):
+        url = f"{URL}/jobs?filename={filename}"
+        return http.post(url, content='{"text": "cat"}', headers={"idempotency-key": "once"})
+
+    job = finished(http, send("a.jsonl"))
+    assert send("a.jsonl").json() == job
+    assert send("b.jsonl").status_code == 409
+    assert http.get("/v1/jobs").json() == {"jobs": [job]}
+    wait_until(lambda: not list(tmp_path.glob("data/jobs/*")))
 
 
 def test_a_deleted_collections_job_leaves_its_successor_alone(http, engine):
     with held(engine.embedder()) as gate:
-        upload(http), upload(http)
+        upload(http)
+        upload(http)
         wait_until(lambda: gate.batches)
         http.delete(URL)
         http.put(URL)
     finished(http, upload(http, '{"text": "cat"}'))
-    assert (http.get(URL).json()["documents"], len(http.get("/v1/jobs").json()["jobs"])) == (1, 1)
+    assert http.get(URL).json()["documents"] == 1
+    assert len(http.get("/v1/jobs").json()["jobs"]) == 1
 
 
 def test_a_job_resumes_after_sigterm_and_after_sigkill(tmp_path, embedder_folder):
-    flags = "--model", embedder_folder, "--data", tmp_path, "--batch-tokens", 1, "--workers", 1
+    flags = ["--model", embedder_folder, "--data", tmp_path, "--no-token-ids"]
+    flags += ["--batch-tokens", 1, "--workers", 1]  # These make the job slow enough to stop.
     stored = 0
     for stop in ("terminate", "kill"):
         with serving_process(*flags) as (process, http):
@@ -98,7 +116,8 @@ def test_a_job_resumes_after_sigterm_and_after_sigkill(tmp_path, embedder_folder
 
 
 def test_the_commands_on_a_server(http, tmp_path):
-    folder, url = tmp_path / "notes", ["--url", http.base_url, "--json"]
+    folder = tmp_path / "notes"
+    url = ["--url", http.base_url, "--json"]
     (folder / "sub").mkdir(parents=True)
     for name in ("a.txt", "sub/b.md", "c.txt"):
         (folder / name).write_text(f"the cat of {name}")
@@ -107,12 +126,8 @@ def test_the_commands_on_a_server(http, tmp_path):
     (folder / "c.txt").write_bytes("café".encode("cp1252"))
     result = galvan("index", "c", folder, "--prune", "--rejects", tmp_path / "bad.jsonl", *url)
     summary = json.loads(result.stdout)
-    assert (result.returncode, summary["rejected"], summary["pruned"], summary["documents"]) == (
-        1,
-        1,
-        1,
-        2,
-    )
+    assert result.returncode == 1
+    assert (summary["rejected"], summary["pruned"], summary["documents"]) == (1, 1, 2)
     assert len((tmp_path / "bad.jsonl").read_text().splitlines()) == 1
     assert "--model NAME=MODEL" in galvan("reindex", "c", "--model", "absent", *url).stderr
     assert json.loads(galvan("reindex", "c", "--model", "org/prompted", *url).stdout)["added"] == 2

@@ -1,0 +1,114 @@
+"""Accepts jobs, and runs them one at a time on a thread that yields to requests."""
+
+import hashlib
+import secrets
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self
+
+from galvan.indexing.jobs.worker import work
+from galvan.indexing.reindexer import new_settings
+from galvan.search import Chunking, Database
+from galvan.search.stores.jobs import Job, Move, Upload
+from galvan_core.support.errors import (
+    ConflictError,
+    GalvanError,
+    NotFoundError,
+    OverloadedError,
+    StorageError,
+)
+
+_MAX_UNFINISHED = 100
+
+
+class Jobs:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._queue = database.catalog.open_job_queue()
+        self._worker = threading.Thread(
+            target=work, args=(self._queue, database), name="galvan-jobs", daemon=True
+        )
+
+    def __enter__(self) -> Self:
+        self._worker.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._queue.close()
+        self._worker.join()
+
+    def reserve(self, collection: str) -> Path:
+        """Check that a job can be accepted, and return a path at which to stage its upload."""
+        self._database.collection(collection)
+        if self._queue.count_unfinished() >= _MAX_UNFINISHED:
+            raise OverloadedError(f"{_MAX_UNFINISHED} jobs are waiting. Try again later.")
+        return self._queue.staging_folder() / _job_id(collection, None)
+
+    @staticmethod
+    @contextmanager
+    def staging(path: Path) -> Iterator[None]:
+        """Create the reserved file, and remove it if the block fails."""
+        try:
+            path.touch()
+            yield
+        except BaseException as error:
+            path.unlink(missing_ok=True)
+            if isinstance(error, OSError):
+                raise StorageError(f"Cannot store the upload ({error.strerror}).") from error
+            raise
+
+    def submit(
+        self, collection: str, task: Upload | Move, path: Path, idempotency_key: str | None
+    ) -> Job:
+        """Queue a job, which then survives a crash. A repeated key returns its earlier job."""
+        job = Job(id=_job_id(collection, idempotency_key), collection=collection, task=task)
+        accepted = self._queue.add(job, path)
+        if accepted.task != task:
+            raise ConflictError("This Idempotency-Key was used for another job. Send a new one.")
+        return accepted
+
+    def submit_reindex(
+        self,
+        collection: str,
+        model: str | None,
+        chunking: Chunking | bool | None,
+        idempotency_key: str | None,
+    ) -> Job:
+        # Bad settings are refused now, and not when the job's turn comes.
+        new_settings(self._database, self._database.collection(collection), model, chunking)
+        path = self.reserve(collection)
+        with self.staging(path):
+            task = Move(model=model, chunking=chunking)
+            return self.submit(collection, task, path, idempotency_key)
+
+    def get(self, id_: str) -> Job:
+        job = self._queue.get(id_)
+        if job is None:
+            raise NotFoundError(f"There is no job {id_!r}.")
+        return job
+
+    def of_collection(self, name: str) -> list[Job]:
+        """Return a collection's jobs, newest first."""
+        return self._queue.of_collection(name)
+
+    def all(self) -> list[Job]:
+        """Return the jobs of every collection that can be opened, newest first."""
+        jobs: list[Job] = []
+        for name in self._database.names():
+            with suppress(GalvanError):
+                jobs += self.of_collection(name)
+        return sorted(jobs, key=lambda job: job.created, reverse=True)
+
+    def cancel(self, id_: str) -> Job:
+        """Stop a job. The documents that it has stored stay."""
+        self._queue.cancel(id_)
+        return self.get(id_)
+
+
+def _job_id(collection: str, idempotency_key: str | None) -> str:
+    # The key decides the id, so it is remembered for as long as the job is, across restarts.
+    if idempotency_key:
+        return f"{collection}-{hashlib.sha256(idempotency_key.encode()).hexdigest()[:16]}"
+    return f"{collection}-{secrets.token_hex(8)}"

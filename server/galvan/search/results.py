@@ -1,0 +1,79 @@
+"""What a collection's methods return."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from galvan.search.settings import Chunking
+
+
+@dataclass(frozen=True, kw_only=True)
+class Upserted:
+    ids: list[str]
+    """Each document's id, in input order."""
+    added: int = 0
+    updated: int = 0
+    unchanged: int = 0
+    truncated: list[str]
+    """The ids of the documents truncated to the model's limit, which happens with chunking off."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    name: str
+    model: str | None
+    space_id: str | None
+    dimensions: int
+    chunking: Chunking | Literal[False]
+    documents: int
+    passages: int
+    index: str
+    """How vectors are searched: "exact" or "approximate"."""
+    building: bool
+    """Whether a new index is being built in the background."""
+    bytes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Passage:
+    text: str
+    start: int
+    end: int
+    """`start` and `end` count code points in the document's text."""
+    score: float
+    """This orders the passages of one document. In a dense search it is the cosine."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scores:
+    """The raw scores behind a hit's rank. A score that played no part is None."""
+
+    dense: float | None = None
+    """The cosine of the best passage."""
+    keyword: float | None = None
+    """The BM25 score."""
+    rerank: float | None = None
+    """The reranker's score, from 0 to 1."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hit:
+    id: str
+    score: float
+    """This orders the hits. It is a raw score, or a relative one where several are fused."""
+    scores: Scores
+    title: str | None
+    metadata: dict[str, Any]
+    passages: list[Passage]
+    text: str | None = None
+    vector: list[float] | None = None
+    """The best passage's unit vector."""
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the fields as plain values, without the extras that were not asked for."""
+        fields = dict(vars(self))
+        fields["scores"] = vars(self.scores)
+        fields["passages"] = [vars(passage) for passage in self.passages]
+        for extra in ("text", "vector"):
+            if fields[extra] is None:
+                del fields[extra]
+        return fields

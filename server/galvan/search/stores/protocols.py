@@ -1,0 +1,153 @@
+"""What a database must do to keep collections. Every implementation passes tests/search/stores.
+
+A `Catalog` opens a `Store` for each collection, and one `JobQueue` for them all.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, Protocol
+
+from galvan.data.documents import Document, Entry, Passages
+from galvan.search.filters import Filter
+from galvan.search.results import Description
+from galvan.search.settings import CollectionSettings
+from galvan.search.stores.jobs import Job
+from galvan.search.stores.records import Cursor, DocumentKey, Progress, Ranking, StoredDocument
+from galvan_core.support.arrays import Floats
+
+Embed = Callable[[list[Entry]], dict[str, Passages]]
+"""Returns the passages of each entry, by id."""
+
+
+class Retriever(Protocol):
+    """One unchanging state of a collection, narrowed to the documents that pass a filter."""
+
+    def by_vector(self, vector: Floats, k: int) -> Ranking:
+        """Rank by each document's best passage. Scores may be approximate, but k is filled."""
+
+    def by_keywords(self, words: list[str], k: int) -> Ranking:
+        """Rank by BM25 the documents that have any of the words."""
+
+    def load(self, keys: Sequence[DocumentKey]) -> list[tuple[StoredDocument, Passages]]:
+        """Return these documents with their passages, in the order given."""
+
+
+class Store(Protocol):
+    """One collection's documents. Any number of threads may use it.
+
+    Each write is atomic. Once it has returned, it is durable and every later read sees it.
+    """
+
+    name: str
+    settings: CollectionSettings
+
+    def upsert(
+        self, entries: Sequence[Entry], embed: Embed, cursor: Cursor | None = None
+    ) -> Progress:
+        """Store the entries and count them. Of two with one id, the later is kept.
+
+        `embed` is called with no lock held, and only for entries whose digest is not stored.
+        The cursor is committed with the entries, with their counts added to its progress.
+        """
+
+    def cursor(self, name: str) -> Cursor | None: ...
+
+    def delete_cursor(self, name: str) -> None: ...
+
+    def patch(self, id_: str, metadata: dict[str, Any]) -> Document | None:
+        """Apply a JSON merge patch to a document's metadata, if the document exists."""
+
+    def delete(self, ids: Iterable[str]) -> int:
+        """Delete these documents, and count those that existed."""
+
+    def delete_matching(self, filter_: Filter) -> int: ...
+
+    def prune(self, sources: Iterable[str], keep: Callable[[str], bool]) -> int:
+        """Delete and count the documents of these sources whose ids `keep` does not accept."""
+
+    def fetch(self, ids: Iterable[str]) -> list[StoredDocument]:
+        """Return those of the documents that exist, in any order."""
+
+    def scan(self, after: DocumentKey, limit: int) -> list[StoredDocument]:
+        """Return documents in the order first stored. The first page is after 0."""
+
+    def retrieve(self, filter_: Filter | None) -> AbstractContextManager[Retriever]:
+        """Open one state for a search. Writers may wait for it, so it must be brief."""
+
+    def retrieve_exact(self, vectors: Floats, k: int) -> list[list[str]]:
+        """For many vectors at once, return the ids that an exact `by_vector` would rank."""
+
+    def track_changes(self) -> AbstractContextManager[Callable[[], set[str]]]:
+        """Yield a function that returns the ids written or deleted since it was last called."""
+
+    def describe(self) -> Description: ...
+
+    def wait_for_index(self) -> None:
+        """Return once no vector index is being built in the background."""
+
+
+class JobQueue(Protocol):
+    """Durable jobs, each of which is leased to one worker at a time.
+
+    A job that is leased but never finished is leased again when the queue is next opened.
+    The jobs of a deleted collection are dropped.
+    """
+
+    def staging_folder(self) -> Path:
+        """Return the local folder in which to write an upload before it is added."""
+
+    def add(self, job: Job, upload: Path) -> Job:
+        """Store the job and take over its file. If the id is in use, return that job instead."""
+
+    def get(self, id_: str) -> Job | None: ...
+
+    def of_collection(self, name: str) -> list[Job]:
+        """Return a collection's jobs, newest first."""
+
+    def count_unfinished(self) -> int: ...
+
+    def lease(self, on_lost: Callable[[], None]) -> tuple[Job, Path] | None:
+        """Wait for the oldest job and return it with its upload, or None if the queue closes.
+
+        The worker records its progress on the job, and the queue shows that to readers.
+        `on_lost` tells the worker to stop, because the job was cancelled or the queue closed.
+        """
+
+    def finish(self, job: Job, error: str | None) -> None:
+        """End a lease. If it was lost, the job does not become done or failed."""
+
+    def cancel(self, id_: str) -> None:
+        """Cancel the job if it is unfinished."""
+
+    def close(self) -> None: ...
+
+
+class Catalog(Protocol):
+    """The collections in one place, by name. A name that is not there raises `NotFoundError`."""
+
+    def names(self) -> list[str]: ...
+
+    def create(self, name: str, settings: CollectionSettings) -> Store:
+        """Make a collection. If the name is in use, return that collection unchanged."""
+
+    def open(self, name: str) -> Store: ...
+
+    def delete(self, name: str) -> None:
+        """Delete a collection with its jobs and its draft, even if it cannot be opened."""
+
+    def draft(self, name: str, settings: CollectionSettings) -> AbstractContextManager[Store]:
+        """Open a hidden collection that is to replace `name`.
+
+        A draft from an earlier run keeps its documents if its settings give the same vectors.
+        """
+
+    def swap(self, current: Store, draft: Store, catch_up: Callable[[], None]) -> None:
+        """Replace a collection with its draft, which inherits the jobs and the cursors.
+
+        `catch_up` runs after the last write to `current`. If it fails, nothing is replaced.
+        """
+
+    def open_job_queue(self) -> JobQueue: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,68 @@
+"""The values that pass to and from a store."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import orjson
+
+from galvan.data.documents import Document
+
+DocumentKey = int
+"""A store's handle for a document. It survives updates, and a later document gets a larger one."""
+
+Ranking = dict[DocumentKey, float]
+"""The scores of some documents, best first."""
+
+
+class StoredDocument(NamedTuple):
+    key: DocumentKey
+    id: str
+    source: str | None
+    digest: bytes
+    title: str | None
+    metadata: bytes
+    text: str
+
+    def as_document(self) -> Document:
+        metadata = orjson.loads(self.metadata)
+        return Document(id=self.id, title=self.title, text=self.text, metadata=metadata)
+
+
+# Jobs and cursors store these fields, so they are part of a collection's format.
+@dataclass
+class Progress:
+    added: int = 0
+    updated: int = 0
+    unchanged: int = 0
+    rejected: int = 0
+    pruned: int = 0
+    truncated: int = 0
+    """Documents that were truncated to the model's limit, which happens with chunking off."""
+    displaced: int = 0
+    """Documents of another source that were overwritten with a different text."""
+    fraction: float | None = None
+    """From 0 to 1, if the size of the input is known."""
+
+    @property
+    def documents(self) -> int:
+        return self.added + self.updated + self.unchanged
+
+    def add(self, counts: "Progress") -> None:
+        """Add the counts of one upsert."""
+        self.added += counts.added
+        self.updated += counts.updated
+        self.unchanged += counts.unchanged
+        self.truncated += counts.truncated
+        self.displaced += counts.displaced
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cursor:
+    """Where an indexing run should resume."""
+
+    name: str
+    fingerprint: str | None
+    """Stands for the contents of the input. It is None if the input cannot be read twice."""
+    position: int
+    """How many of the input's valid rows are stored."""
+    progress: Progress

@@ -1,0 +1,154 @@
+"""The `Catalog` protocol, over a data folder that one process owns at a time."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from galvan.search.settings import COLLECTION_NAME, CollectionSettings, IndexSettings, check_name
+from galvan.search.stores.protocols import Store
+from galvan.search.stores.sqlite import file, reads
+from galvan.search.stores.sqlite.job_queue import JOB_PREFIX, SqliteJobQueue
+from galvan.search.stores.sqlite.store import CURSOR_PREFIX, SqliteStore
+from galvan_core.support.errors import ConflictError, NotFoundError, StorageError, UnavailableError
+
+
+class DataFolder:
+    def __init__(self, folder: Path, index_settings: IndexSettings) -> None:
+        self._folder = folder
+        self._index_settings = index_settings
+        self._stores: dict[str, SqliteStore] = {}
+        self._name_locks: dict[str, threading.RLock] = {}
+        self._closed = False
+        self._process_lock = FileLock(folder / "galvan.lock", thread_local=False)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._process_lock.acquire(blocking=False)
+        except Timeout:
+            raise ConflictError(
+                f"Another process is using the data folder {folder}. If it is a server, "
+                "reach it with --url. Otherwise stop it, or choose another folder with --data."
+            ) from None
+        except OSError as error:
+            raise StorageError(
+                f"Cannot use {folder} as a data folder ({error.strerror}). See --data."
+            ) from error
+
+    def names(self) -> list[str]:
+        return _collection_names(self._folder)
+
+    def create(self, name: str, settings: CollectionSettings) -> SqliteStore:
+        path = _collection_path(self._folder, name)
+        with self._locked(name):
+            if not path.exists():
+                file.create(path, settings)
+            return self.open(name)
+
+    def open(self, name: str) -> SqliteStore:
+        store = self._stores.get(name)
+        if store:
+            return store
+        _existing_path(self._folder, name)  # An unknown name must not leave a lock behind.
+        with self._locked(name):
+            if name not in self._stores:
+                path = _existing_path(self._folder, name)
+                self._stores[name] = SqliteStore(path, self._index_settings)
+            return self._stores[name]
+
+    def delete(self, name: str) -> None:
+        path = _existing_path(self._folder, name)
+        with self._locked(name):
+            if name in self._stores:
+                self._stores.pop(name).local.close(save_index=False)
+            file.remove(path)
+            if self._draft_path(name).exists():
+                file.remove(self._draft_path(name))
+
+    @contextmanager
+    def draft(self, name: str, settings: CollectionSettings) -> Iterator[SqliteStore]:
+        path = self._draft_path(name)
+        path.parent.mkdir(exist_ok=True)
+        if not _holds_same_vectors(path, settings):
+            file.create(path, settings)
+        draft = SqliteStore(path, self._index_settings)
+        with closing(draft.local):
+            yield draft
+
+    def swap(self, current: Store, draft: Store, catch_up: Callable[[], None]) -> None:
+        assert isinstance(current, SqliteStore)
+        assert isinstance(draft, SqliteStore)
+
+        def finish_draft() -> None:
+            catch_up()
+            _copy_jobs_and_cursors(current, draft)
+            draft.local.close(before_close=draft.local.file.checkpoint)
+            current.local.file.checkpoint()
+            # From here on, whoever opens the collection waits for the new file.
+            del self._stores[current.name]
+
+        with self._locked(current.name):
+            if self._stores.get(current.name) is not current:
+                raise NotFoundError(f"The collection {current.name} has been deleted.")
+            current.local.close(save_index=False, before_close=finish_draft)
+            file.move(draft.local.file.path, current.local.file.path)
+
+    def open_job_queue(self) -> SqliteJobQueue:
+        return SqliteJobQueue(self._folder / "jobs", self.open)
+
+    def close(self) -> None:
+        self._closed = True
+        for name, lock in list(self._name_locks.items()):
+            with lock:
+                if name in self._stores:
+                    self._stores.pop(name).local.close()
+        self._process_lock.release()
+
+    @contextmanager
+    def _locked(self, name: str) -> Iterator[None]:
+        """Lock one name. Opening or closing a collection is slow, and must not delay the others."""
+        with self._name_locks.setdefault(name, threading.RLock()):
+            if self._closed:
+                raise UnavailableError(f"The data folder {self._folder} has been closed.")
+            yield
+
+    def _draft_path(self, name: str) -> Path:
+        return _collection_path(self._folder / "drafts", name)
+
+
+def back_up(folder: Path, name: str, out: Path) -> None:
+    """Copy a collection to one file. This takes no lock, so a server may own the folder."""
+    file.copy(_existing_path(folder, name), out)
+
+
+def _holds_same_vectors(path: Path, settings: CollectionSettings) -> bool:
+    if not path.exists():
+        return False
+    with closing(file.CollectionFile(path)) as earlier:
+        return earlier.settings.same_vectors(settings)
+
+
+def _copy_jobs_and_cursors(source: SqliteStore, target: SqliteStore) -> None:
+    with source.local.reading() as db, target.local.writing() as transaction:
+        for prefix in (JOB_PREFIX, CURSOR_PREFIX):
+            for key, value in reads.file_metadata_with_prefix(db, prefix).items():
+                transaction.set_file_metadata(key, value)
+
+
+def _collection_names(folder: Path) -> list[str]:
+    stems = (path.stem for path in folder.glob("*.sqlite"))
+    return sorted(stem for stem in stems if COLLECTION_NAME.fullmatch(stem))
+
+
+def _collection_path(folder: Path, name: str) -> Path:
+    check_name(name)
+    return folder / f"{name}.sqlite"
+
+
+def _existing_path(folder: Path, name: str) -> Path:
+    path = _collection_path(folder, name)
+    if not path.exists():
+        known = ", ".join(_collection_names(folder)) or "none"
+        raise NotFoundError(f"No collection is named {name!r} (collections: {known}).")
+    return path

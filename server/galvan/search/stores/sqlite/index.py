@@ -1,0 +1,120 @@
+"""What a collection keeps in memory: which rows are live, and the FAISS index over them.
+
+All of it is a cache of the file. Callers hold the collection's lock.
+"""
+
+import math
+from collections.abc import Iterable
+from sqlite3 import Connection
+
+import numpy as np
+
+from galvan.search.filters import Filter
+from galvan.search.stores.records import Ranking
+from galvan.search.stores.sqlite import reads
+from galvan.search.stores.sqlite.arrays import Mask, Rows, grown
+from galvan.search.stores.sqlite.masks import FilterEvaluator
+from galvan.search.stores.sqlite.transaction import Transaction
+from galvan.search.stores.sqlite.vectors import ExactIndex, exact_neighbours
+from galvan_core.support.arrays import Floats
+
+
+class DocumentIndex:
+    def __init__(self, vectors: ExactIndex, db: Connection) -> None:
+        self.vectors = vectors
+        passage_rows, document_rows = reads.passage_documents(db)
+        last_passage = max(passage_rows.max(initial=0), vectors.last_row)
+        # The row of each passage's document, or 0 if the passage has been deleted.
+        self._document_of = np.zeros(last_passage + 1, np.int64)
+        self._document_of[passage_rows] = document_rows
+        self._live_documents = np.zeros(document_rows.max(initial=0) + 1, np.bool_)
+        self._live_documents[document_rows] = True
+        self._live_passages: Mask | None = None
+        self._filters = FilterEvaluator()
+        self.document_count = int(np.count_nonzero(self._live_documents))
+        self.passage_count = len(passage_rows)
+        add_new_passages(vectors, db)
+
+    @property
+    def deleted_count(self) -> int:
+        """How many deleted passages the vector index still holds."""
+        return len(self.vectors) - self.passage_count
+
+    def apply(self, transaction: Transaction) -> None:
+        """Follow a transaction that has been committed."""
+        self._document_of[transaction.removed_passages] = 0
+        self._live_documents[transaction.removed_documents] = False
+        passages = transaction.added_passages
+        documents = transaction.added_passage_documents
+        if passages:
+            vectors = np.concatenate(transaction.added_vectors)
+            self.vectors.add(np.array(passages, np.int64), vectors)
+            self._document_of = grown(self._document_of, passages[-1] + 1)
+            self._document_of[passages] = documents
+            self._live_documents = grown(self._live_documents, max(documents) + 1)
+            self._live_documents[documents] = True
+        self._filters.invalidate(transaction.documents_with_new_fields)
+        self.document_count += transaction.counts.added - len(transaction.removed_documents)
+        self.passage_count += len(passages) - len(transaction.removed_passages)
+        self._live_passages = None
+
+    def mask(self, db: Connection, filter_: Filter) -> Mask:
+        """Return the live document rows that pass a filter."""
+        return self._filters.mask(db, filter_, len(self._live_documents)) & self._live_documents
+
+    def search(self, vector: Floats, k: int, allowed_documents: Mask | None) -> Ranking:
+        """Return the best k allowed documents, each scored by its best passage."""
+        is_filtered = allowed_documents is not None
+        if allowed_documents is None:
+            allowed = self._live_passage_mask()
+            allowed_count = self.passage_count
+        else:
+            allowed = allowed_documents.take(self._document_of)
+            allowed_count = int(np.count_nonzero(allowed))
+        if allowed_count == 0:
+            return {}
+
+        depth = math.ceil(k * self.passage_count / max(self.document_count, 1))
+        while True:
+            depth = min(depth, allowed_count)
+            rows, scores = self.vectors.search(vector, depth, allowed, is_filtered=is_filtered)
+            ranking = _best_documents(self._document_of[rows].tolist(), scores.tolist(), k)
+            if len(ranking) == k or depth == allowed_count:
+                return ranking
+            depth *= 4  # A few documents held most of the nearest passages.
+
+    def _live_passage_mask(self) -> Mask | None:
+        """Return None if no passage is deleted, since a search with no mask is faster."""
+        if not self.deleted_count:
+            return None
+        if self._live_passages is None:
+            self._live_passages = self._document_of > 0
+        return self._live_passages
+
+
+def search_exact(
+    queries: Floats, passage_vectors: Floats, passage_documents: Rows, k: int
+) -> list[Ranking]:
+    """Rank the documents for many queries in one pass over all the passages."""
+    # This many passages hold k documents, even if each of them is the longest.
+    depth = k * int(np.bincount(passage_documents).max())
+    rankings = []
+    for scores, positions in zip(*exact_neighbours(queries, passage_vectors, depth), strict=True):
+        rankings.append(_best_documents(passage_documents[positions].tolist(), scores.tolist(), k))
+    return rankings
+
+
+def add_new_passages(vectors: ExactIndex, db: Connection) -> None:
+    """Add the passages that were stored after the last one in the index."""
+    for rows, page in reads.vector_pages(db, after=vectors.last_row):
+        vectors.add(rows, page)
+
+
+def _best_documents(documents: Iterable[int], scores: Iterable[float], k: int) -> Ranking:
+    """Turn a ranking of passages into a ranking of their first k documents."""
+    ranking: Ranking = {}
+    for document, score in zip(documents, scores, strict=True):
+        ranking.setdefault(document, score)
+        if len(ranking) == k:
+            break
+    return ranking

@@ -1,0 +1,119 @@
+"""Writes to a collection's file, and remembers what the in-memory index must then follow."""
+
+from collections.abc import Iterable, Sequence
+from sqlite3 import Connection
+from typing import Any
+
+import orjson
+
+from galvan.data.documents import Entry, Passages
+from galvan.data.fields import Field
+from galvan.search import analysis
+from galvan.search.stores.records import Progress
+from galvan.search.stores.sqlite import fts
+from galvan.search.stores.sqlite.reads import select, select_in
+from galvan_core.support.arrays import Floats
+
+
+class Transaction:
+    def __init__(self, db: Connection) -> None:
+        self.db = db
+        self.counts = Progress()
+        self.changed_ids: set[str] = set()
+        # The rows of the new passages, the rows of their documents, and their vectors.
+        self.added_passages: list[int] = []
+        self.added_passage_documents: list[int] = []
+        self.added_vectors: list[Floats] = []
+        self.removed_passages: list[int] = []
+        self.removed_documents: list[int] = []
+        self.documents_with_new_fields: list[int] = []
+
+    def commit(self) -> None:
+        self.db.commit()
+
+    def set_file_metadata(self, key: str, value: Any) -> None:
+        """Store a JSON value under a key. None deletes the key."""
+        if value is None:
+            self.db.execute("DELETE FROM notes WHERE key = ?", (key,))
+        else:
+            text = orjson.dumps(value).decode()
+            self.db.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", (key, text))
+
+    def put(self, entry: Entry, passages: Passages | None) -> None:
+        """Add or update a document. `passages` may be None only if its digest is unchanged."""
+        self.changed_ids.add(entry.id)
+        query = "SELECT row, source, digest, metadata FROM documents WHERE id = ?"
+        existing = select(self.db, query, entry.id)
+        if not existing:
+            self._add_document(entry, passages)
+            return
+
+        row, source, digest, metadata = existing[0]
+        has_new_contents = digest != entry.digest
+        has_new_metadata = metadata != entry.metadata
+        if source != entry.source:
+            self.db.execute("UPDATE documents SET source = ? WHERE row = ?", (entry.source, row))
+            if source and entry.source and has_new_contents:
+                self.counts.displaced += 1
+        if has_new_metadata:
+            self.set_metadata(row, entry.metadata, entry.fields)
+        if has_new_contents:
+            query = "UPDATE documents SET digest = ?, title = ?, text = ? WHERE row = ?"
+            self.db.execute(query, (entry.digest, entry.title, entry.text, row))
+            self._remove_contents([row])
+            self._add_contents(row, entry, passages)
+        if has_new_contents or has_new_metadata:
+            self.counts.updated += 1
+        else:
+            self.counts.unchanged += 1
+
+    def set_metadata(self, row: int, metadata: bytes, fields: Iterable[Field]) -> None:
+        self._record_changed_ids([row])
+        self.db.execute("UPDATE documents SET metadata = ? WHERE row = ?", (metadata, row))
+        self.db.execute("DELETE FROM fields WHERE document = ?", (row,))
+        self._add_fields(row, fields)
+
+    def delete(self, rows: Sequence[int]) -> None:
+        self._record_changed_ids(rows)
+        self._remove_contents(rows)
+        self._execute_for_each("DELETE FROM fields WHERE document = ?", rows)
+        self._execute_for_each("DELETE FROM documents WHERE row = ?", rows)
+        self.removed_documents += rows
+
+    def _record_changed_ids(self, rows: Sequence[int]) -> None:
+        results = select_in(self.db, "SELECT id FROM documents WHERE row IN ({})", rows)
+        self.changed_ids.update(id_ for (id_,) in results)
+
+    def _add_document(self, entry: Entry, passages: Passages | None) -> None:
+        values = (entry.id, entry.source, entry.digest, entry.title, entry.metadata, entry.text)
+        row = self._insert("INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?, ?)", values)
+        self._add_fields(row, entry.fields)
+        self._add_contents(row, entry, passages)
+        self.counts.added += 1
+
+    def _add_fields(self, row: int, fields: Iterable[Field]) -> None:
+        values = [(path, kind, value, row) for path, kind, value in fields]
+        self.db.executemany("INSERT OR IGNORE INTO fields VALUES (?, ?, ?, ?)", values)
+        self.documents_with_new_fields.append(row)
+
+    def _add_contents(self, row: int, entry: Entry, passages: Passages | None) -> None:
+        assert passages
+        self.db.execute(fts.INSERT_TEXT, (row, analysis.indexed_text(entry.title, entry.text)))
+        query = "INSERT INTO passages (document, start, end, vector) VALUES (?, ?, ?, ?)"
+        for (start, end), vector in zip(passages.spans, passages.vectors, strict=True):
+            passage_row = self._insert(query, (row, start, end, vector.astype("<f4").tobytes()))
+            self.added_passages.append(passage_row)
+            self.added_passage_documents.append(row)
+        self.added_vectors.append(passages.vectors)
+
+    def _remove_contents(self, rows: Sequence[int]) -> None:
+        results = select_in(self.db, "SELECT row FROM passages WHERE document IN ({})", rows)
+        self.removed_passages += [row for (row,) in results]
+        self._execute_for_each("DELETE FROM passages WHERE document = ?", rows)
+        self._execute_for_each("DELETE FROM keywords WHERE rowid = ?", rows)
+
+    def _insert(self, query: str, values: tuple[Any, ...]) -> int:
+        return self.db.execute(query, values).lastrowid or 0
+
+    def _execute_for_each(self, query: str, rows: Sequence[int]) -> None:
+        self.db.executemany(query, ((row,) for row in rows))

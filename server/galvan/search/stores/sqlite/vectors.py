@@ -1,0 +1,191 @@
+"""FAISS indexes of passage vectors, by passage row. Every call to FAISS is in this module.
+
+An index only grows. A selector keeps deleted and filtered rows out of a search.
+"""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+import faiss
+import numpy as np
+from faiss.contrib.ivf_tools import add_preassigned
+
+from galvan.search.stores.sqlite.arrays import Mask, Rows, grown
+from galvan_core.support.arrays import Floats
+
+TRAINING_ROWS_PER_LIST = 40
+_TARGET_RECALL = 0.99  # This is for stored vectors. Real queries lie further out, and recall less.
+_CALIBRATION_QUERIES = 400
+_CALIBRATION_NEIGHBOURS = 11  # The first neighbour of a stored vector is itself.
+_MIN_PROBES = 8
+_ROWS_SCANNED_PER_RESULT = 30
+_GPU_MAX_K = 2048
+_INNER_PRODUCT = faiss.METRIC_INNER_PRODUCT
+_FLOAT16 = faiss.ScalarQuantizer.QT_fp16
+
+
+def use_threads(count: int) -> None:
+    """Set the number of threads that FAISS uses for calls from this thread."""
+    faiss.omp_set_num_threads(count)
+
+
+def gpu_count() -> int:
+    return int(faiss.get_num_gpus())
+
+
+class ExactIndex:
+    kind = "exact"
+
+    def __init__(self, dimensions: int, *, half_precision: bool = False) -> None:
+        flat: faiss.Index
+        if half_precision:
+            flat = faiss.IndexScalarQuantizer(dimensions, _FLOAT16, _INNER_PRODUCT)
+        else:
+            flat = faiss.IndexFlatIP(dimensions)
+        self._index: Any = faiss.IndexIDMap(flat)
+        self.last_row = 0
+
+    def __len__(self) -> int:
+        return int(self._index.ntotal)
+
+    def add(self, rows: Rows, vectors: Floats) -> None:
+        self._index.add_with_ids(vectors, rows)
+        self.last_row = int(rows[-1])
+
+    def search(
+        self, vector: Floats, k: int, allowed: Mask | None, *, is_filtered: bool
+    ) -> tuple[Rows, Floats]:
+        """Return the best k allowed rows, or all of them if there are fewer, and their scores."""
+        return self._search(vector, k, allowed, faiss.SearchParameters())
+
+    def _search(
+        self, vector: Floats, k: int, allowed: Mask | None, parameters: Any
+    ) -> tuple[Rows, Floats]:
+        if allowed is not None:
+            # FAISS holds only pointers, so both objects stay in variables until it is done.
+            bits = np.packbits(allowed, bitorder="little")
+            selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
+            parameters.sel = selector
+        use_threads(1)
+        scores, rows = self._index.search(vector[None], k, params=parameters)  # [1, k]
+        is_result = rows >= 0
+        return rows[is_result], scores[is_result]
+
+
+class ApproximateIndex(ExactIndex):
+    """Half-precision vectors in IVF lists. A search scans the lists with the nearest centroids."""
+
+    kind = "approximate"
+
+    def __init__(self, index: Any, last_row: int = 0) -> None:
+        self._index = index
+        self.last_row = last_row
+        self._list_of = np.zeros(last_row + 1, np.int32)  # The IVF list of each row.
+        for number in range(index.nlist):
+            size = index.invlists.list_size(number)
+            if size:
+                self._list_of[faiss.rev_swig_ptr(index.invlists.get_ids(number), size)] = number
+
+    @staticmethod
+    def list_count_for(row_count: int) -> int:
+        return max(1, int(2 * row_count**0.5))
+
+    @classmethod
+    def build(cls, sample: Floats, list_count: int, pages: Iterable[tuple[Rows, Floats]]) -> Self:
+        """Train on the sample, add the pages, and measure how many lists a search must scan."""
+        index = cls(_trained_ivf(sample, list_count))
+        queries = sample[:: math.ceil(len(sample) / _CALIBRATION_QUERIES)]
+        neighbours = faiss.ResultHeap(len(queries), _CALIBRATION_NEIGHBOURS, keep_max=True)
+        for rows, vectors in pages:
+            index.add(rows, vectors)
+            k = min(_CALIBRATION_NEIGHBOURS, len(rows))
+            scores, positions = faiss.knn(queries, vectors, k, metric=_INNER_PRODUCT)
+            neighbours.add_result(scores, rows[positions])
+        neighbours.finalize()
+        index._calibrate(queries, neighbours.I[:, 1:])
+        return index
+
+    @classmethod
+    def read(cls, path: Path, last_row: int) -> Self:
+        return cls(faiss.read_index(str(path)), last_row)
+
+    def write(self, path: Path) -> None:
+        with path.open("wb") as file:  # Python does the writing, so a full disk raises OSError.
+            writer = faiss.PyCallbackIOWriter(file.write)  # type: ignore[attr-defined]
+            faiss.write_index(self._index, writer)
+
+    def add(self, rows: Rows, vectors: Floats) -> None:
+        lists = self._index.quantizer.assign(vectors, 1).ravel()
+        add_preassigned(self._index, vectors, lists, rows)  # type: ignore[no-untyped-call]
+        self.last_row = int(rows[-1])
+        self._list_of = grown(self._list_of, self.last_row + 1)
+        self._list_of[rows] = lists
+
+    def search(
+        self, vector: Floats, k: int, allowed: Mask | None, *, is_filtered: bool
+    ) -> tuple[Rows, Floats]:
+        """Scan lists until they have held as many allowed rows as an unfiltered search scans.
+
+        The rows of a narrow filter are therefore all scored, wherever they lie.
+        """
+        list_count = self._index.nlist
+        mean_list_size = len(self) / list_count
+        rows_to_scan = max(self._index.nprobe * mean_list_size, k * _ROWS_SCANNED_PER_RESULT)
+        probes = round(rows_to_scan / mean_list_size)
+        if is_filtered and allowed is not None:
+            counts = np.bincount(self._list_of[np.flatnonzero(allowed)], minlength=list_count)
+            totals = np.cumsum(counts[self._nearest_lists(vector[None])[0]])
+            last_needed = int(np.searchsorted(totals, min(rows_to_scan, totals[-1])))
+            probes = max(probes, last_needed + 1)
+        rows, scores = self._probe(vector, k, allowed, min(probes, list_count))
+        if len(rows) < k and not is_filtered:
+            # The nearest lists were small, or most of their rows were deleted.
+            return self._probe(vector, k, allowed, list_count)
+        return rows, scores
+
+    def _probe(
+        self, vector: Floats, k: int, allowed: Mask | None, probes: int
+    ) -> tuple[Rows, Floats]:
+        parameters = faiss.SearchParametersIVF()
+        parameters.nprobe = probes
+        return self._search(vector, k, allowed, parameters)
+
+    def _calibrate(self, queries: Floats, true_neighbours: Rows) -> None:
+        """Choose the number of lists to scan that finds nearly all of the true neighbours."""
+        list_ranks = np.argsort(self._nearest_lists(queries), axis=1)  # [queries, lists]
+        needed = np.take_along_axis(list_ranks, self._list_of[true_neighbours], axis=1) + 1
+        probes = int(np.quantile(needed, _TARGET_RECALL)) + 1
+        self._index.nprobe = min(self._index.nlist, max(_MIN_PROBES, probes))
+
+    def _nearest_lists(self, vectors: Floats) -> Rows:
+        """For each vector, order all the lists by the nearness of their centroids."""
+        _, lists = self._index.quantizer.search(vectors, self._index.nlist)
+        return np.asarray(lists)
+
+
+def _trained_ivf(sample: Floats, list_count: int) -> Any:
+    dimensions = sample.shape[1]
+    encode_residuals = False
+    quantizer = faiss.IndexFlatIP(dimensions)
+    index = faiss.IndexIVFScalarQuantizer(
+        quantizer, dimensions, list_count, _FLOAT16, _INNER_PRODUCT, encode_residuals
+    )
+    index.cp.niter = 10
+    index.cp.spherical = True
+    index.cp.min_points_per_centroid = 1
+    index.train(sample)
+    return index
+
+
+def exact_neighbours(queries: Floats, vectors: Floats, k: int) -> tuple[Floats, Rows]:
+    """Return the scores and positions of each query's k best vectors, using a GPU if there is one.
+
+    This takes no filter, because a GPU index can accept one and then ignore it.
+    """
+    k = min(k, len(vectors))
+    if gpu_count() and k <= _GPU_MAX_K:
+        resources = faiss.StandardGpuResources()  # These are not safe to share between threads.
+        return faiss.knn_gpu(resources, queries, vectors, k, metric=_INNER_PRODUCT)
+    return faiss.knn(queries, vectors, k, metric=_INNER_PRODUCT)

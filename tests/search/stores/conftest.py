@@ -1,0 +1,38 @@
+"""The implementations that the contract tests in this folder run against."""
+
+from contextlib import closing
+from functools import partial
+
+import pytest
+
+from galvan.search import IndexSettings
+from galvan.search.settings import CollectionSettings
+from galvan.search.stores.sqlite import masks
+from galvan.search.stores.sqlite.folder import DataFolder
+
+
+@pytest.fixture(scope="module", params=["sqlite", "sqlite as if large"])
+def new_location(request, tmp_path_factory):
+    """A function that makes an empty place for collections, and returns a way to open it."""
+    index_settings = IndexSettings()
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "sqlite as if large":
+            index_settings = IndexSettings(exact_limit=25)
+            patch.setattr(masks, "BROAD_ROWS", 0)
+        yield lambda: partial(DataFolder, tmp_path_factory.mktemp("data"), index_settings)
+
+
+@pytest.fixture
+def open_catalog(new_location):
+    return new_location()
+
+
+@pytest.fixture
+def catalog(open_catalog):
+    with closing(open_catalog()) as catalog:
+        yield catalog
+
+
+@pytest.fixture
+def store(catalog):
+    return catalog.create("c", CollectionSettings.for_vectors(2))

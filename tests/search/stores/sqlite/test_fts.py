@@ -1,0 +1,14 @@
+from galvan import Document
+from galvan.search import analysis
+from galvan.search.stores.sqlite import fts
+
+
+def test_common_words_are_dropped_only_while_rare_ones_fill_the_page(database, monkeypatch):
+    monkeypatch.setattr(fts, "MATCH_BUDGET", 20)
+    texts = ["rare"] * 5 + ["common"] * 40 + ["other"] * 60
+    with fts.temporary_index(texts, analysis.TOKENIZER) as index:
+        assert fts.drop_common_words(index, ["common", "absent", "rare"], len(texts)) == ["rare"]
+    collection = database.create("c", dimensions=1)
+    collection.upsert(Document(id=str(i), text=text, vector=[1]) for i, text in enumerate(texts))
+    assert len(collection.search("common rare", k=5)) == 5
+    assert len(collection.search("common rare", k=30)) == 30
