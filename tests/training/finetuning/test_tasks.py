@@ -53,6 +53,8 @@ def learns(base, data, dev, task, tmp_path, **settings):
     out = tmp_path / "tuned"
     tuned = finetune(base, data, task=task, out=out, dev=dev, **QUICK | settings)
     assert tuned.after[tuned.measure] > tuned.before[tuned.measure] + 0.2
+    # Always predicting the commonest class can gain that much too.
+    assert tuned.after[tuned.measure] > 0.75
     # The engine must reproduce the metrics that training computed in torch.
     (row,) = Comparison(models=[out]).run(dev)
     assert row.scores.metrics() == pytest.approx(tuned.after, abs=1e-3)
@@ -89,7 +91,7 @@ def test_embed_from_scored_pairs_with_prompts(prompted_folder, tmp_path):
 
     data = write_lines(tmp_path / "pairs.jsonl", topic_pairs(400, seed=0))
     dev = write_lines(tmp_path / "dev.jsonl", topic_pairs(64, seed=1))
-    out = learns(prompted_folder, data, dev, "embed", tmp_path, steps=100)
+    out = learns(prompted_folder, data, dev, "embed", tmp_path, steps=150, batch_size=32)
     assert SentenceTransformer(str(out)).prompts["query"] == "query: "
 
 
@@ -119,7 +121,7 @@ def test_rerank(base, tmp_path, loss, batch):
 def test_classify(base, tmp_path):
     data = write_lines(tmp_path / "topics.jsonl", labelled.topics(400))
     dev = write_lines(tmp_path / "dev.jsonl", labelled.topics(64, seed=1))
-    out = learns(base, data, dev, "classify", tmp_path, steps=40)
+    out = learns(base, data, dev, "classify", tmp_path, steps=120)
     config, _, output = torch_outputs(out, "SequenceClassification", TEXTS[0])
     expected = dict(
         zip(config.id2label.values(), output.logits.softmax(1)[0].tolist(), strict=True)
@@ -140,7 +142,7 @@ def test_classify_pairs_with_a_score(base, tmp_path):
 
     data = write_lines(tmp_path / "scores.jsonl", scored_topics(400, seed=0))
     dev = write_lines(tmp_path / "dev.jsonl", scored_topics(64, seed=1))
-    out = learns(base, data, dev, "classify", tmp_path, steps=40)
+    out = learns(base, data, dev, "classify", tmp_path, steps=120)
     *_, output = torch_outputs(out, "SequenceClassification", "day", TEXTS[0])
     (labels,) = ask(out, "/v1/classify", {"input": [["day", TEXTS[0]]]})["data"]
     assert labels[0]["score"] == pytest.approx(output.logits.item(), abs=1e-4)
@@ -149,7 +151,7 @@ def test_classify_pairs_with_a_score(base, tmp_path):
 def test_tag(base, tmp_path):
     data = labelled.conll(tmp_path / "train.conll", 400)
     dev = labelled.conll(tmp_path / "dev.conll", 64, seed=1)
-    out = learns(base, data, dev, "tag", tmp_path, steps=40)
+    out = learns(base, data, dev, "tag", tmp_path, steps=60)
     config, _, output = torch_outputs(out, "TokenClassification", TEXTS[0])
     score, label = output.logits.softmax(2)[0, 3].max(0)
     (tags,) = ask(out, "/v1/tag", {"input": TEXTS[:1]})["data"]
