@@ -17,12 +17,13 @@ OFFLINE = [
 expect.set_options(timeout=30_000)
 
 
-# Not for the session: while Playwright runs, no other test could start an event loop.
+# The scope is not the session, because no test can start an event loop while Playwright runs.
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
         pytest.skip("needs Chromium on the PATH")
-    is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # its sandbox refuses to run as root
+    is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # The sandbox cannot run as root.
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
             executable_path=chromium, args=OFFLINE, chromium_sandbox=not is_root
@@ -31,11 +32,16 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """Fails its test if a script raises, or if the content security policy refuses anything."""
-    faults = []
+    """The test fails if a script raises, or if the content security policy refuses anything."""
+    errors = []
+
+    def record_policy_violation(message):
+        if "Security Policy" in message.text:
+            errors.append(message.text)
+
     with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
         page = context.new_page()
-        page.on("pageerror", faults.append)
-        page.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+        page.on("pageerror", errors.append)
+        page.on("console", record_policy_violation)
         yield page
-    assert not faults
+    assert not errors

@@ -1,4 +1,4 @@
-"""The console in Chromium, against real servers. One file, so that the browser starts once."""
+"""The console in Chromium, against real servers. In one file, the browser starts only once."""
 
 import json
 import os
@@ -33,15 +33,15 @@ def visit(page, http, view):
     page.goto(f"{http.base_url}/ui#{view}")
 
 
-def go(page, view):
-    page.get_by_role("link", name=view, exact=True).click()
+def click_link(page, name):
+    page.get_by_role("link", name=name, exact=True).click()
 
 
 def press(within, name):
     within.get_by_role("button", name=name, exact=True).click()
 
 
-def choose(page, name, text):
+def upload_file(page, name, text):
     with page.expect_file_chooser() as chooser:
         press(page, "Choose files")
     chooser.value.set_files({"name": name, "mimeType": "text/plain", "buffer": text.encode()})
@@ -58,11 +58,15 @@ def search(page, query):
     page.keyboard.press("Enter")
 
 
+def is_dense_search(request):
+    return '"dense"' in (request.post_data or "")
+
+
 def region(page, name):
     return page.get_by_role("region", name=name)
 
 
-def copied(page, action):
+def copy_curl(page, action):
     press(page, f"Copy as curl: {action}")
     expect(page.locator("#curl-status")).to_contain_text("Copied.")
     command = page.evaluate("navigator.clipboard.readText()")
@@ -70,7 +74,7 @@ def copied(page, action):
     return command
 
 
-def shell(command, folder, **variables):
+def run_shell(command, folder, **variables):
     variables |= {"PATH": os.environ["PATH"]}
     run = subprocess.run(
         ["bash", "-ec", command], cwd=folder, env=variables, capture_output=True, check=True
@@ -80,7 +84,7 @@ def shell(command, folder, **variables):
 
 def test_from_a_dropped_file_to_a_filtered_search(page, http, engine):
     visit(page, http, "search")
-    go(page, "Add a file")
+    click_link(page, "Add a file")
     expect(page.get_by_text("No jobs yet")).to_be_visible()
     rows = [f"{i},{text},{2020 + i % 4}" for i, text in enumerate(models.sentences(12))]
     dragged = page.evaluate_handle(
@@ -112,8 +116,8 @@ def test_from_a_dropped_file_to_a_filtered_search(page, http, engine):
     query = " ".join(models.WORDS[10:25])
     search(page, query)
     for name, fields in RANKINGS.items():
-        asked = {"query": query, "k": 5, "filter": {"year": {"$in": [2021, 2023]}}} | fields
-        hits = http.post("/v1/collections/notes/search", json=asked).json()["hits"]
+        body = {"query": query, "k": 5, "filter": {"year": {"$in": [2021, 2023]}}} | fields
+        hits = http.post("/v1/collections/notes/search", json=body).json()["hits"]
         assert hits
         expect(region(page, name).locator("h3")).to_have_text([hit["id"] for hit in hits])
         passages = [hit["passages"][0]["text"] for hit in hits]
@@ -121,7 +125,7 @@ def test_from_a_dropped_file_to_a_filtered_search(page, http, engine):
 
     page.set_viewport_size({"width": 340, "height": 700})
     for view in ("Search", "Files", "Words", "ELECTRA", "Server"):
-        go(page, view)
+        click_link(page, view)
         expect(page.locator(f"#{view.lower()}-view .body")).to_be_visible()
         expect(page.locator(".loading:visible")).to_have_count(0)
         assert page.evaluate("document.documentElement.scrollWidth") <= 340, view
@@ -131,7 +135,7 @@ def test_markup_is_text_and_the_best_passage_is_marked_after_emoji(page, http):
     text = "\n\n".join(["🙂 " * 30, *models.sentences(12), f"zebra {MARKUP}", "🙂 the end"])
     row = {"id": f"a/b?{MARKUP}", "title": "<b>x</b>", "text": text, MARKUP: MARKUP}
     visit(page, http, "files")
-    job = choose(page, "<img src=x>.jsonl", json.dumps(row))
+    job = upload_file(page, "<img src=x>.jsonl", json.dumps(row))
     press(job, "Search notes")
     search(page, "zebra")
     card = region(page, "Keyword").get_by_role("listitem")
@@ -139,8 +143,8 @@ def test_markup_is_text_and_the_best_passage_is_marked_after_emoji(page, http):
     card.get_by_role("button", name="<b>x</b>").focus()
     page.keyboard.press("Enter")
 
-    asked = {"query": "zebra", "mode": "keyword"}
-    [hit] = http.post("/v1/collections/notes/search", json=asked).json()["hits"]
+    body = {"query": "zebra", "mode": "keyword"}
+    [hit] = http.post("/v1/collections/notes/search", json=body).json()["hits"]
     assert hit["passages"][0]["start"] > 60
     assert page.locator("#reader mark").text_content() == hit["passages"][0]["text"]
     assert page.locator(".document").text_content() == text
@@ -150,16 +154,17 @@ def test_markup_is_text_and_the_best_passage_is_marked_after_emoji(page, http):
     expect(card.get_by_role("button")).to_be_focused()
 
 
-def test_a_failed_job_is_mended_with_an_option_and_one_is_cancelled(page, http, engine, tmp_path):
+def test_a_failed_job_is_retried_with_an_option_and_another_is_cancelled(
+    page, http, engine, tmp_path
+):
     visit(page, http, "files")
-    expect(choose(page, "a.csv", "abstract\ncat\n").get_by_role("alert")).to_contain_text(
-        "--text-field"
-    )
+    failed = upload_file(page, "a.csv", "abstract\ncat\n")
+    expect(failed.get_by_role("alert")).to_contain_text("--text-field")
     page.get_by_text("Reading options").click()
     page.get_by_label("--text-field").fill("abstract")
-    expect(choose(page, "a.csv", "abstract\ncat\n")).to_contain_text("1 added")
+    expect(upload_file(page, "a.csv", "abstract\ncat\n")).to_contain_text("1 added")
     with held(engine.embedder()):
-        job = choose(page, "b.csv", "abstract\ndog\n")
+        job = upload_file(page, "b.csv", "abstract\ndog\n")
         press(job, "Cancel")
         expect(job.get_by_role("status")).to_have_text("cancelled")
     page.once("dialog", lambda question: question.accept())
@@ -167,12 +172,12 @@ def test_a_failed_job_is_mended_with_an_option_and_one_is_cancelled(page, http, 
     expect(page.locator("#collections")).to_have_text("None yet")
     press(page, "Add sample notes")
     expect(page.get_by_role("article", name="sample.jsonl")).to_contain_text("16 added")
-    assert b'"state":' in shell(copied(page, "index sample.jsonl"), tmp_path)
+    assert b'"state":' in run_shell(copy_curl(page, "index sample.jsonl"), tmp_path)
 
 
-def test_no_failed_job_or_overwritten_document_goes_untold(page, http):
+def test_failed_jobs_and_overwritten_documents_are_always_shown(page, http):
     visit(page, http, "files")
-    expect(choose(page, "bad.csv", "abstract\ncat\n")).to_contain_text("failed")
+    expect(upload_file(page, "bad.csv", "abstract\ncat\n")).to_contain_text("failed")
     for n in range(21):
         http.post(f"/v1/collections/notes/jobs?filename={n}.csv", content=f"id,text\n1,cat {n}")
     expect(page.get_by_role("article", name="20.csv")).to_contain_text("overwrote 1 document")
@@ -183,7 +188,7 @@ def test_a_late_reply_shows_nothing_that_is_out_of_date(page, http, engine):
     store(http, [{"id": id_, "text": "the cat"} for id_ in ("", ".", "a")])
     visit(page, http, "search")
     with held(engine.embedder()):
-        with page.expect_request(lambda request: '"dense"' in (request.post_data or "")):
+        with page.expect_request(is_dense_search):
             search(page, "dog")
         with page.expect_event("requestfailed"):
             search(page, "cat")
@@ -195,30 +200,33 @@ def test_a_late_reply_shows_nothing_that_is_out_of_date(page, http, engine):
         expect(page.locator("#reader mark")).to_have_count(marks)
         page.keyboard.press("Escape")
 
-    go(page, "Files")
+    click_link(page, "Files")
     expect(page.get_by_role("button", name="Delete notes", exact=True)).to_be_visible()
-    listed, polls = http.get("/v1/collections").json(), []
+    stale_list = http.get("/v1/collections").json()
+    polls = []
     page.route("**/v1/collections", lambda route, _: polls.append(route), times=1)
     while not polls:
         page.wait_for_timeout(20)
     page.once("dialog", lambda question: question.accept())
     press(page, "Delete notes")
     expect(page.locator("#collections")).to_have_text("None yet")
-    with page.expect_request("**/v1/*"):  # whatever it asks next, it has read the late reply
-        polls[0].fulfill(json=listed)
+    with page.expect_request("**/v1/*"):  # By its next request, the page has read the late reply.
+        polls[0].fulfill(json=stale_list)
     assert page.locator("#collections").text_content() == "None yet"
 
 
 def test_words_are_compared_by_mouse_and_keyboard(page, http, embedder_folder):
-    first, second = "🙂 river bank", "🙂🙂 money, cats bank"
+    first = "🙂 river bank"
+    second = "🙂🙂 money, cats bank"
     encoder = embedder_folder.with_name("encoder")
     tokenizer = transformers.AutoTokenizer.from_pretrained(encoder)
     model = transformers.AutoModel.from_pretrained(encoder)
 
     def vector(text, word):
-        tokens, start = tokenizer(text, return_tensors="pt"), text.index(word)
-        places = {tokens.char_to_token(at) for at in range(start, start + len(word))}
-        return model(**tokens).last_hidden_state[0, list(places)].mean(0).detach()
+        tokens = tokenizer(text, return_tensors="pt")
+        start = text.index(word)
+        positions = {tokens.char_to_token(offset) for offset in range(start, start + len(word))}
+        return model(**tokens).last_hidden_state[0, list(positions)].mean(0).detach()
 
     def check(word, text, side, other, words):
         expect(page.get_by_role("button", pressed=True)).to_have_text(word)
@@ -227,7 +235,7 @@ def test_words_are_compared_by_mouse_and_keyboard(page, http, embedder_folder):
         cosines = [torch.cosine_similarity(vector(text, word), vector(other, w), 0) for w in words]
         shown = list(map(float, line.locator("small").all_text_contents()))
         np.testing.assert_allclose(shown, cosines, atol=0.0051)
-        colours = "all => all.map(one => getComputedStyle(one).backgroundColor)"
+        colours = "tokens => tokens.map(token => getComputedStyle(token).backgroundColor)"
         assert len(set(line.locator(".token").evaluate_all(colours))) > 1
 
     visit(page, http, "words")
@@ -241,7 +249,7 @@ def test_words_are_compared_by_mouse_and_keyboard(page, http, embedder_folder):
     check("cats", second, 0, first, ["river", "bank"])
 
 
-def test_electras_suspicion_of_each_token(page, http, heads):
+def test_electra_shows_each_tokens_probability_of_replacement(page, http, heads):
     text = "🙂 the cats <b> sat"
     tokens = transformers.AutoTokenizer.from_pretrained(heads["electra"])(text, return_tensors="pt")
     model = transformers.ElectraForPreTraining.from_pretrained(heads["electra"])
@@ -253,7 +261,8 @@ def test_electras_suspicion_of_each_token(page, http, heads):
     expect(page.locator(".token span")).to_have_text(
         ["🙂", "the", "cat", "s", "<", "b", ">", "sat"]
     )
-    shown = [int(one.strip("%")) for one in page.locator(".token small").all_text_contents()]
+    labels = page.locator(".token small").all_text_contents()
+    shown = [int(label.strip("%")) for label in labels]
     np.testing.assert_allclose(shown, expected, atol=0.51)
 
 
@@ -264,7 +273,8 @@ def test_the_server_view_follows_the_queue(page, http, engine):
     expect(queue).to_have_text("0")
     http.put("/v1/collections/notes")
     texts = set(models.sentences(200))
-    rows, tokens = "\n".join(["text", *texts]), sum(len(text.split()) + 2 for text in texts)
+    rows = "\n".join(["text", *texts])
+    tokens = sum(len(text.split()) + 2 for text in texts)
     with held(engine.embedder()):
         http.post("/v1/collections/notes/jobs?filename=a.csv", content=rows)
         expect(queue).not_to_have_text("0")
@@ -275,9 +285,11 @@ def test_the_server_view_follows_the_queue(page, http, engine):
 
 
 def test_the_key_is_asked_for_and_kept_out_of_curl(page, engine, tmp_path):
-    secret, query = "clé-secrète", "cat'; touch ran; '$(touch ran)` \\ \" \u202e\x9b 🙂"
-    keys = {"api_keys": (secret,), "read_keys": ("read",), "token_ids": False}
-    name, folder = "it's $(touch ran)\x1b.txt", tmp_path / "files"
+    secret = "clé-secrète"
+    query = "cat'; touch ran; '$(touch ran)` \\ \" \u202e\x9b 🙂"
+    settings = {"api_keys": (secret,), "read_keys": ("read",), "token_ids": False}
+    name = "it's $(touch ran)\x1b.txt"
+    folder = tmp_path / "files"
     folder.mkdir()
     (folder / name).write_text("dog")
 
@@ -286,7 +298,7 @@ def test_the_key_is_asked_for_and_kept_out_of_curl(page, engine, tmp_path):
         page.keyboard.insert_text(key)
         page.keyboard.press("Enter")
 
-    with serving(engine, tmp_path / "data", **keys) as http:
+    with serving(engine, tmp_path / "data", **settings) as http:
         visit(page, http, "files")
         enter("wrong")
         expect(page.get_by_text("refused that key")).to_be_visible()
@@ -294,22 +306,22 @@ def test_the_key_is_asked_for_and_kept_out_of_curl(page, engine, tmp_path):
         expect(page.get_by_role("alert")).to_contain_text("needs an API key")
         press(page, "API key")
         enter("read")
-        choose(page, "a.txt", "cat")
+        upload_file(page, "a.txt", "cat")
         expect(page.get_by_role("alert")).to_contain_text("a.txt: This API key is read-only.")
         press(page, "API key")
         enter(secret)
-        job = choose(page, name, "cat")
+        job = upload_file(page, name, "cat")
         expect(job).to_contain_text("1 added")
-        upload = copied(page, f"index {name}")
+        upload = copy_curl(page, f"index {name}")
 
         press(job, "Search notes")
-        with page.expect_response(
-            lambda reply: '"dense"' in (reply.request.post_data or "")
-        ) as got:
+        with page.expect_response(lambda reply: is_dense_search(reply.request)) as dense_reply:
             search(page, query)
-        dense = copied(page, "Dense search")
-        assert json.loads(shell(dense, folder, GALVAN_API_KEY=secret)) == got.value.json()
-        assert b'"state":' in shell(upload, folder, GALVAN_API_KEY=secret)
+        dense = copy_curl(page, "Dense search")
+        assert (
+            json.loads(run_shell(dense, folder, GALVAN_API_KEY=secret)) == dense_reply.value.json()
+        )
+        assert b'"state":' in run_shell(upload, folder, GALVAN_API_KEY=secret)
         assert [file.name for file in folder.iterdir()] == [name]
         assert (upload + dense).replace("\n", "").isprintable()
         assert secret not in upload + dense + page.url + page.content()
@@ -328,10 +340,10 @@ def test_loading_errors_and_missing_models(page, embedder_folder, heads, tmp_pat
             page.emulate_media(color_scheme="dark")
             visit(page, http, "electra")
             expect(page.locator("body")).to_have_css("background-color", "rgb(16, 22, 21)")
-            for cure in ("galvan pretrain", "google/electra-small-discriminator", *defaults.MODELS):
-                expect(page.locator("#electra-view .empty")).to_contain_text(cure)
+            for hint in ("galvan pretrain", "google/electra-small-discriminator", *defaults.MODELS):
+                expect(page.locator("#electra-view .empty")).to_contain_text(hint)
 
-            go(page, "Search")
+            click_link(page, "Search")
             with held(engine.embedder()):
                 search(page, "dog")
                 expect(region(page, "Keyword")).to_contain_text("No document has these words")
@@ -339,9 +351,9 @@ def test_loading_errors_and_missing_models(page, embedder_folder, heads, tmp_pat
             expect(region(page, "Dense").locator("mark")).to_have_text("cat")
             expect(region(page, "Reranked")).to_contain_text("No reranker is served")
             page.get_by_text("Filters").click()
-            for written, fault in [("{", "not valid JSON"), ('{"a": {"$near": 1}}', "$near")]:
-                page.get_by_label("as JSON").fill(written)
+            for filter_json, message in [("{", "not valid JSON"), ('{"a": {"$near": 1}}', "$near")]:
+                page.get_by_label("as JSON").fill(filter_json)
                 page.keyboard.press("Enter")
-                expect(page.get_by_role("alert").first).to_contain_text(fault)
+                expect(page.get_by_role("alert").first).to_contain_text(message)
         press(region(page, "Dense"), "Try again")
         expect(region(page, "Dense")).to_contain_text("The server did not answer")

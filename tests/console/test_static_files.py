@@ -1,9 +1,7 @@
-import re
-
 from tests.servers import serving
 
 
-def test_the_files_need_no_key_and_nothing_else_is_opened(engine, tmp_path):
+def test_the_files_need_no_key_and_no_other_file_is_served(engine, tmp_path):
     with serving(engine, tmp_path, api_keys=("key",)) as http:
         assert http.get("/ui").headers["location"] == "ui/"
         assert http.get("/ui/main.js").headers["content-type"].startswith("text/javascript")
@@ -17,5 +15,6 @@ def test_the_files_need_no_key_and_nothing_else_is_opened(engine, tmp_path):
 def test_the_policy_allows_only_the_servers_own_files(http):
     policy = http.get("/ui/").headers["content-security-policy"]
     assert "default-src 'none'" in policy
-    assert set(re.findall(r" ([^ ;]+)(?=;|$)", policy)) == {"'none'", "'self'", "'script'"}
+    values = {directive.split()[-1] for directive in policy.split(";")}
+    assert values == {"'none'", "'self'", "'script'"}
     assert "unsafe" not in policy

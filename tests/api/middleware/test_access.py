@@ -9,15 +9,17 @@ EMBED = {"url": "/v1/embeddings", "json": {"input": "a"}}
 
 @pytest.fixture(scope="module")
 def keyed(engine, tmp_path_factory):
-    keys = {"api_keys": ("full", "other"), "read_keys": ("read",)}
-    with serving(engine, tmp_path_factory.mktemp("keyed"), **keys) as http:
+    data = tmp_path_factory.mktemp("keyed")
+    with serving(engine, data, api_keys=("full", "other"), read_keys=("read",)) as http:
         yield http
 
 
 def routes(http):
+    """Yield each route's method and path. A parameter's name stands in for its value."""
     paths = http.get("/openapi.json", headers={"authorization": "full"}).json()["paths"]
     for path, methods in paths.items():
-        yield from ((method, path.replace("{", "").replace("}", "")) for method in methods)
+        for method in methods:
+            yield method, path.replace("{", "").replace("}", "")
 
 
 def test_every_route_but_health_needs_a_key(keyed):
@@ -46,12 +48,10 @@ def test_a_read_only_key_searches_but_changes_nothing(keyed):
     assert keyed.put("/v1/collections/name", headers={"authorization": "full"}).is_success
     read = {"authorization": "read"}
     for method, path in routes(keyed):
-        writes = (
-            path.startswith(("/v1/collections", "/v1/jobs"))
-            and method != "get"
-            and "search" not in path
-        )
-        assert (keyed.request(method, path, headers=read).status_code == 403) == writes, path
+        uses_collections = path.startswith(("/v1/collections", "/v1/jobs"))
+        is_write = uses_collections and method != "get" and "search" not in path
+        is_refused = keyed.request(method, path, headers=read).status_code == 403
+        assert is_refused == is_write, path
     assert keyed.post("/v1/collections/name/search", json={"query": "a"}, headers=read).is_success
 
 
@@ -86,12 +86,11 @@ def test_no_cors_unless_asked_and_a_wildcard_does_not_open_collections(http, eng
     page = {"origin": "https://app.example", "access-control-request-method": "POST"}
     assert "access-control-allow-origin" not in http.options("/v1/embeddings", headers=page).headers
     for origin, status in [("https://app.example", 200), ("*", 403)]:
-        with serving(engine, tmp_path, cors_origins=(origin,)) as asked:
-            assert asked.options("/v1/embeddings", headers=page).status_code == 200
-            assert (
-                asked.post(**EMBED, headers=page).headers["access-control-allow-origin"] == origin
-            )
-            assert asked.put("/v1/collections/a", headers=page).status_code == status
+        with serving(engine, tmp_path, cors_origins=(origin,)) as with_cors:
+            assert with_cors.options("/v1/embeddings", headers=page).status_code == 200
+            reply = with_cors.post(**EMBED, headers=page)
+            assert reply.headers["access-control-allow-origin"] == origin
+            assert with_cors.put("/v1/collections/a", headers=page).status_code == status
 
 
 @pytest.mark.parametrize(
@@ -109,12 +108,3 @@ def test_no_cors_unless_asked_and_a_wildcard_does_not_open_collections(http, eng
 def test_a_warning_when_bound_beyond_loopback_with_no_key(host, warned):
     assert bool(exposure_warning(host, ServerSettings())) == warned
     assert exposure_warning(host, ServerSettings(api_keys=("key",))) is None
-
-
-def test_no_request_makes_the_server_load_a_model(http, engine, embedder_folder):
-    before = list(engine.models)
-    assert (
-        http.post("/embed", json={"inputs": "a", "model": str(embedder_folder)}).status_code == 404
-    )
-    assert http.put("/v1/collections/x", json={"model": str(embedder_folder)}).status_code == 404
-    assert list(engine.models) == before

@@ -19,14 +19,16 @@ def upsert(http, *documents, url=URL):
     return http.post(f"{url}/documents", json={"documents": documents})
 
 
-def test_a_collection_from_making_to_removal(http, embedder_folder, tmp_path):
-    assert upsert(
-        http, {"id": "a", "title": "red", "text": "fish", "metadata": {"n": None}}
-    ).json()["ids"] == ["a"]
+def test_a_collection_from_creation_to_deletion(http, embedder_folder, tmp_path):
+    document = {"id": "a", "title": "red", "text": "fish", "metadata": {"n": None}}
+    assert upsert(http, document).json()["ids"] == ["a"]
+
     described = http.put(URL, json={"model": "text-embedding-3-small"}).json()
-    assert (described["model"], described["documents"]) == ("embedder", 1)
+    assert described["model"] == "embedder"
+    assert described["documents"] == 1
     assert described["chunking"] == {"tokens": 46, "overlap": 5}
     assert http.get("/v1/collections").json() == {"collections": [described]}
+
     (hit,) = http.post(f"{URL}/search", json={"query": "cat", "mode": "dense"}).json()["hits"]
     query, stored = expected_vectors(embedder_folder, ["cat", "red fish"])
     cosine = pytest.approx(query @ stored, abs=1e-5)
@@ -38,16 +40,17 @@ def test_a_collection_from_making_to_removal(http, embedder_folder, tmp_path):
         "metadata": {"n": None},
         "passages": [{"text": "fish", "start": 0, "end": 4, "score": cosine}],
     }
+
     body = {"query": "fish", "rerank": True, "include": ["text", "vector"], "passages": 0}
     (hit,) = http.post(f"{URL}/search", json=body).json()["hits"]
-    assert (hit["text"], hit["passages"], hit["vector"]) == (
-        "fish",
-        [],
-        pytest.approx(stored, abs=1e-5),
-    )
+    assert hit["text"] == "fish"
+    assert hit["passages"] == []
+    assert hit["vector"] == pytest.approx(stored, abs=1e-5)
     assert None not in hit["scores"].values()
+
     assert http.delete(URL).is_success
-    assert (http.get(URL).status_code, list(tmp_path.glob("notes*"))) == (404, [])
+    assert http.get(URL).status_code == 404
+    assert list(tmp_path.glob("notes*")) == []
     assert http.put(URL).json()["documents"] == 0
 
 
@@ -59,12 +62,13 @@ def test_ids_are_any_string(http):
     assert http.post(f"{URL}/delete", json={"ids": [*ids[1:], "absent"]}).json() == {"deleted": 7}
 
 
-def test_pages_hold_still_while_documents_are_deleted(http):
+def test_paging_skips_nothing_when_a_document_is_deleted(http):
     upsert(http, *({"id": str(n), "text": "cat"} for n in range(6)))
     first = http.get(f"{URL}/documents", params={"limit": 3}).json()
     http.post(f"{URL}/delete", json={"ids": ["0"]})
     second = http.get(f"{URL}/documents", params={"limit": 3, "after": first["next"]}).json()
-    assert [d["id"] for d in first["documents"] + second["documents"]] == list("012345")
+    documents = first["documents"] + second["documents"]
+    assert [document["id"] for document in documents] == ["0", "1", "2", "3", "4", "5"]
     assert second["next"] is None
 
 
@@ -78,7 +82,7 @@ def test_a_patch_merges(http):
 
 
 def test_a_collection_with_no_model_takes_only_vectors(http):
-    url = "/v1/collections/own"
+    url = "/v1/collections/vectors"
     assert http.put(url, json={"dimensions": 2}).json()["model"] is None
     assert "needs a vector" in upsert(http, {"text": "cat"}, url=url).text
     upsert(http, {"id": "a", "vector": [3e200, 4e200]}, url=url)
@@ -113,9 +117,8 @@ def test_a_collection_with_no_model_takes_only_vectors(http):
 def test_bad_requests_change_nothing(http, method, route, body, status, cause):
     upsert(http, {"id": "kept", "text": "cat"})
     reply = http.request(method, URL + route, json=body)
-    assert (reply.status_code, cause in reply.json()["error"]["message"]) == (status, True), (
-        reply.text
-    )
-    assert [
-        (c["name"], c["documents"]) for c in http.get("/v1/collections").json()["collections"]
-    ] == [("notes", 1)]
+    assert reply.status_code == status, reply.text
+    assert cause in reply.json()["error"]["message"]
+    (collection,) = http.get("/v1/collections").json()["collections"]
+    assert collection["name"] == "notes"
+    assert collection["documents"] == 1

@@ -23,8 +23,8 @@ def vectors(reply):
 def test_vectors_and_true_token_counts(client, embedder_folder, options):
     reply = client.embeddings.create(model="embedder", input=TEXTS, **options)
     assert_allclose(vectors(reply), expected_vectors(embedder_folder, TEXTS), atol=1e-5)
-    counted = transformers.AutoTokenizer.from_pretrained(embedder_folder)(TEXTS, truncation=True)
-    assert reply.usage.prompt_tokens == sum(map(len, counted.input_ids))
+    encoded = transformers.AutoTokenizer.from_pretrained(embedder_folder)(TEXTS, truncation=True)
+    assert reply.usage.prompt_tokens == sum(map(len, encoded.input_ids))
     assert [item.index for item in reply.data] == list(range(len(TEXTS)))
     assert reply.truncated == [5]
 
@@ -44,7 +44,8 @@ def test_the_most_inputs_that_a_request_may_hold(client, embedder_folder):
 
 def test_models_report_their_real_limit(client):
     cards = {card.id: card for card in client.models.list()}
-    assert (cards["embedder"].max_length, cards["embedder"].dimensions) == (48, 32)
+    assert cards["embedder"].max_length == 48
+    assert cards["embedder"].dimensions == 32
     assert cards["reranker"].task == "rerank"
 
 
@@ -66,7 +67,9 @@ def test_langchain_with_its_defaults_gets_the_vector_of_the_text(http, embedder_
     assert_allclose(embeddings.embed_query(texts[1]), expected[1], atol=1e-5)
 
 
-def test_without_the_vocabulary_token_ids_are_refused_with_the_cure(engine, tmp_path, monkeypatch):
+def test_without_the_vocabulary_token_ids_are_refused_with_the_remedy(
+    engine, tmp_path, monkeypatch
+):
     def offline(_):
         raise OSError("no network")
 

@@ -9,13 +9,15 @@ from sentence_transformers.util import quantize_embeddings
 from tests.models import TEXTS, expected_scores, expected_vectors, sentences
 
 
-def connect(http, kind):
-    return kind(api_key="unused", base_url=str(http.base_url))
+def connect(http, client_class):
+    return client_class(api_key="unused", base_url=str(http.base_url))
 
 
-@pytest.mark.parametrize("kind", [cohere.Client, cohere.ClientV2])
-def test_rerank(http, reranker_folder, kind):
-    reply = connect(http, kind).rerank(model="rerank-v3.5", query="cat", documents=TEXTS, top_n=4)
+@pytest.mark.parametrize("client_class", [cohere.Client, cohere.ClientV2])
+def test_rerank(http, reranker_folder, client_class):
+    reply = connect(http, client_class).rerank(
+        model="rerank-v3.5", query="cat", documents=TEXTS, top_n=4
+    )
     expected = expected_scores(reranker_folder, "cat", TEXTS)
     best = list(np.argsort(-expected)[:4])
     assert [result.index for result in reply.results] == best
@@ -53,19 +55,21 @@ def test_embed_v1_in_concurrent_batches(http, embedder_folder):
     assert_allclose(reply.embeddings, expected_vectors(embedder_folder, texts), atol=1e-5)
 
 
-@pytest.mark.parametrize("kind", [cohere.Client, cohere.ClientV2])
-def test_embed_by_type(http, embedder_folder, kind):
+@pytest.mark.parametrize("client_class", [cohere.Client, cohere.ClientV2])
+def test_embed_by_type(http, embedder_folder, client_class):
     types = ["float", "int8", "uint8", "binary", "ubinary", "base64"]
     options = {"model": "embed-english-v3.0", "input_type": "search_document"}
-    options |= {"batching": False} if kind is cohere.Client else {}
-    found = connect(http, kind).embed(texts=TEXTS[1:2], embedding_types=types, **options).embeddings
+    if client_class is cohere.Client:
+        options["batching"] = False
+    reply = connect(http, client_class).embed(texts=TEXTS[1:2], embedding_types=types, **options)
+    actual = reply.embeddings
     (expected,) = expected_vectors(embedder_folder, TEXTS[1:2])
-    assert_allclose(found.float_[0], expected, atol=1e-5)
-    assert_allclose(np.frombuffer(base64.b64decode(found.base64[0]), "<f4"), expected, atol=1e-5)
-    assert_allclose(found.int8[0], expected * 127, atol=0.51)
-    assert_allclose(found.uint8[0], expected * 127 + 128, atol=0.51)
-    assert found.binary == quantize_embeddings(expected[None], "binary").tolist()
-    assert found.ubinary == quantize_embeddings(expected[None], "ubinary").tolist()
+    assert_allclose(actual.float_[0], expected, atol=1e-5)
+    assert_allclose(np.frombuffer(base64.b64decode(actual.base64[0]), "<f4"), expected, atol=1e-5)
+    assert_allclose(actual.int8[0], expected * 127, atol=0.51)
+    assert_allclose(actual.uint8[0], expected * 127 + 128, atol=0.51)
+    assert actual.binary == quantize_embeddings(expected[None], "binary").tolist()
+    assert actual.ubinary == quantize_embeddings(expected[None], "ubinary").tolist()
 
 
 def test_truncating_the_start_or_nothing(http, embedder_folder):
@@ -73,7 +77,8 @@ def test_truncating_the_start_or_nothing(http, embedder_folder):
         options = {"model": "embedder", "input_type": "clustering", "truncate": truncate}
         return connect(http, cohere.ClientV2).embed(texts=TEXTS[-1:], **options)
 
-    reply, end = embed("START"), " ".join(TEXTS[-1].split()[-46:])
+    reply = embed("START")
+    end = " ".join(TEXTS[-1].split()[-46:])
     assert_allclose(reply.embeddings.float_, expected_vectors(embedder_folder, [end]), atol=1e-5)
     assert reply.meta.warnings == ["These inputs of this request were truncated: 0."]
     with pytest.raises(cohere.BadRequestError, match="152 tokens"):

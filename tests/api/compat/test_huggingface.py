@@ -1,0 +1,93 @@
+"""Hugging Face's inference route, through its own client."""
+
+from typing import get_args
+
+import pytest
+import transformers
+from huggingface_hub import InferenceClient, constants
+from huggingface_hub.errors import HfHubHTTPError
+from numpy.testing import assert_allclose
+
+from galvan_core.bundle.choices import TaskName
+from tests.models import TEXTS, expected_vectors, sentences
+
+REQUESTS_BY_TASK = {
+    "embed": {"inputs": "the cat"},
+    "rerank": {"query": "cat", "texts": ["the cat"]},
+    "classify": {"inputs": "the cat"},
+    "tag": {"inputs": "the cat"},
+    "answer": {"inputs": {"question": "cat", "context": "the cat"}},
+}
+
+
+@pytest.fixture
+def hub_client(http, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)  # Offline, it refuses loopback too.
+    return lambda path="": InferenceClient(f"{http.base_url}{path}", token="unused")
+
+
+def test_feature_extraction_and_similarity(hub_client, embedder_folder):
+    expected = expected_vectors(embedder_folder, TEXTS)
+    assert_allclose(hub_client().feature_extraction(TEXTS), expected, atol=1e-5)
+    assert_allclose(hub_client("/embed").feature_extraction(TEXTS[1]), expected[1:2], atol=1e-5)
+    cosines = hub_client().sentence_similarity(TEXTS[1], TEXTS)
+    assert_allclose(cosines, expected @ expected[1], atol=1e-5)
+
+
+def test_unnormalised_vectors(hub_client, embedder_folder):
+    tokens = expected_vectors(
+        embedder_folder, TEXTS, output_value="token_embeddings", normalize_embeddings=False
+    )
+    actual = hub_client().feature_extraction(TEXTS, normalize=False)
+    assert_allclose(actual, [rows.mean(0) for rows in tokens], atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["classifier", "topics"])
+def test_text_classification(hub_client, heads, name):
+    expected = transformers.pipeline("text-classification", str(heads[name]))(TEXTS[1], top_k=None)
+    actual = hub_client(f"/models/{name}").text_classification(TEXTS[1])
+    assert [label.label for label in actual] == [label["label"] for label in expected]
+    scores = [label.score for label in actual]
+    assert_allclose(scores, [label["score"] for label in expected], atol=1e-5)
+
+
+@pytest.mark.parametrize("strategy", ["none", "simple", "first", "average", "max"])
+def test_token_classification(hub_client, heads, strategy):
+    pipeline = transformers.pipeline("token-classification", str(heads["tagger"]))
+    for text in ["The cats of Paris, and a zebra in London.", *sentences(5)]:
+        expected = pipeline(text, aggregation_strategy=strategy)
+        actual = hub_client("/models/tagger/").token_classification(
+            text, aggregation_strategy=strategy
+        )
+        assert expected
+        for entity, expected_entity in zip(actual, expected, strict=True):
+            assert (entity.start, entity.end) == (expected_entity["start"], expected_entity["end"])
+            assert entity.entity == expected_entity.get("entity")
+            assert entity.entity_group == expected_entity.get("entity_group")
+            assert entity.score == pytest.approx(expected_entity["score"], abs=1e-5)
+
+
+def test_question_answering(hub_client, http):
+    body = {"question": "the cat", "context": TEXTS[1]}
+    (expected,) = http.post("/v1/answer", json=body).json()["data"]
+    actual = hub_client().question_answering(**body)
+    assert actual.answer == expected["text"]
+    assert (actual.start, actual.end) == (expected["start"], expected["end"])
+
+
+def test_the_client_shows_the_cause(hub_client):
+    with pytest.raises(HfHubHTTPError, match="--model NAME=MODEL"):
+        hub_client("/models/absent").feature_extraction("a")
+
+
+@pytest.mark.parametrize("task", get_args(TaskName))
+def test_every_task_is_served(http, task):
+    """A new task fails here until the route handles it."""
+    cards = http.get("/v1/models").json()["data"]
+    name = next(card["id"] for card in cards if card["task"] == task)
+    assert http.post(f"/models/{name}", json=REQUESTS_BY_TASK[task]).status_code == 200
+
+
+def test_an_invalid_question_is_refused_by_its_field(http):
+    reply = http.post("/", json={"inputs": {"question": "cat", "unknown": 1}})
+    assert reply.json()["error"] == "inputs.context: Field required."

@@ -1,0 +1,68 @@
+import json
+import os
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from tests.models import expected_vectors, sentences
+from tests.servers import galvan, serving_process, wait_until
+
+
+def test_a_port_in_use_is_one_line():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        result = galvan("serve", "--port", port)
+    remedy = "Stop what is using it, or choose another with --port."
+    assert result.returncode == 1
+    assert result.stderr == f"error: Port {port} is in use. {remedy}\n"
+
+
+def test_an_empty_key_is_refused():
+    result = galvan("serve", "--port", 0, "--no-token-ids", "--read-key", " ")
+    assert result.returncode == 1
+    assert "An API key is empty" in result.stderr
+
+
+def test_variables_are_read_and_a_flag_beats_them(tmp_path, embedder_folder):
+    folder_with_space = tmp_path / "my model"
+    folder_with_space.symlink_to(embedder_folder)
+    variables = {
+        "GALVAN_MODEL": f"a={folder_with_space}, b={embedder_folder}",
+        "GALVAN_API_KEY": "first second",
+        "GALVAN_MAX_LENGTH": "16",
+        "GALVAN_MAX_REQUESTS": "5",
+    }
+    flags = ["--data", tmp_path / "data", "--no-token-ids", "--max-requests", 7]
+    with serving_process(*flags, env=os.environ | variables) as (_, http):
+        assert http.get("/info").status_code == 401
+        info = http.get("/info", headers={"authorization": "first"}).json()
+        cards = http.get("/v1/models", headers={"authorization": "second"}).json()["data"]
+    assert info["max_concurrent_requests"] == 7
+    # An override applies only to the first model.
+    assert {card["id"]: card["max_length"] for card in cards} == {"a": 16, "b": 48}
+
+
+def test_sigterm_finishes_admitted_work_and_logs_hold_no_text(tmp_path, embedder_folder):
+    texts = [f"secret {text}" for text in sentences(2048, longest=40)]
+    variables = {"GALVAN_MODEL": f"a={embedder_folder}, b={embedder_folder}", "GALVAN_WORKERS": "1"}
+    flags = ["--data", tmp_path, "--log-format", "json", "--batch-tokens", "1", "--no-token-ids"]
+    with (
+        serving_process(*flags, env=os.environ | variables) as (process, http),
+        ThreadPoolExecutor() as pool,
+    ):
+        http.post("/v1/embeddings", json={"input": "secret", "model": "secret"})
+        body = {"input": texts, "model": "b"}
+        running = pool.submit(
+            http.post, "/v1/embeddings", json=body, headers={"x-request-id": "r1"}
+        )
+        wait_until(lambda: 'source="computed"} 0.0' not in http.get("/metrics").text)
+        process.terminate()
+        vectors = [item["embedding"] for item in running.result().json()["data"]]
+        log = process.stderr.read()
+        assert process.wait() == 0
+    assert np.allclose(vectors, expected_vectors(embedder_folder, texts), atol=1e-5)
+    lines = [json.loads(line) for line in log.splitlines()]
+    assert (404, "model_not_found") in {(line.get("status"), line.get("error")) for line in lines}
+    assert [line["status"] for line in lines if line.get("request_id") == "r1"] == [200]
+    assert "secret" not in log
