@@ -1,9 +1,11 @@
-// Sends requests. One is `{method, path, json?, file?, saved?}`, which curl.js can also write out.
+// Sends requests to the server.
+//
+// A request is `{method, path, json?, file?, download?}`. curl.js can write one as a command.
 
 import { askForKey, key } from "./key.js";
 
-const SERVER = new URL("..", import.meta.url); // keeps a proxy's prefix
-let writes = 0;
+const SERVER = new URL("..", import.meta.url); // A relative URL keeps a proxy's prefix.
+let writeCount = 0;
 
 export const get = (path) => ({ method: "GET", path });
 export const post = (path, json) => ({ method: "POST", path, json });
@@ -15,24 +17,25 @@ export const MODELS = get("v1/models");
 export const listModels = async () => (await send(MODELS)).data;
 export const listCollections = async () => (await send(get("v1/collections"))).collections;
 
-/** The reply's JSON or text. Throws an error whose message is fit to show. */
+/** Returns the reply's JSON or text, or throws an error whose message can be shown to the user. */
 export async function send(request, signal) {
-  const [sent, writesBefore] = [key(), writes];
-  const { status, ok, content } = await exchange(request, sent, signal);
-  if (request.file || ["PUT", "DELETE"].includes(request.method)) writes++;
-  // A read that a write overtook would bring back a cancelled job, or a deleted collection.
-  if (request.method === "GET" && writes !== writesBefore) return send(request, signal);
+  const sentKey = key();
+  const writeCountBefore = writeCount;
+  const { status, ok, content } = await fetchReply(request, sentKey, signal);
+  if (request.file || ["PUT", "DELETE"].includes(request.method)) writeCount++;
+  // A read that a write overtook is repeated. Its reply could still show a cancelled job as
+  // running, or list a deleted collection.
+  if (request.method === "GET" && writeCount !== writeCountBefore) return send(request, signal);
   if (ok) return content;
   if (status === 401) {
-    if (key() !== sent || (await askForKey({ refused: Boolean(sent) }))) {
-      return send(request, signal);
-    }
+    const hasNewKey = key() !== sentKey || (await askForKey({ refused: Boolean(sentKey) }));
+    if (hasNewKey) return send(request, signal);
     throw new Error('This server needs an API key. Enter it under "API key", at the top.');
   }
   throw new Error(content.error?.message ?? content.error ?? `The server answered ${status}.`);
 }
 
-async function exchange(request, apiKey, signal) {
+async function fetchReply(request, apiKey, signal) {
   const { method, json, file } = request;
   const headers = { "content-type": file ? "application/octet-stream" : "application/json" };
   // A header holds bytes, and the server compares them with the key's UTF-8.

@@ -2,15 +2,15 @@
 
 import { collectionPath, listCollections, send } from "./api.js";
 import { curlButton } from "./curl.js";
-import { $, button, h, offer, put, table } from "./dom.js";
+import { $, button, h, put, setOptions, table } from "./dom.js";
 import { size, whole } from "./format.js";
 import { searchIn } from "./search.js";
 import { empty, failure } from "./states.js";
 
 const region = $("#collections");
-let shown;
+let shownJson;
 
-async function remove(name, request) {
+async function deleteCollection(name, request) {
   if (!confirm(`Delete ${name} and all its documents? This cannot be undone.`)) return;
   try {
     await send(request);
@@ -23,9 +23,9 @@ async function remove(name, request) {
 
 function row({ name, error, documents, passages, bytes }) {
   const request = { method: "DELETE", path: collectionPath(name) };
-  const discard = button("Delete", () => remove(name, request), "button.quiet");
-  discard.ariaLabel = `Delete ${name}`;
-  const actions = h("div.actions", discard, curlButton(`delete ${name}`, request));
+  const deleteButton = button("Delete", () => deleteCollection(name, request), "button.quiet");
+  deleteButton.ariaLabel = `Delete ${name}`;
+  const actions = h("div.actions", deleteButton, curlButton(`delete ${name}`, request));
   if (error) return [name, error, "", "", actions];
   const link = button(name, () => searchIn(name), "button.link");
   return [link, whole(documents), whole(passages), size(bytes), actions];
@@ -33,9 +33,10 @@ function row({ name, error, documents, passages, bytes }) {
 
 export async function refreshCollections() {
   const collections = await listCollections();
-  if (shown === JSON.stringify(collections)) return; // drawing it again would lose the focus
-  shown = JSON.stringify(collections);
-  offer($("#collection-names"), collections.map((one) => one.name));
+  const json = JSON.stringify(collections);
+  if (json === shownJson) return; // Drawing the table again would lose the focus.
+  shownJson = json;
+  setOptions($("#collection-names"), collections.map(({ name }) => name));
   const headings = ["Name", "Documents", "Passages", "Size", ""];
   put(region, collections.length ? table(headings, collections.map(row)) : empty("None yet"));
 }

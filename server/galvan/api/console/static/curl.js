@@ -4,7 +4,7 @@ import { urlOf } from "./api.js";
 import { $, button } from "./dom.js";
 import { key } from "./key.js";
 
-// Even between quotes, these could drive the terminal that they are pasted into, or hide text.
+// Even between quotes, these could hide text, or control a terminal when pasted into it.
 const UNPRINTABLE = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
 
 const asShellBytes = (character) => `'$'${encodeURIComponent(character).replaceAll("%", "\\x")}''`;
@@ -12,10 +12,10 @@ const asJsonEscape = (character) => `\\u${character.charCodeAt(0).toString(16).p
 const quoted = (text) => `'${text.replaceAll("'", "'\\''").replace(UNPRINTABLE, asShellBytes)}'`;
 
 function command(request) {
-  const { method, json, file, saved } = request;
+  const { method, json, file, download } = request;
   return [
     `curl ${method === "GET" ? "" : `-X ${method} `}${quoted(urlOf(request))}`,
-    saved && "-O",
+    download && "-O",
     key() && '-H "Authorization: Bearer $GALVAN_API_KEY"',
     json && "-H 'Content-Type: application/json'",
     json && `-d ${quoted(JSON.stringify(json).replace(UNPRINTABLE, asJsonEscape))}`,
@@ -26,7 +26,8 @@ function command(request) {
 }
 
 async function copy(requests) {
-  const [box, status] = [$("#curl-command"), $("#curl-status")];
+  const box = $("#curl-command");
+  const status = $("#curl-status");
   box.value = requests.map(command).join("\n");
   status.textContent = "";
   $("#curl-dialog").showModal();
@@ -34,7 +35,7 @@ async function copy(requests) {
   try {
     await navigator.clipboard.writeText(box.value);
   } catch {
-    // Browsers lend the clipboard only to localhost and HTTPS.
+    // Browsers let only localhost and HTTPS pages write to the clipboard.
     box.focus();
     box.select();
     outcome = "Press Ctrl+C or ⌘C to copy it.";
@@ -42,7 +43,7 @@ async function copy(requests) {
   status.textContent = [
     outcome,
     key() && "Your key is left out: set GALVAN_API_KEY to it.",
-    requests.at(-1).file && !requests[0].saved && "Run it in the file's folder.",
+    requests.at(-1).file && !requests[0].download && "Run it in the file's folder.",
   ]
     .filter(Boolean)
     .join(" ");
@@ -50,6 +51,7 @@ async function copy(requests) {
 
 export function curlButton(action, ...requests) {
   const element = button("curl", () => copy(requests), "button.curl");
-  element.title = element.ariaLabel = `Copy as curl: ${action}`;
+  element.title = `Copy as curl: ${action}`;
+  element.ariaLabel = element.title;
   return element;
 }

@@ -1,10 +1,13 @@
-// Builds elements. A string only ever becomes a text node, so users' text stays text.
+// Builds elements. A string always becomes a text node, so a user's text is never read as HTML.
 
 export const $ = (selector, within = document) => within.querySelector(selector);
 
-/** `h("p.muted", {title}, "text", child)`. Children may be nested lists; empty ones are dropped. */
-export function h(kind, ...parts) {
-  const [tag, ...classes] = kind.split(".");
+/**
+ * Makes an element, as in `h("p.muted", {title}, "text", child)`.
+ * Children may be in nested lists, and falsy ones are left out.
+ */
+export function h(selector, ...parts) {
+  const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag);
   if (classes.length) element.classList.add(...classes);
   if (parts[0]?.constructor === Object) Object.assign(element, parts.shift());
@@ -16,11 +19,11 @@ export function put(element, ...children) {
   return element;
 }
 
-export const button = (label, onclick, kind = "button") =>
-  h(kind, { type: "button", onclick }, label);
+export const button = (label, onclick, selector = "button") =>
+  h(selector, { type: "button", onclick }, label);
 
-/** Sets the choices of a select or datalist, and keeps what was chosen if it is still there. */
-export function offer(select, values, chosen = select.value) {
+/** Sets the options of a select or datalist, and keeps the chosen one if it is still there. */
+export function setOptions(select, values, chosen = select.value) {
   put(select, values.map((value) => new Option(value, value, false, value === chosen)));
 }
 
@@ -30,11 +33,11 @@ export function table(headings, rows) {
   return h("div.table", { tabIndex: 0 }, h("table", h("thead", head), h("tbody", body)));
 }
 
-/** In a text area Enter submits too, and Shift+Enter breaks the line. */
-export function onSubmit(form, act) {
+/** Enter submits the form from a text area too, where Shift+Enter starts a new line. */
+export function onSubmit(form, handler) {
   form.onsubmit = (event) => {
     event.preventDefault();
-    act();
+    handler();
   };
   form.onkeydown = (event) => {
     const plainEnter = event.key === "Enter" && !event.shiftKey && !event.isComposing;

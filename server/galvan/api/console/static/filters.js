@@ -1,7 +1,7 @@
-// The search form's conditions, as the server's filter.
+// Turns the search form's conditions into a filter for the server.
 
 import { collectionPath, get, send } from "./api.js";
-import { $, button, h, offer } from "./dom.js";
+import { $, button, h, setOptions } from "./dom.js";
 
 const OPERATORS = {
   is: "$eq",
@@ -12,8 +12,8 @@ const OPERATORS = {
   "is at most": "$lte",
 };
 const conditions = $("#conditions");
-const written = $("#filter-json");
-let suggesting;
+const jsonInput = $("#filter-json");
+let latestCollection;
 
 function addCondition() {
   const field = h("input", { autocomplete: "off" });
@@ -35,8 +35,8 @@ function addCondition() {
   field.focus();
 }
 
-/** 2024 is a number and true a boolean. Quotes make a text of them. */
-function typed(text) {
+/** Reads a value as JSON if it can, so 2024 is a number and "2024" is a string. */
+function parseValue(text) {
   try {
     return JSON.parse(text);
   } catch {
@@ -45,36 +45,43 @@ function typed(text) {
 }
 
 function chosenConditions() {
-  return Array.from(conditions.children)
-    .map((row) => Array.from(row.querySelectorAll("input, select"), (one) => one.value.trim()))
-    .filter(([field]) => field)
-    .map(([field, operator, value]) => ({ [field]: { [operator]: typed(value) } }));
+  const filters = [];
+  for (const row of conditions.children) {
+    const controls = row.querySelectorAll("input, select");
+    const [field, operator, value] = Array.from(controls, (control) => control.value.trim());
+    if (field) filters.push({ [field]: { [operator]: parseValue(value) } });
+  }
+  return filters;
 }
 
-/** So that a filter is not forgotten while it is folded away. */
+/** The count reminds the user of a filter while its panel is collapsed. */
 function showCount() {
-  const count = chosenConditions().length + Boolean(written.value.trim());
-  Object.assign($("#filter-count"), { textContent: count, hidden: !count });
+  let count = chosenConditions().length;
+  if (jsonInput.value.trim()) count++;
+  const badge = $("#filter-count");
+  badge.textContent = count;
+  badge.hidden = count === 0;
 }
 
 export function readFilter() {
-  const all = chosenConditions();
+  const filters = chosenConditions();
   try {
-    if (written.value.trim()) all.push(JSON.parse(written.value));
+    if (jsonInput.value.trim()) filters.push(JSON.parse(jsonInput.value));
   } catch (cause) {
     throw new Error('The filter is not valid JSON. Write it like {"year": 2024}.', { cause });
   }
-  return all.length > 1 ? { $and: all } : all[0];
+  return filters.length > 1 ? { $and: filters } : filters[0];
 }
 
 /** Suggests the fields of the collection's first documents. */
 export async function suggestFields(collection) {
-  suggesting = collection;
-  const page = await send(get(`${collectionPath(collection)}/documents?limit=20`)).catch(
-    () => ({ documents: [] }), // only a hint; the search itself will say what is wrong
-  );
-  if (collection !== suggesting) return;
-  offer($("#fields"), [...new Set(page.documents.flatMap((one) => Object.keys(one.metadata)))]);
+  latestCollection = collection;
+  const request = get(`${collectionPath(collection)}/documents?limit=20`);
+  // These are only hints, so an error is ignored. The search itself will report it.
+  const page = await send(request).catch(() => ({ documents: [] }));
+  if (collection !== latestCollection) return;
+  const fields = new Set(page.documents.flatMap(({ metadata }) => Object.keys(metadata)));
+  setOptions($("#fields"), [...fields]);
 }
 
 $("#add-condition").onclick = addCondition;

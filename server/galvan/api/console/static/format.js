@@ -1,4 +1,4 @@
-// Numbers as people read them.
+// Formats numbers for display.
 
 export const whole = (number) => Math.round(number).toLocaleString("en");
 

@@ -1,8 +1,8 @@
-// Words and tokens coloured by a value from 0 to 1, which is also written under each.
+// Colours words and tokens by a value from 0 to 1, and writes the value under each.
 
 import { h } from "./dom.js";
 
-const LONGEST = 2000; // characters; more than this cannot be taken in by eye
+const MAX_CHARACTERS = 2000; // A longer heat map would be too much to read.
 
 export const token = (tag, text) => h(`${tag}.token`, h("span", text), h("small"));
 
@@ -16,7 +16,7 @@ export const sentence = (parts) => h("p.sentence", { dir: "auto" }, parts);
 export const legend = (low, high) => h("span.legend", low, h("i"), high);
 
 export function checkLength(text) {
-  if (Array.from(text).length > LONGEST) {
-    throw new Error(`This view shows up to ${LONGEST} characters of a text. Shorten it.`);
+  if (Array.from(text).length > MAX_CHARACTERS) {
+    throw new Error(`This view shows up to ${MAX_CHARACTERS} characters of a text. Shorten it.`);
   }
 }

@@ -1,4 +1,4 @@
-// A hit's card, and its whole document with the best passage marked.
+// Shows a hit as a card, which opens the whole document with its best passage marked.
 
 import { collectionPath, get, send } from "./api.js";
 import { curlButton } from "./curl.js";
@@ -7,26 +7,27 @@ import { withSpans } from "./spans.js";
 import { empty, fill } from "./states.js";
 
 const CARD_FIELDS = 3;
-const CARD_CHARACTERS = 600; // more than a card has room for
+const CARD_CHARACTERS = 600; // This is more than a card can show.
 
 const nameOf = (hit) => hit.title?.trim() || hit.id.trim() || "Untitled";
 
-function fields(metadata, most) {
-  const shown = Object.entries(metadata).slice(0, most);
-  const written = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-  return h("p.fields", shown.map(([name, value]) => h("span", `${name}: ${written(value)}`)));
+function fields(metadata, limit) {
+  const shown = Object.entries(metadata).slice(0, limit);
+  const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+  return h("p.fields", shown.map(([name, value]) => h("span", `${name}: ${asText(value)}`)));
 }
 
-async function read(collection, hit) {
+async function openDocument(collection, hit) {
   const request = get(`${collectionPath(collection)}/documents/${encodeURIComponent(hit.id)}`);
   $("#reader-title").textContent = nameOf(hit);
   $("#reader").showModal();
   await fill($("#reader-body"), async (signal) => {
-    // The browser would take these for steps in the path, and fetch something else.
+    // A browser reads "." and ".." as path segments, and would fetch something else.
     if (/^\.\.?$/.test(hit.id)) return empty(`A browser cannot ask for the id “${hit.id}”`);
     const { id, text, metadata } = await send(request, signal);
+    // A passage is not marked if the document has changed since the search.
     const mark = (piece, passage) => (piece === passage.text ? h("mark", piece) : piece);
-    const marked = withSpans(text, hit.passages, mark); // unless it has changed since the search
+    const marked = withSpans(text, hit.passages, mark);
     return [
       h("div.heading", h("span.muted", `Id: ${id}`), curlButton("read the document", request)),
       fields(metadata),
@@ -37,7 +38,7 @@ async function read(collection, hit) {
 }
 
 /** Outlines one document in every column, to show where each ranking puts it. */
-function trace(id) {
+function outline(id) {
   for (const card of document.querySelectorAll(".hit")) {
     card.classList.toggle("traced", card.dataset.id === id);
   }
@@ -50,14 +51,16 @@ export function hitCard(collection, hit) {
     "li.hit",
     h(
       "div.heading",
-      h("h3", button(nameOf(hit), () => read(collection, hit), "button.link")),
+      h("h3", button(nameOf(hit), () => openDocument(collection, hit), "button.link")),
       h("span.score", hit.score.toFixed(2)),
     ),
     excerpt && h("p.passage", { dir: "auto" }, h("mark", passage.start > 0 && "… ", excerpt)),
     fields(hit.metadata, CARD_FIELDS),
   );
   card.dataset.id = hit.id;
-  for (const event of ["mouseenter", "focusin"]) card.addEventListener(event, () => trace(hit.id));
-  for (const event of ["mouseleave", "focusout"]) card.addEventListener(event, () => trace(null));
+  card.addEventListener("mouseenter", () => outline(hit.id));
+  card.addEventListener("focusin", () => outline(hit.id));
+  card.addEventListener("mouseleave", () => outline(null));
+  card.addEventListener("focusout", () => outline(null));
   return card;
 }

@@ -1,4 +1,4 @@
-// The list of jobs. Cards change in place, so that focus and open details outlive each poll.
+// The list of jobs. Cards are updated in place, so a poll keeps the focus and any open details.
 
 import { get, send } from "./api.js";
 import { curlButton } from "./curl.js";
@@ -7,10 +7,10 @@ import { counted, whole } from "./format.js";
 import { searchIn } from "./search.js";
 import { empty, failure } from "./states.js";
 
-const MOST_OLD = 20; // of the jobs that had ended before this page saw them
+const MAX_OLD_JOBS = 20; // This limits only the jobs that had ended before this page saw them.
 const COUNTS = ["added", "updated", "unchanged", "rejected", "pruned", "truncated"];
 const list = $("#jobs");
-const none = empty("No jobs yet", h("p", "Add a file, and watch it being indexed here."));
+const emptyState = empty("No jobs yet", h("p", "Add a file, and watch it being indexed here."));
 const cards = new Map();
 
 const isUnfinished = (job) => job.state === "queued" || job.state === "running";
@@ -32,10 +32,13 @@ function makeCard(job, requests) {
   const stop = { method: "DELETE", path };
   const state = h("span.badge", { role: "status" });
   const bar = h("progress", { ariaLabel: `Progress of ${name}` });
-  const [counts, trouble, rows, rowCount] = [h("p.muted"), h("div"), h("ul"), h("summary")];
+  const counts = h("p.muted");
+  const errorBox = h("div");
+  const rows = h("ul");
+  const rowCount = h("summary");
   const warning = h("p.failure", { hidden: true });
   const rejects = h("details", rowCount, rows);
-  const cancel = () => send(stop).then(update, (error) => put(trouble, failure(error)));
+  const cancel = () => send(stop).then(update, (error) => put(errorBox, failure(error)));
   const running = h("div.row", button("Cancel", cancel), curlButton(`cancel ${name}`, stop));
   const search = button(`Search ${job.collection}`, () => searchIn(job.collection));
   const element = h(
@@ -47,36 +50,41 @@ function makeCard(job, requests) {
       state,
       requests ? curlButton(`index ${name}`, ...requests) : curlButton(`watch ${name}`, get(path)),
     ),
-    [bar, counts, warning, trouble, rejects, running, search],
+    [bar, counts, warning, errorBox, rejects, running, search],
   );
 
-  function update(now) {
-    if (state.textContent !== now.state) {
-      state.textContent = state.dataset.state = now.state;
-      put(trouble, now.error && failure({ message: now.error }));
+  function update(latest) {
+    if (state.textContent !== latest.state) {
+      state.textContent = latest.state;
+      state.dataset.state = latest.state;
+      put(errorBox, latest.error && failure({ message: latest.error }));
     }
-    bar.hidden = running.hidden = !isUnfinished(now);
-    if (now.progress.fraction || now.state === "queued") bar.value = now.progress.fraction ?? 0;
-    else bar.removeAttribute("value"); // under way, with no telling how far
-    counts.textContent = summary(now);
-    warning.hidden = !now.progress.displaced;
-    warning.textContent = warning.hidden ? "" : overwritten(now.progress.displaced);
-    search.hidden = now.state !== "done";
-    rejects.hidden = !now.rejects.length;
-    rowCount.textContent = `Why ${counted(now.rejects.length, "row")} could not be read`;
-    for (const { line, reason } of now.rejects.slice(rows.children.length)) {
+    bar.hidden = !isUnfinished(latest);
+    running.hidden = bar.hidden;
+    if (latest.progress.fraction || latest.state === "queued") {
+      bar.value = latest.progress.fraction ?? 0;
+    } else {
+      bar.removeAttribute("value"); // The job is running, but its progress is unknown.
+    }
+    counts.textContent = summary(latest);
+    warning.hidden = !latest.progress.displaced;
+    warning.textContent = warning.hidden ? "" : overwritten(latest.progress.displaced);
+    search.hidden = latest.state !== "done";
+    rejects.hidden = !latest.rejects.length;
+    rowCount.textContent = `Why ${counted(latest.rejects.length, "row")} could not be read`;
+    for (const { line, reason } of latest.rejects.slice(rows.children.length)) {
       rows.append(h("li", line && `Line ${line}: `, reason));
     }
   }
   return { element, update };
 }
 
-/** `requests` are those that started the job, if this page did. */
+/** If this page started the job, `requests` are the requests that it sent to do so. */
 export function showJob(job, requests) {
   if (requests || !cards.has(job.id)) {
-    cards.get(job.id)?.element.remove(); // a poll may have seen the job first
+    cards.get(job.id)?.element.remove(); // A poll may have seen the job first.
     cards.set(job.id, makeCard(job, requests));
-    none.remove();
+    emptyState.remove();
     list.prepend(cards.get(job.id).element);
   }
   cards.get(job.id).update(job);
@@ -85,7 +93,7 @@ export function showJob(job, requests) {
 export async function refreshJobs(signal) {
   const { jobs } = await send(get("v1/jobs"), signal);
   const shown = jobs.filter(
-    (job, place) => place < MOST_OLD || isUnfinished(job) || cards.has(job.id),
+    (job, index) => index < MAX_OLD_JOBS || isUnfinished(job) || cards.has(job.id),
   );
   for (const job of shown.toReversed()) showJob(job);
   for (const [id, { element }] of cards) {
@@ -93,5 +101,5 @@ export async function refreshJobs(signal) {
     element.remove();
     cards.delete(id);
   }
-  if (!cards.size) put(list, none);
+  if (!cards.size) put(list, emptyState);
 }

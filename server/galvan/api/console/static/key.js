@@ -1,48 +1,48 @@
-// The API key: asked for when the server wants one, and kept for this tab only.
+// Asks for the API key when the server needs one, and keeps it for this tab only.
 
 import { $, onSubmit } from "./dom.js";
 
-const ITEM = "galvan-key";
+const STORAGE_KEY = "galvan-key";
 const dialog = $("#key-dialog");
 const form = $("#key-form");
-const change = $("#change-key");
-let asking = null;
+const changeButton = $("#change-key");
+let pendingAnswer = null;
 let declined = false;
 
-export const key = () => sessionStorage.getItem(ITEM);
+export const key = () => sessionStorage.getItem(STORAGE_KEY);
 
-/** Resolves to whether a key was entered. Once turned down, it does not ask again unbidden. */
+/** Resolves to whether a key was entered. After a refusal, only the key button asks again. */
 export function askForKey({ refused }) {
   if (declined) return Promise.resolve(false);
-  asking ??= new Promise((resolve) => {
-    change.hidden = false;
+  pendingAnswer ??= new Promise((resolve) => {
+    changeButton.hidden = false;
     $("#key-refused").hidden = !refused;
     $("#forget-key").hidden = !key();
     dialog.returnValue = "";
     dialog.onclose = () => {
       form.reset();
-      asking = null;
+      pendingAnswer = null;
       declined = !dialog.returnValue;
       resolve(!declined);
     };
     dialog.showModal();
   });
-  return asking;
+  return pendingAnswer;
 }
 
-export function onKeyChange(act) {
-  change.onclick = async () => {
+export function onKeyChange(handler) {
+  changeButton.onclick = async () => {
     declined = false;
-    if (await askForKey({ refused: false })) act();
+    if (await askForKey({ refused: false })) handler();
   };
 }
 
-change.hidden = !key();
+changeButton.hidden = !key();
 onSubmit(form, () => {
-  sessionStorage.setItem(ITEM, form.elements.key.value.trim());
+  sessionStorage.setItem(STORAGE_KEY, form.elements.key.value.trim());
   dialog.close("entered");
 });
 $("#forget-key").onclick = () => {
-  sessionStorage.removeItem(ITEM);
-  location.reload(); // nothing that the key showed stays on the page
+  sessionStorage.removeItem(STORAGE_KEY);
+  location.reload(); // This clears whatever the key gave access to.
 };

@@ -1,4 +1,4 @@
-// Shows the view that the address names.
+// Shows the view that the URL's hash names.
 //
 // A view's `open(signal)` loads what it needs. If it returns an empty state, that is shown in
 // place of the view. The signal aborts when the view is left.
@@ -13,26 +13,27 @@ import { fill } from "./states.js";
 import * as words from "./words.js";
 
 const VIEWS = { search, files, words, electra, server };
-let visit;
+let viewController;
 
 function show() {
-  const name = Object.keys(VIEWS).find((one) => location.hash === `#${one}`) ?? "search";
+  const name = Object.keys(VIEWS).find((view) => location.hash === `#${view}`) ?? "search";
   const losesFocus = document.activeElement.closest("main");
-  for (const one of Object.keys(VIEWS)) {
-    $(`#${one}-view`).hidden = one !== name;
-    $(`nav [href="#${one}"]`).ariaCurrent = one === name ? "page" : null;
+  for (const view of Object.keys(VIEWS)) {
+    $(`#${view}-view`).hidden = view !== name;
+    $(`nav [href="#${view}"]`).ariaCurrent = view === name ? "page" : null;
   }
   const section = $(`#${name}-view`);
   document.title = `${$("h1", section).textContent} · Galvan`;
-  visit?.abort();
-  const { signal } = (visit = new AbortController());
+  viewController?.abort();
+  viewController = new AbortController();
+  const { signal } = viewController;
   $(".body", section).hidden = true;
-  fill($(".gate", section), async () => {
-    const instead = await VIEWS[name].open(signal);
+  fill($(".view-state", section), async () => {
+    const emptyState = await VIEWS[name].open(signal);
     if (signal.aborted) return;
-    $(".body", section).hidden = Boolean(instead);
+    $(".body", section).hidden = Boolean(emptyState);
     if (losesFocus) $("input, textarea", section)?.focus();
-    return instead;
+    return emptyState;
   });
 }
 

@@ -1,8 +1,8 @@
-// The search view: one query, ranked in four ways side by side.
+// The search view ranks one query in four ways, side by side.
 
 import { collectionPath, listCollections, listModels, post, send } from "./api.js";
 import { curlButton } from "./curl.js";
-import { $, h, offer, onSubmit, put } from "./dom.js";
+import { $, h, onSubmit, put, setOptions } from "./dom.js";
 import { readFilter, suggestFields } from "./filters.js";
 import { hitCard } from "./hits.js";
 import { empty, failure, fill } from "./states.js";
@@ -16,12 +16,12 @@ const RANKINGS = [
 const form = $("#search-form");
 const results = $("#results");
 let hasReranker = false;
-let wanted;
-let searching;
+let requestedCollection;
+let searchController;
 
 /** Opens this view on a collection. */
 export function searchIn(collection) {
-  wanted = collection;
+  requestedCollection = collection;
   location.hash = "search";
 }
 
@@ -35,8 +35,8 @@ export async function open() {
     );
   }
   hasReranker = models.some((model) => model.task === "rerank");
-  offer(form.elements.collection, collections.map((one) => one.name), wanted);
-  wanted = undefined;
+  setOptions(form.elements.collection, collections.map(({ name }) => name), requestedCollection);
+  requestedCollection = undefined;
   refresh();
 }
 
@@ -48,18 +48,20 @@ function refresh() {
 
 function search() {
   const { collection, query, k } = Object.fromEntries(new FormData(form));
-  searching?.abort(); // so that the server drops its work on the last query
-  const { signal } = (searching = new AbortController());
+  searchController?.abort(); // This makes the server drop its work on the previous query.
+  searchController = new AbortController();
+  const { signal } = searchController;
   try {
-    const asked = { query, k: Number(k), filter: readFilter() };
-    put(results, h("div.columns", RANKINGS.map((one) => column(one, collection, asked, signal))));
+    const body = { query, k: Number(k), filter: readFilter() };
+    const columns = RANKINGS.map((ranking) => column(ranking, collection, body, signal));
+    put(results, h("div.columns", columns));
   } catch (error) {
     put(results, failure(error));
   }
 }
 
-function column({ name, about, fields }, collection, asked, signal) {
-  const request = post(`${collectionPath(collection)}/search`, { ...asked, ...fields });
+function column({ name, about, fields }, collection, body, signal) {
+  const request = post(`${collectionPath(collection)}/search`, { ...body, ...fields });
   const region = h("div");
   fill(region, async () => {
     if (fields.rerank && !hasReranker) {
@@ -68,17 +70,18 @@ function column({ name, about, fields }, collection, asked, signal) {
     }
     const { hits } = await send(request, signal);
     if (hits.length) return h("ol.stack", hits.map((hit) => hitCard(collection, hit)));
-    return empty("No results", h("p", whyNone(fields.mode, asked.filter)));
+    return empty("No results", h("p", whyNoResults(fields.mode, body.filter)));
   });
   const heading = h("div.heading", h("h2", name), curlButton(`${name} search`, request));
   return h("section", { ariaLabel: name }, heading, h("p.muted", about), region);
 }
 
-function whyNone(mode, filter) {
+function whyNoResults(mode, filter) {
   if (mode === "keyword") return `No document ${filter ? "in the filter " : ""}has these words.`;
   return filter ? "No document passes the filter." : "The collection is empty.";
 }
 
 onSubmit(form, search);
-form.elements.collection.onchange = form.elements.k.onchange = refresh;
+form.elements.collection.onchange = refresh;
+form.elements.k.onchange = refresh;
 $("#filters").ontoggle = () => suggestFields(form.elements.collection.value);

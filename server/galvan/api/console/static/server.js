@@ -1,13 +1,13 @@
-// The server view: the models, and the load as the Prometheus metrics tell it.
+// The server view lists the models, and charts the load from the Prometheus metrics.
 
 import { get, listModels, MODELS, send } from "./api.js";
 import { curlButton } from "./curl.js";
 import { $, h, put, table } from "./dom.js";
 import { percent, size, whole } from "./format.js";
-import { watch } from "./states.js";
+import { poll } from "./states.js";
 
 const METRICS = get("metrics");
-const HISTORY = 60; // readings, a second apart
+const MAX_SAMPLES = 60; // The metrics are sampled once a second.
 
 export async function open(signal) {
   const headings = ["Name", "Task", "Dimensions", "Token limit", "Precision"];
@@ -19,15 +19,15 @@ export async function open(signal) {
     precision,
   ]);
   put($("#models"), table(headings, rows));
-  const readings = [];
-  watch($("#load-trouble"), signal, async () => {
-    readings.push(reading(await send(METRICS, signal)));
-    readings.splice(0, readings.length - HISTORY);
-    put($("#load"), tiles(readings));
+  const samples = [];
+  poll($("#load-status"), signal, async () => {
+    samples.push(parseMetrics(await send(METRICS, signal)));
+    samples.splice(0, samples.length - MAX_SAMPLES);
+    put($("#load"), tiles(samples));
   });
 }
 
-function reading(metrics) {
+function parseMetrics(metrics) {
   const lines = metrics.split("\n");
   const total = (name) =>
     lines
@@ -43,21 +43,21 @@ function reading(metrics) {
   };
 }
 
-/** A counter's rise a second between readings. It falls only when the server restarts. */
-function rates(readings, name) {
-  return readings.slice(1).map((now, index) => {
-    const before = readings[index];
+/** Returns a counter's rates between samples. It decreases only when the server restarts. */
+function rates(samples, name) {
+  return samples.slice(1).map((now, index) => {
+    const before = samples[index];
     return Math.max(0, now[name] - before[name]) / (now.seconds - before.seconds);
   });
 }
 
-function tiles(readings) {
-  const { tokens, inputs, cacheBytes } = readings.at(-1);
-  const queued = readings.map((one) => one.queued);
-  const cached = readings.map((one) => one.cached / (one.inputs || 1));
+function tiles(samples) {
+  const { tokens, inputs, cacheBytes } = samples.at(-1);
+  const queued = samples.map((sample) => sample.queued);
+  const cached = samples.map((sample) => sample.cached / (sample.inputs || 1));
   return [
-    tile("Tokens a second", rates(readings, "tokens"), `${whole(tokens)} computed in all`),
-    tile("Inputs a second", rates(readings, "inputs"), `${whole(inputs)} in all`),
+    tile("Tokens a second", rates(samples, "tokens"), `${whole(tokens)} computed in all`),
+    tile("Inputs a second", rates(samples, "inputs"), `${whole(inputs)} in all`),
     tile("Queue", queued, "tokens waiting for a worker"),
     tile("From the cache", cached, `of all inputs; it holds ${size(cacheBytes)}`, percent),
   ];

@@ -1,20 +1,21 @@
-// Spans of a text. The server counts code points, where JavaScript's strings count UTF-16 units.
+// Spans of a text. The server counts code points, while JavaScript counts UTF-16 units.
 
-/** The text in order: what lies between spans as strings, and each span as `show` returns it. */
+/** Splits a text into parts. A span becomes what `show` returns, and the rest stays text. */
 export function withSpans(text, spans, show) {
   const characters = Array.from(text);
-  const cut = (start, end) => characters.slice(start, end).join("");
+  const slice = (start, end) => characters.slice(start, end).join("");
   const parts = [];
-  let at = 0;
+  let position = 0;
   for (const span of spans) {
-    if (span.end <= at) continue; // several byte tokens can share one character
-    parts.push(cut(at, span.start), show(cut(Math.max(at, span.start), span.end), span));
-    at = span.end;
+    if (span.end <= position) continue; // Several byte tokens can share one character.
+    const spanText = slice(Math.max(position, span.start), span.end);
+    parts.push(slice(position, span.start), show(spanText, span));
+    position = span.end;
   }
-  return [...parts, cut(at)];
+  return [...parts, slice(position)];
 }
 
-/** `[start, end]` of each word. */
+/** Returns the `[start, end]` of each word. */
 export function wordSpans(text) {
   const spans = [];
   let start = 0;

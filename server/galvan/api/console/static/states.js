@@ -2,7 +2,7 @@
 
 import { button, h, put } from "./dom.js";
 
-const running = new WeakMap();
+const controllers = new WeakMap();
 
 export const loading = (text = "Loading…") => h("p.loading", { role: "status" }, text);
 
@@ -13,27 +13,27 @@ export const failure = (error, ...actions) =>
 
 /** Shows what `work(signal)` returns. A later call for the same region cancels this one. */
 export async function fill(region, work) {
-  running.get(region)?.abort();
+  controllers.get(region)?.abort();
   const controller = new AbortController();
-  running.set(region, controller);
+  controllers.set(region, controller);
   put(region, loading());
   const retry = button("Try again", () => fill(region, work));
   const content = await work(controller.signal).catch((error) => failure(error, retry));
   if (!controller.signal.aborted) put(region, content);
 }
 
-/** Repeats `work` each second until `signal` aborts. While it fails, `trouble` says why. */
-export async function watch(trouble, signal, work) {
-  put(trouble, loading());
+/** Repeats `work` each second until `signal` aborts. While it fails, `status` shows the error. */
+export async function poll(status, signal, work) {
+  put(status, loading());
   while (!signal.aborted) {
     try {
       if (!document.hidden) {
         await work();
-        put(trouble);
+        put(status);
       }
     } catch (error) {
-      const isNews = !signal.aborted && trouble.textContent !== error.message;
-      if (isNews) put(trouble, failure(error));
+      const isNewError = !signal.aborted && status.textContent !== error.message;
+      if (isNewError) put(status, failure(error));
     }
     await new Promise((resolve) => setTimeout(resolve, 1000));
   }

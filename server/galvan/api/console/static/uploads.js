@@ -1,21 +1,27 @@
-// Sends files to a collection, one job each.
+// Uploads files to a collection. Each file becomes a job.
 
 import { collectionPath, listCollections, send } from "./api.js";
 import { $, button, h, put } from "./dom.js";
 import { failure, loading } from "./states.js";
 
-const listed = (text) => text.split(",").map((part) => part.trim());
+const splitAtCommas = (text) => text.split(",").map((part) => part.trim());
 
-function readOptions(given) {
-  const options = Object.fromEntries(Object.entries(given).filter(([, value]) => value));
-  options.text_fields &&= listed(options.text_fields);
-  options.field_types &&= Object.fromEntries(
-    listed(options.field_types).map((pair) => [pair.split("=")[0], pair.split("=")[1] ?? ""]),
-  );
+function parseFieldTypes(text) {
+  const entries = splitAtCommas(text).map((pair) => {
+    const [field, type = ""] = pair.split("=");
+    return [field, type];
+  });
+  return Object.fromEntries(entries);
+}
+
+function readOptions(optionFields) {
+  const options = Object.fromEntries(Object.entries(optionFields).filter(([, value]) => value));
+  options.text_fields &&= splitAtCommas(options.text_fields);
+  options.field_types &&= parseFieldTypes(options.field_types);
   return Object.keys(options).length ? options : undefined;
 }
 
-/** What makes the collection if need be, and then starts the job. */
+/** Returns the request that creates the collection if needed, and the one that starts the job. */
 function uploadRequests(collection, file, { model, options }) {
   const path = collectionPath(collection);
   const query = new URLSearchParams({ filename: file.name });
@@ -26,26 +32,28 @@ function uploadRequests(collection, file, { model, options }) {
   ];
 }
 
-async function start(file, { collection, model, ...given }) {
+async function start(file, { collection, model, ...optionFields }) {
   // A dropped folder looks like a file until it is read.
   await file.slice(0, 1).arrayBuffer().catch(() => {
     throw new Error("It cannot be read. If it is a folder, drop the files that are in it.");
   });
-  const isNew = !(await listCollections()).some((one) => one.name === collection);
-  const options = readOptions(given);
+  const isNew = !(await listCollections()).some(({ name }) => name === collection);
+  const options = readOptions(optionFields);
   const requests = uploadRequests(collection, file, { model: isNew && model, options });
-  await send(requests[0]);
-  return [await send(requests[1]), requests];
+  const [createCollection, startJob] = requests;
+  await send(createCollection);
+  return { job: await send(startJob), requests };
 }
 
-/** `fields` are the upload form's. `onJob` hears of each job, with the requests that made it. */
+/** `fields` come from the upload form. `onJob` gets each job and the requests that started it. */
 export async function upload(files, fields, onJob) {
   const rows = files.map((file) => h("div", loading(`Sending ${file.name}…`)));
   $("#uploads").append(...rows);
   for (const [index, file] of files.entries()) {
     const row = rows[index];
     try {
-      onJob(...(await start(file, fields)));
+      const { job, requests } = await start(file, fields);
+      onJob(job, requests);
       row.remove();
     } catch (error) {
       const dismiss = button("Dismiss", () => row.remove());

@@ -1,8 +1,8 @@
-// The words view: how close each word of one sentence is to a chosen word of another.
+// The words view shows how close each word of one sentence is to a chosen word of another.
 
 import { listModels, post, send } from "./api.js";
 import { curlButton } from "./curl.js";
-import { $, h, offer, onSubmit, put } from "./dom.js";
+import { $, h, onSubmit, put, setOptions } from "./dom.js";
 import { checkLength, legend, paint, sentence, token } from "./heat.js";
 import { withSpans, wordSpans } from "./spans.js";
 import { empty, fill } from "./states.js";
@@ -10,7 +10,7 @@ import { empty, fill } from "./states.js";
 const form = $("#words-form");
 
 export async function open() {
-  offer(form.elements.model, (await listModels()).map((model) => model.id));
+  setOptions(form.elements.model, (await listModels()).map((model) => model.id));
   compare();
 }
 
@@ -32,45 +32,50 @@ function compare() {
 }
 
 function comparison(texts, data, request) {
-  const verdict = h("p", { role: "status" });
-  const sides = [[], []];
+  const summary = h("p", { role: "status" });
+  const wordsBySide = [[], []];
   const lines = texts.map((text, side) =>
-    withSpans(text, data[side].spans, (word, { embedding }) => {
-      const element = token("button", word);
-      const place = sides[side].push({ word, embedding, element }) - 1;
-      element.onclick = () => choose(side, place);
-      element.onkeydown = (event) => step(event, side, place);
+    withSpans(text, data[side].spans, (wordText, { embedding }) => {
+      const element = token("button", wordText);
+      const index = wordsBySide[side].length;
+      wordsBySide[side].push({ text: wordText, embedding, element });
+      element.onclick = () => choose(side, index);
+      element.onkeydown = (event) => moveByKey(event, side, index);
       return element;
     }),
   );
 
-  function choose(side, place) {
-    const chosen = sides[side][place];
-    for (const one of sides.flat()) {
-      paint(one.element, 0, "");
-      one.element.ariaPressed = one === chosen;
-      // One stop a sentence for the Tab key; the arrows move within it.
-      one.element.tabIndex = one === chosen || one === sides[1 - side][0] ? 0 : -1;
+  function choose(side, index) {
+    const chosen = wordsBySide[side][index];
+    const otherWords = wordsBySide[1 - side];
+    for (const word of wordsBySide.flat()) {
+      paint(word.element, 0, "");
+      word.element.ariaPressed = word === chosen;
+      // The Tab key stops once in each sentence, and the arrow keys move within it.
+      word.element.tabIndex = word === chosen || word === otherWords[0] ? 0 : -1;
     }
-    const scored = sides[1 - side].map((one) => [one, cosine(chosen.embedding, one.embedding)]);
-    for (const [one, value] of scored) paint(one.element, value, value.toFixed(2));
-    const [[closest, value]] = scored.sort((a, b) => b[1] - a[1]);
-    put(verdict, `Closest to “${chosen.word}” is “${closest.word}”, at ${value.toFixed(2)}.`);
+    const cosines = otherWords.map((word) => cosine(chosen.embedding, word.embedding));
+    otherWords.forEach((word, i) => paint(word.element, cosines[i], cosines[i].toFixed(2)));
+    const highest = Math.max(...cosines);
+    const closest = otherWords[cosines.indexOf(highest)];
+    put(summary, `Closest to “${chosen.text}” is “${closest.text}”, at ${highest.toFixed(2)}.`);
   }
 
-  function step(event, side, place) {
-    const last = sides[side].length - 1;
-    const next = { ArrowLeft: place - 1, ArrowRight: place + 1, Home: 0, End: last }[event.key];
-    if (!sides[side][next] || event.altKey) return;
+  function moveByKey(event, side, index) {
+    const words = wordsBySide[side];
+    const targets = { ArrowLeft: index - 1, ArrowRight: index + 1, Home: 0, End: words.length - 1 };
+    const target = targets[event.key];
+    if (!words[target] || event.altKey) return;
     event.preventDefault();
-    choose(side, next);
-    sides[side][next].element.focus();
+    choose(side, target);
+    words[target].element.focus();
   }
 
-  const lengths = sides[0].map((one) => one.word.length); // the longest is seldom a dull one
+  // Start with the longest word, which is seldom a stop word.
+  const lengths = wordsBySide[0].map((word) => word.text.length);
   choose(0, lengths.indexOf(Math.max(...lengths)));
   const scale = legend("Cosine 0", "1");
-  const footer = h("div.heading", verdict, scale, curlButton("word vectors", request));
+  const footer = h("div.heading", summary, scale, curlButton("word vectors", request));
   return h("div.panel.closeness", lines.map(sentence), footer);
 }
 
