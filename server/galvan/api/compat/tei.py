@@ -27,10 +27,10 @@ from galvan.api.schemas import (
 )
 from galvan.api.settings import MAX_INPUTS, MAX_TOKEN_VECTORS
 from galvan.engine import Classes, Classifier, Embedder, Label, Model, Reranker
-from galvan.engine.activations import Activation
 from galvan.engine.caller import current_caller
 from galvan.engine.model import Result
 from galvan.engine.tasks.classify import SequenceModel
+from galvan_core.bundle.choices import Activation
 from galvan_core.support.errors import InvalidInputError
 
 router = make_router("TEI")

@@ -1,6 +1,6 @@
 """The routes for contextual token vectors, and for classifying, tagging and answering."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Response
 from pydantic import BeforeValidator, Field
@@ -16,6 +16,7 @@ from galvan.engine.caller import current_caller
 from galvan.engine.model import Result
 from galvan.engine.tasks.answer import MAX_ANSWER_TOKENS
 from galvan.engine.tasks.tag import Aggregation
+from galvan_core.bundle.choices import Activation
 from galvan_core.support.errors import InvalidInputError, TooLargeError
 
 router = make_router("Contextual", "/v1")
@@ -114,7 +115,7 @@ class ClassifyReply(TypedDict):
 def classify(body: ClassifyRequest, models: Models) -> Response:
     """Return the labels of each text or pair, best first."""
     classifier = models.find(Classifier, body.model)
-    activation: Any = "identity" if body.raw_scores else None
+    activation: Activation | None = "identity" if body.raw_scores else None
     result = classifier.classify(body.input, truncate=body.truncate, activation=activation)
     data = [labels[: body.top_k] for labels in result.labels]
     content = ClassifyReply(model=classifier.name, data=data, truncated=result.truncated)

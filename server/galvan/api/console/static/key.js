@@ -11,7 +11,7 @@ let declined = false;
 
 export const key = () => sessionStorage.getItem(STORAGE_KEY);
 
-/** Resolves to whether a key was entered. After a refusal, only the key button asks again. */
+/** Resolves to whether a key was entered. Once it is dismissed, only the button asks again. */
 export function askForKey({ refused }) {
   if (declined) return Promise.resolve(false);
   pendingAnswer ??= new Promise((resolve) => {
