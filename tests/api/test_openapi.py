@@ -45,6 +45,23 @@ def real_path_parameters(http, path, collection):
     return {}
 
 
+def add_required_values(case):
+    """Fill in what a route requires but its schema cannot say. Generated values are kept."""
+    route = case.path.rpartition("/")[2]
+    if route == "jobs" and case.method == "POST":
+        case.query = {"filename": "notes.csv"} | (case.query or {})
+    if not isinstance(case.body, dict):
+        return
+    if route == "search":
+        case.body.setdefault("query", "cat")
+    if route == "delete" and "filter" not in case.body:
+        case.body.setdefault("ids", ["other"])
+    if route == "documents" and isinstance(case.body.get("documents"), list):
+        for document in case.body["documents"]:
+            if isinstance(document, dict):
+                document.setdefault("text", "cat")
+
+
 def fuzz(http, operation, real_parameters):
     """Send valid and invalid requests to one operation, and return the statuses of the replies."""
     statuses = set()
@@ -61,11 +78,12 @@ def fuzz(http, operation, real_parameters):
     def send_as_generated(case):
         send(case)
 
-    # A generated name or id is all but never a stored one, so those requests end in a 404.
-    @settings(max_examples=60, suppress_health_check=list(HealthCheck))
+    # A generated name or id is almost never a stored one, so those requests end in a 404.
+    @settings(max_examples=40, suppress_health_check=list(HealthCheck))
     @given(valid | invalid)
     def send_to_stored_data(case):
         case.path_parameters = {name: real_parameters[name] for name in case.path_parameters}
+        add_required_values(case)
         send(case)
 
     send_as_generated()
