@@ -529,7 +529,7 @@ export interface paths {
         };
         /**
          * List Jobs
-         * @description A collection's jobs, newest first.
+         * @description List a collection's jobs, newest first.
          */
         get: operations["list_jobs_v1_collections__name__jobs_get"];
         put?: never;
@@ -555,7 +555,7 @@ export interface paths {
         put?: never;
         /**
          * Reindex
-         * @description Move a collection to another served model, or to other chunking.
+         * @description Embed a collection again, with another served model or other chunking.
          */
         post: operations["reindex_v1_collections__name__reindex_post"];
         delete?: never;
@@ -573,7 +573,7 @@ export interface paths {
         };
         /**
          * List All Jobs
-         * @description The jobs of every collection that can be opened, newest first.
+         * @description List the jobs of every collection that can be opened, newest first.
          */
         get: operations["list_all_jobs_v1_jobs_get"];
         put?: never;
@@ -593,14 +593,14 @@ export interface paths {
         };
         /**
          * Get Job
-         * @description A job's state, counts, rate and rejected rows.
+         * @description Get a job's state, counts, rate and rejected rows.
          */
         get: operations["get_job_v1_jobs__id__get"];
         put?: never;
         post?: never;
         /**
          * Cancel Job
-         * @description Stop a job. What it has stored stays.
+         * @description Stop a job. The documents that it has stored stay.
          */
         delete: operations["cancel_job_v1_jobs__id__delete"];
         options?: never;
@@ -1434,7 +1434,7 @@ export interface components {
         };
         /**
          * Scores
-         * @description The raw scores behind a hit's place. One that played no part is None.
+         * @description The raw scores behind a hit's rank. A score that played no part is None.
          */
         Scores: {
             /** Dense */
@@ -2787,7 +2787,7 @@ export interface operations {
                 strict?: boolean;
             };
             header?: {
-                /** @description Sent again, it returns the job that it started. */
+                /** @description A repeated key returns the job that it started. */
                 "idempotency-key"?: string | null;
             };
             path: {
@@ -2829,7 +2829,7 @@ export interface operations {
         parameters: {
             query?: never;
             header?: {
-                /** @description Sent again, it returns the job that it started. */
+                /** @description A repeated key returns the job that it started. */
                 "idempotency-key"?: string | null;
             };
             path: {

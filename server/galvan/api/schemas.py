@@ -9,7 +9,6 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, WithJsonSchema, model_validator
 
-from galvan.api.routers import make_router as make_router
 from galvan.api.settings import MAX_CHARACTERS, MAX_INPUTS, MAX_TOKEN_IDS, MAX_TOTAL_CHARACTERS
 from galvan.engine.model import Truncate
 from galvan_core.support.errors import TooLargeError
