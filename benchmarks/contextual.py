@@ -1,4 +1,4 @@
-"""Word senses and task heads on real models, which this downloads, through a real server.
+"""Check token vectors and task heads through a real server, on real models that this downloads.
 
 python benchmarks/contextual.py DATA
 
@@ -8,16 +8,15 @@ squad/dev-v1.1.json.gz.
 
 import gzip
 import json
-import sys
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import torch
 import transformers
-from harness import serve
+from harness import argument_parser, serve
 
-from galvan.data.readers import read_rows
+from galvan.indexing.readers import read_rows
+from galvan_client import Client
 
 MODELS = {
     "bert": "google-bert/bert-base-uncased",
@@ -25,100 +24,115 @@ MODELS = {
     "sst2": "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
     "squad": "distilbert/distilbert-base-cased-distilled-squad",
 }
+# The first two sentences use one sense of "bank", and the last two use another.
 BANKS = [
     "She paid the cheque into the bank.",
     "The bank refused him a loan.",
     "They fished from the bank of the river.",
     "Reeds grow on the muddy bank of the stream.",
 ]
-WIC_TRAIN = 600
+WIC_TRAINING_PAIRS = 600
+MAX_ANSWER_TOKENS = 15
 
 
-def rows(folder: Path, name: str) -> list[dict]:
-    return [row.fields for row in read_rows(next(folder.glob(f"{name}.jsonl*")))]
+def read_split(folder: Path, split: str) -> list[dict]:
+    path = next(folder.glob(f"{split}.jsonl*"))
+    return [row.fields for row in read_rows(path)]
 
 
-def span_vectors(http, texts: list[str], spans: list[tuple[int, int]]) -> np.ndarray:
-    vectors = []
-    for start in range(0, len(texts), 200):
-        part = slice(start, start + 200)
-        body = {"input": texts[part], "spans": [[span] for span in spans[part]], "tokens": False}
-        data = http.post("/v1/token-embeddings", json=body).json()["data"]
-        vectors += [item["spans"][0]["embedding"] for item in data]
-    return np.array(vectors) / np.linalg.norm(vectors, axis=1, keepdims=True)
+def span_vectors(client: Client, texts: list[str], spans: list[tuple[int, int]]) -> np.ndarray:
+    """Return a unit vector for one span of each text."""
+    results = client.token_embeddings(
+        texts, spans=[[span] for span in spans], tokens=False, batch_size=200
+    )
+    vectors = np.array([result.spans[0] for result in results])
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-def senses(http, data: Path) -> None:
-    vectors = span_vectors(http, BANKS, [(t.index("bank"), t.index("bank") + 4) for t in BANKS])
+def check_bank_senses(client: Client) -> None:
+    starts = [text.index("bank") for text in BANKS]
+    vectors = span_vectors(client, BANKS, [(start, start + len("bank")) for start in starts])
     cosines = vectors @ vectors.T
-    same, across = f"{cosines[0, 1]:.2f} and {cosines[2, 3]:.2f}", cosines[:2, 2:].max()
-    print(f"bank: same sense {same}, across senses at most {across:.2f}")
+    print(
+        f"bank: same sense {cosines[0, 1]:.2f} and {cosines[2, 3]:.2f}, "
+        f"across senses at most {cosines[:2, 2:].max():.2f}"
+    )
 
-    def scored(pairs: list[dict]) -> tuple[np.ndarray, np.ndarray]:
-        first, second = (
-            span_vectors(
-                http,
-                [p[f"sentence{n}"] for p in pairs],
-                [(p[f"start{n}"], p[f"end{n}"]) for p in pairs],
-            )
-            for n in (1, 2)
-        )
-        return (first * second).sum(axis=1), np.array([pair["label"] for pair in pairs])
 
-    train = rows(data / "wic", "train")
-    cosines, labels = scored(train[:: len(train) // WIC_TRAIN])
-    threshold = max(cosines, key=lambda cut: ((cosines >= cut) == labels).mean())
-    cosines, labels = scored(rows(data / "wic", "test"))
-    accuracy = ((cosines >= threshold) == labels).mean()
+def wic_cosines(client: Client, pairs: list[dict]) -> np.ndarray:
+    """Return the cosine between the target word's vectors in each pair of sentences."""
+    vectors = []
+    for side in (1, 2):
+        texts = [pair[f"sentence{side}"] for pair in pairs]
+        spans = [(pair[f"start{side}"], pair[f"end{side}"]) for pair in pairs]
+        vectors.append(span_vectors(client, texts, spans))
+    return (vectors[0] * vectors[1]).sum(axis=1)
+
+
+def wic_accuracy(pairs: list[dict], cosines: np.ndarray, threshold: float) -> float:
+    labels = np.array([pair["label"] for pair in pairs])
+    return ((cosines >= threshold) == labels).mean()
+
+
+def check_wic(client: Client, data: Path) -> None:
+    train = read_split(data / "wic", "train")
+    train = train[:: len(train) // WIC_TRAINING_PAIRS]
+    cosines = wic_cosines(client, train)
+    threshold = max(cosines, key=lambda candidate: wic_accuracy(train, cosines, candidate))
+    test = read_split(data / "wic", "test")
+    accuracy = wic_accuracy(test, wic_cosines(client, test), threshold)
     print(f"WiC: threshold {threshold:.3f}, test accuracy {accuracy:.3f}")
 
 
-def classes(http, data: Path) -> None:
-    texts = [
-        next(v for v in row.values() if isinstance(v, str))
-        for row in rows(data / "sst2", "dev")[:100]
-    ]
-    expected = transformers.pipeline("text-classification", MODELS["sst2"])(texts)
-    found = [
-        labels[0] for labels in http.post("/v1/classify", json={"input": texts}).json()["data"]
-    ]
-    report(
-        "classify",
-        [
-            (a["label"] == b["label"], a["score"] - b["score"])
-            for a, b in zip(found, expected, strict=True)
-        ],
-    )
+def first_string(row: dict) -> str:
+    return next(value for value in row.values() if isinstance(value, str))
 
 
-def entities(http, data: Path) -> None:
-    blocks = (data / "wnut17/dev.conll").read_text("utf-8").split("\n\n")[:100]
-    texts = [" ".join(line.split()[0] for line in block.splitlines()) for block in blocks]
+def check_classes(client: Client, data: Path) -> None:
+    texts = [first_string(row) for row in read_split(data / "sst2", "dev")[:100]]
+    pipeline = transformers.pipeline("text-classification", MODELS["sst2"])
+    agreements = []
+    differences = []
+    for labels, expected in zip(client.classify(texts), pipeline(texts), strict=True):
+        agreements.append(labels[0].label == expected["label"])
+        differences.append(labels[0].score - expected["score"])
+    report("classify", agreements, differences)
+
+
+def check_entities(client: Client, data: Path) -> None:
+    sentences = (data / "wnut17/dev.conll").read_text("utf-8").split("\n\n")[:100]
+    texts = []
+    for sentence in sentences:
+        words = [line.split()[0] for line in sentence.splitlines()]
+        texts.append(" ".join(words))
     pipeline = transformers.pipeline(
         "token-classification", MODELS["ner"], aggregation_strategy="first"
     )
-    outcomes = []
-    for found, expected in zip(
-        http.post("/v1/tag", json={"input": texts}).json()["data"], pipeline(texts), strict=True
-    ):
-        ours = {(tag["label"], tag["start"], tag["end"]): tag["score"] for tag in found}
-        theirs = {(tag["entity_group"], tag["start"], tag["end"]): tag["score"] for tag in expected}
-        outcomes += [
-            (key in ours and key in theirs, ours.get(key, 0) - theirs.get(key, 0))
-            for key in ours | theirs
-        ]
-    report("tag", outcomes)
+    agreements = []
+    differences = []
+    for tags, expected_tags in zip(client.tag(texts), pipeline(texts), strict=True):
+        scores = {(tag.label, tag.start, tag.end): tag.score for tag in tags}
+        expected = {
+            (tag["entity_group"], tag["start"], tag["end"]): tag["score"] for tag in expected_tags
+        }
+        for entity in scores | expected:
+            agreements.append(entity in scores and entity in expected)
+            differences.append(scores.get(entity, 0) - expected.get(entity, 0))
+    report("tag", agreements, differences)
 
 
-def answers(http, data: Path) -> None:
-    """transformers 5 has no such pipeline, so its model and overflow windows are searched here."""
+def check_answers(client: Client, data: Path) -> None:
+    """transformers 5 has no question-answering pipeline, so its logits are searched here."""
     with gzip.open(data / "squad/dev-v1.1.json.gz") as file:
         articles = json.load(file)["data"]
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODELS["squad"])
     model = transformers.AutoModelForQuestionAnswering.from_pretrained(MODELS["squad"])
-    outcomes = []
-    for index, article in enumerate(islice(articles, 30)):
-        paragraphs = article["paragraphs"][: 5 if index % 3 == 0 else 1]  # a third need windows
+    agreements = []
+    differences = []
+    for index, article in enumerate(articles[:30]):
+        # Every third context is long enough to need several windows.
+        paragraph_count = 5 if index % 3 == 0 else 1
+        paragraphs = article["paragraphs"][:paragraph_count]
         context = " ".join(paragraph["context"] for paragraph in paragraphs)
         question = paragraphs[-1]["qas"][0]["question"]
         windows = tokenizer(
@@ -130,38 +144,48 @@ def answers(http, data: Path) -> None:
             return_overflowing_tokens=True,
         )
         score, text = max(best_span(model, window, context) for window in windows.encodings)
-        (found,) = http.post("/v1/answer", json={"question": question, "context": context}).json()[
-            "data"
-        ]
-        outcomes.append((found["text"] == text, found["score"] - score))
-    report("answer", outcomes)
+        (answer,) = client.answer(question, context)
+        agreements.append(answer.text == text)
+        differences.append(answer.score - score)
+    report("answer", agreements, differences)
 
 
 def best_span(model, window, context: str) -> tuple[float, str]:
     with torch.no_grad():
         output = model(torch.tensor([window.ids]))
-    inside = [i for i, text in enumerate(window.sequence_ids) if text == 1]
-    starts, ends = (
-        x[0, [0, *inside]].softmax(0)[1:] for x in (output.start_logits, output.end_logits)
-    )
-    scores = torch.outer(starts, ends).triu().tril(14)
-    first, last = (
-        window.word_to_chars(window.word_ids[inside[i]], 1)
-        for i in divmod(int(scores.argmax()), len(inside))
-    )
-    return float(scores.max()), context[first[0] : last[1]]
+    context_tokens = [token for token, sequence in enumerate(window.sequence_ids) if sequence == 1]
+    # The first token takes part in the softmax, but cannot be the answer.
+    candidates = [0, *context_tokens]
+    start_scores = output.start_logits[0, candidates].softmax(0)[1:]
+    end_scores = output.end_logits[0, candidates].softmax(0)[1:]
+    scores = torch.outer(start_scores, end_scores).triu().tril(MAX_ANSWER_TOKENS - 1)
+    first, last = divmod(int(scores.argmax()), len(context_tokens))
+    start, _ = window.word_to_chars(window.word_ids[context_tokens[first]], 1)
+    _, end = window.word_to_chars(window.word_ids[context_tokens[last]], 1)
+    return float(scores.max()), context[start:end]
 
 
-def report(task: str, outcomes: list[tuple[bool, float]]) -> None:
-    same = sum(agrees for agrees, _ in outcomes)
-    worst = max(abs(difference) for _, difference in outcomes)
+def report(task: str, agreements: list[bool], score_differences: list[float]) -> None:
     print(
-        f"{task}: {same} of {len(outcomes)} agree with transformers; scores within {worst:.1e}",
+        f"{task}: {agreements.count(True)} of {len(agreements)} agree with transformers; "
+        f"scores within {np.abs(score_differences).max():.1e}",
         flush=True,
     )
 
 
+def main() -> None:
+    parser = argument_parser(__doc__)
+    parser.add_argument("data", type=Path)
+    data = parser.parse_args().data
+    flags = [f"--model={name}={model}" for name, model in MODELS.items()]
+    with serve(*flags) as (_, http):
+        client = Client(str(http.base_url), http=http)
+        check_bank_senses(client)
+        check_wic(client, data)
+        check_classes(client, data)
+        check_entities(client, data)
+        check_answers(client, data)
+
+
 if __name__ == "__main__":
-    with serve(*(f"--model={name}={model}" for name, model in MODELS.items())) as (_, client):
-        for measure in (senses, classes, entities, answers):
-            measure(client, Path(sys.argv[1]))
+    main()

@@ -2,7 +2,7 @@
 
 python benchmarks/fidelity.py [MODEL...]
 
-Exits with 1 if any model is outside its tolerance.
+The exit status is 1 if any model is outside its tolerance.
 """
 
 import sys
@@ -10,10 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
+from harness import argument_parser
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
 from galvan import Engine, EngineSettings
-from galvan.engine import Embedder
+from galvan.engine import Embedder, Reranker
 
 MODELS = [
     "sentence-transformers/all-MiniLM-L6-v2",
@@ -38,49 +39,60 @@ TEXTS = [
     "Москва стоит на реке. مرحبا بالعالم. नमस्ते दुनिया 🙂",
     "  Two  spaces,\ta tab,\nand ``quotes'' round a café ",
     LONG[:900],
-    LONG,  # about a thousand tokens: past most limits, and past ModernBERT's local window
+    LONG,  # About 1,000 tokens, which exceeds most limits and ModernBERT's local window.
 ]
 QUERY = "How high was the river?"
+TOLERANCES = {"distance": 1e-4, "batch drift": 1e-5, "logit": 1e-3}
 
 
-def embedder_errors(model: Embedder) -> dict[str, tuple[float, float]]:
-    original = SentenceTransformer(model.name)
-    errors = []
-    for input_type in ["document", "query"][: 1 + bool(model.manifest.prompts)]:
-        prompt = model.manifest.prompts.get(input_type)
-        expected = original.encode(TEXTS, prompt=prompt, batch_size=1)
+def largest_distance(model: Embedder) -> float:
+    reference = SentenceTransformer(model.name)
+    prompts = model.manifest.prompts
+    input_types = ["document", "query"] if prompts else ["document"]
+    distances = []
+    for input_type in input_types:
+        expected = reference.encode(TEXTS, prompt=prompts.get(input_type), batch_size=1)
+        expected = expected / np.linalg.norm(expected, axis=1, keepdims=True)
         vectors = model.embed(TEXTS, input_type=input_type).vectors
-        errors.append(vectors - expected / np.linalg.norm(expected, axis=1, keepdims=True))
-    alone = np.concatenate([model.embed([text]).vectors for text in TEXTS])
-    with ThreadPoolExecutor(8) as pool:  # whole batches and single texts at once
-        batches = [TEXTS, *([text] for text in TEXTS), TEXTS[:7] * 3]
-        crowded = np.concatenate([result.vectors for result in pool.map(model.embed, batches)])
-    drift = crowded - np.concatenate([alone, alone, *[alone[:7]] * 3])
-    return {
-        "distance": (np.linalg.norm(errors, axis=-1).max(), 1e-4),
-        "batch drift": (np.abs(drift).max(), 1e-5),
-    }
+        distances.append(np.linalg.norm(vectors - expected, axis=1))
+    return np.max(distances)
 
 
-def reranker_errors(model) -> dict[str, tuple[float, float]]:
-    pairs = [(query, text) for query in (QUERY, LONG) for text in TEXTS]
+def batch_drift(model: Embedder) -> float:
+    """Return the largest change in a component when a text is batched with other callers' texts."""
+    alone = {text: model.embed([text]).vectors[0] for text in TEXTS}
+    single_texts = [[text] for text in TEXTS]
+    requests = [TEXTS, *single_texts, TEXTS[:7] * 3]
+    with ThreadPoolExecutor(8) as threads:
+        batched = np.concatenate([result.vectors for result in threads.map(model.embed, requests)])
+    expected = np.array([alone[text] for request in requests for text in request])
+    return np.abs(batched - expected).max()
+
+
+def largest_logit_error(model: Reranker) -> float:
+    queries = [QUERY, LONG]
+    pairs = [(query, text) for query in queries for text in TEXTS]
     expected = CrossEncoder(model.name).predict(pairs, activation_fn=torch.nn.Identity())
-    logits = np.concatenate([model.rerank(query, TEXTS).logits for query in (QUERY, LONG)])
-    return {"logit": (np.abs(logits - expected).max(), 1e-3)}
+    logits = np.concatenate([model.rerank(query, TEXTS).logits for query in queries])
+    return np.abs(logits - expected).max()
 
 
-def main() -> int:
-    failed = False
-    for name in sys.argv[1:] or MODELS:
-        with Engine(settings=EngineSettings(cache_mb=0)) as engine:
-            model = engine.load(name)
-            errors = (embedder_errors if isinstance(model, Embedder) else reranker_errors)(model)
-        passed = all(error <= tolerance for error, tolerance in errors.values())
-        figures = "  ".join(f"{measure} {error:.1e}" for measure, (error, _) in errors.items())
-        print(f"{'ok  ' if passed else 'FAIL'} {name:62} {figures}", flush=True)
-        failed |= not passed
-    return int(failed)
+def check(name: str) -> bool:
+    with Engine(settings=EngineSettings(cache_mb=0)) as engine:
+        model = engine.load(name)
+        if isinstance(model, Embedder):
+            errors = {"distance": largest_distance(model), "batch drift": batch_drift(model)}
+        else:
+            errors = {"logit": largest_logit_error(model)}
+    passed = all(error <= TOLERANCES[metric] for metric, error in errors.items())
+    verdict = "ok" if passed else "FAIL"
+    figures = "  ".join(f"{metric} {error:.1e}" for metric, error in errors.items())
+    print(f"{verdict:4} {name:62} {figures}", flush=True)
+    return passed
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    parser = argument_parser(__doc__)
+    parser.add_argument("models", nargs="*", default=MODELS)
+    results = [check(name) for name in parser.parse_args().models]
+    sys.exit(0 if all(results) else 1)

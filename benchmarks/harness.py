@@ -1,5 +1,6 @@
-"""What the benchmarks share: a server of their own on loopback, and its memory."""
+"""What the benchmarks share: an argument parser, a server on loopback, and memory readings."""
 
+import argparse
 import re
 import subprocess
 import sys
@@ -11,29 +12,48 @@ from pathlib import Path
 import httpx
 
 
+def argument_parser(description: str) -> argparse.ArgumentParser:
+    return argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+
+
+def full_text(document) -> str:
+    """Return a document's title and text, joined as a collection joins them to embed them."""
+    return f"{document.title} {document.text}" if document.title else document.text
+
+
 @contextmanager
-def serve(*flags: str, data: Path | None = None):
-    """Yields `galvan serve` as a child process, and a client for it."""
+def serve(*flags: str):
+    """Start `galvan serve` as a child process, and yield the process and an HTTP client."""
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch, "log")
         command = [sys.executable, "-m", "galvan", "serve", "--port=0", "--no-token-ids"]
-        command += [f"--data={data or Path(scratch, 'data')}", *flags]
+        command += [f"--data={Path(scratch, 'data')}", *flags]
         with log.open("w") as file, subprocess.Popen(command, stderr=file) as process:
             try:
-                while not (url := re.search(r"http://127\.0\.0\.1:\d+", log.read_text())):
-                    if process.poll() is not None:
-                        raise SystemExit(log.read_text())
-                    time.sleep(0.05)
+                url = _wait_for_url(process, log)
                 limits = httpx.Limits(max_connections=None)
                 with httpx.Client(
-                    base_url=url[0], timeout=300, limits=limits, trust_env=False
-                ) as client:
-                    yield process, client
+                    base_url=url, timeout=300, limits=limits, trust_env=False
+                ) as http:
+                    yield process, http
             finally:
                 process.kill()
 
 
+def _wait_for_url(process: subprocess.Popen, log: Path) -> str:
+    while process.poll() is None:
+        match = re.search(r"http://127\.0\.0\.1:\d+", log.read_text())
+        if match:
+            return match[0]
+        time.sleep(0.05)
+    raise SystemExit(log.read_text())
+
+
 def resident_mb(pid: int | str = "self", *, peak: bool = False) -> float:
-    """On Linux."""
+    """Return a process's resident memory. This works only on Linux."""
     status = Path(f"/proc/{pid}/status").read_text()
-    return int(re.search(rf"{'VmHWM' if peak else 'VmRSS'}:\s+(\d+)", status)[1]) * 1024 / 1e6
+    field = "VmHWM" if peak else "VmRSS"
+    kibibytes = int(re.search(rf"{field}:\s+(\d+)", status)[1])
+    return kibibytes * 1024 / 1e6

@@ -1,28 +1,32 @@
-"""Texts a second with no server, beside sentence-transformers and fastembed, and the cores' limit.
+"""Measure throughput without a server, beside sentence-transformers and fastembed.
 
 python benchmarks/in_process.py PASSAGES [--embedder MODEL] [--onnx FOLDER]
 
-MODEL is one of BERT's shape with mean pooling and no prompts, as the all-* models are.
+MODEL must have BERT's shape, mean pooling and no prompts, as the all-* models do. Every library
+keeps its defaults, and is given all of a round's texts at once. Galvan's rate of arithmetic is also
+compared with what NumPy reaches on the same cores.
+
 --onnx adds fastembed, which needs an ONNX export of the same model: a folder with model.onnx and
-the tokenizer's files. It cuts texts at the least length in tokenizer_config.json, so make that the
-model's own. Every library has its own defaults, and is given all of a round's texts.
+the tokenizer's files. fastembed truncates at the smallest length in tokenizer_config.json, so set
+that to the model's own limit.
 """
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from statistics import median
 
 import numpy as np
 from sentence_transformers import SentenceTransformer
 from threadpoolctl import threadpool_limits
-from traffic import Supply, arguments, in_turn
+from traffic import TextPool, rotated, speed_parser
 
 from galvan import Engine, EngineSettings
 
-ROUNDS = {"passages": 128, "sentences": 1024}
+TEXTS_PER_ROUND = {"passages": 128, "sentences": 1024}
 
 
-def fastembed(folder: str, dimensions: int):
+def load_fastembed(folder: str, dimensions: int):
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
 
@@ -34,59 +38,83 @@ def fastembed(folder: str, dimensions: int):
     return lambda texts: np.array(list(model.embed(texts)))
 
 
-def product_rate(cores: int, size: int = 1024, repeats: int = 30) -> float:
-    """Operations a second of NumPy's BLAS on large float32 matrices, one product a core."""
+def numpy_flop_rate(cores: int, size: int = 1024, repeats: int = 30) -> float:
+    """Return NumPy's FLOP/s on large float32 matrices, with one product running on each core."""
 
-    def multiply(_) -> None:
-        square, out = np.ones((size, size), "f"), np.empty((size, size), "f")
+    def multiply(_core: int) -> None:
+        matrix = np.ones((size, size), np.float32)
+        product = np.empty_like(matrix)
         for _ in range(repeats):
-            np.matmul(square, square, out=out)
+            np.matmul(matrix, matrix, out=product)
 
-    with threadpool_limits(1), ThreadPoolExecutor(cores) as pool:
-        began = time.perf_counter()
-        list(pool.map(multiply, range(cores)))
-        return cores * repeats * 2 * size**3 / (time.perf_counter() - began)
+    with threadpool_limits(1), ThreadPoolExecutor(cores) as threads:
+        start = time.perf_counter()
+        list(threads.map(multiply, range(cores)))
+        seconds = time.perf_counter() - start
+    return cores * repeats * 2 * size**3 / seconds
 
 
-def operations(config, lengths: list[int]) -> int:
-    """In an encoder's matrix products: the six with weights, and attention's two."""
-    width, tokens = config.hidden_size, np.array(lengths)
+def encoder_flops(model: SentenceTransformer, texts: list[str]) -> int:
+    """Count the FLOPs of each layer's six products with weights and two products in attention."""
+    encoded = model.tokenizer(texts, truncation=True, max_length=model.max_seq_length)
+    lengths = np.array([len(ids) for ids in encoded["input_ids"]])
+    config = model[0].auto_model.config
+    width = config.hidden_size
     weights = 4 * width**2 + 2 * width * config.intermediate_size
-    return 2 * config.num_hidden_layers * int((tokens * (weights + 2 * width * tokens)).sum())
+    multiply_adds = lengths * weights + 2 * width * lengths**2
+    return 2 * config.num_hidden_layers * int(multiply_adds.sum())
+
+
+def compare(libraries: dict, rounds: list[list[str]], reference, cores: int) -> None:
+    rates = {name: [] for name in libraries}
+    numpy_flop_rates = []
+    galvan_flop_rates = []
+    for round_number, texts in enumerate(rounds):
+        numpy_flop_rates.append(numpy_flop_rate(cores))
+        seconds = {}
+        for name, embed in rotated(libraries, round_number):
+            start = time.perf_counter()
+            embed(texts)
+            seconds[name] = time.perf_counter() - start
+            rates[name].append(len(texts) / seconds[name])
+        galvan_flop_rates.append(encoder_flops(reference, texts) / seconds["Galvan"])
+
+    for name in libraries:
+        print(f"  {name}: {median(rates[name]):.1f} texts a second")
+    share = np.median(np.divide(galvan_flop_rates, numpy_flop_rates))
+    galvan_gflops = median(galvan_flop_rates) / 1e9
+    numpy_gflops = median(numpy_flop_rates) / 1e9
+    print(
+        f"  Galvan reaches {galvan_gflops:.0f} of NumPy's {numpy_gflops:.0f} GFLOP/s: {share:.0%}"
+    )
 
 
 def main(args) -> None:
-    supply, original = Supply(args), SentenceTransformer(args.embedder, device="cpu")
+    pool = TextPool(args)
+    reference = SentenceTransformer(args.embedder, device="cpu")
     with Engine(args.embedder, settings=EngineSettings(device="cpu")) as engine:
         embedder = engine.embedder()
-        libraries = {"Galvan": lambda texts: embedder.embed(texts).vectors}
-        libraries["sentence-transformers"] = lambda t: original.encode(t, normalize_embeddings=True)
+        libraries = {
+            "Galvan": lambda texts: embedder.embed(texts).vectors,
+            "sentence-transformers": partial(reference.encode, normalize_embeddings=True),
+        }
         if args.onnx:
-            libraries["fastembed"] = fastembed(args.onnx, embedder.dimensions)
-        sample = supply.draw(passages=4, sentences=4)
-        for embed in libraries.values():  # warms them up, and shows that they do the same work
+            libraries["fastembed"] = load_fastembed(args.onnx, embedder.dimensions)
+
+        # This warms the libraries up, and shows that they do the same work.
+        sample = pool.take(passages=4, sentences=4)
+        for embed in libraries.values():
             np.testing.assert_allclose(embed(sample), libraries["Galvan"](sample), atol=1e-4)
-        for kind, count in ROUNDS.items():
-            rates, limits, reached = {name: [] for name in libraries}, [], []
-            for round_ in range(args.rounds):
-                texts = supply.draw(**{kind: max(1, count // args.fewer)})
-                limits.append(product_rate(engine.workers.count))
-                for name, embed in in_turn(libraries, round_):
-                    began = time.perf_counter()
-                    embed(texts)
-                    rates[name].append(len(texts) / (time.perf_counter() - began))
-                lengths = list(map(len, embedder.tokenizer.encode(texts)))
-                work = operations(original[0].auto_model.config, lengths) / len(texts)
-                reached.append(work * rates["Galvan"][-1])
-            print(kind, *(f"{name} {median(one):.1f}" for name, one in rates.items()), sep=", ")
-            share = median(a / b for a, b in zip(reached, limits, strict=True))
-            print(
-                f"  {median(reached) / 1e9:.0f} of {median(limits) / 1e9:.0f} GFLOP/s: {share:.0%}"
-            )
+
+        for kind, full_count in TEXTS_PER_ROUND.items():
+            print(kind)
+            count = max(1, full_count // args.fewer)
+            rounds = [pool.take(**{kind: count}) for _ in range(args.rounds)]
+            compare(libraries, rounds, reference, engine.workers.count)
 
 
 if __name__ == "__main__":
-    parser = arguments(__doc__)
-    parser.add_argument("--onnx", help="for fastembed")
-    parser.add_argument("--fewer", type=int, default=1, help="divides a round, for a large model")
+    parser = speed_parser(__doc__)
+    parser.add_argument("--onnx", metavar="FOLDER", help="an ONNX export, for fastembed")
+    parser.add_argument("--fewer", type=int, default=1, help="divide each round's texts by this")
     main(parser.parse_args())

@@ -1,39 +1,58 @@
-"""Compare an embedder's int8 vectors with its float32 ones, on the texts of JSON Lines files.
+"""Compare an embedder's int8 vectors and speed with float32's, on the texts of JSON Lines files.
 
 python benchmarks/int8.py MODEL FILE[:FIELD]...
 """
 
-import sys
+import time
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from harness import argument_parser
 
 from galvan import Engine, EngineSettings, ExportOptions
-from galvan.data.readers import read_rows
+from galvan.engine import Embedder
+from galvan.indexing.readers import read_rows
 
-MOST = 1400
-ALONE = 200
+MAX_TEXTS = 1400
+TEXTS_EMBEDDED_ALONE = 200
 
 
-def main(model: str, *files: str) -> None:
+def timed_embed(embedder: Embedder, texts: list[str]) -> tuple[np.ndarray, float]:
+    start = time.perf_counter()
+    vectors = embedder.embed(texts).vectors
+    return vectors, time.perf_counter() - start
+
+
+def compare(float32: Embedder, int8: Embedder, texts: list[str]) -> None:
+    int8_vectors, int8_seconds = timed_embed(int8, texts)
+    float32_vectors, float32_seconds = timed_embed(float32, texts)
+    print(f"  int8 is {float32_seconds / int8_seconds:.2f} times as fast as float32")
+
+    cosines = (int8_vectors * float32_vectors).sum(axis=1)
+    print(f"  cosine to float32: {cosines.mean():.4f} on average, {cosines.min():.4f} at worst")
+
+    alone = np.concatenate([int8.embed([text]).vectors for text in texts[:TEXTS_EMBEDDED_ALONE]])
+    cosines = (alone * int8_vectors[: len(alone)]).sum(axis=1)
+    print(f"  cosine between a text alone and in a batch: {cosines.min():.6f} at worst")
+
+
+def main(model: str, files: list[str]) -> None:
     with Engine(settings=EngineSettings(cache_mb=0)) as engine:
-        engine.load(model, name="exact")
-        engine.load(model, name="int8", options=ExportOptions(precision="int8"))
-        exact, int8 = engine.embedder("exact"), engine.embedder("int8")
+        float32 = engine.load(model, name="float32", options=ExportOptions(precision="float32"))
+        int8 = engine.load(model, name="int8", options=ExportOptions(precision="int8"))
         print("kept in float32:", ", ".join(int8.manifest.float32_layers) or "nothing")
         for file in files:
             path, _, field = file.partition(":")
-            texts = [row.text(field or "text") for row in islice(read_rows(Path(path)), MOST)]
-            vectors = int8.embed(texts).vectors
-            cosines = (vectors * exact.embed(texts).vectors).sum(axis=1)
-            alone = np.concatenate([int8.embed([text]).vectors for text in texts[:ALONE]])
-            print(
-                f"{file}: {len(texts)} texts; cosine to float32 {cosines.mean():.4f} on average, "
-                f"{cosines.min():.4f} at worst; alone against in a batch "
-                f"{(alone * vectors[:ALONE]).sum(axis=1).min():.6f} at worst"
-            )
+            rows = islice(read_rows(Path(path)), MAX_TEXTS)
+            texts = [row.text(field or "text") for row in rows]
+            print(f"{file}: {len(texts)} texts")
+            compare(float32, int8, texts)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = argument_parser(__doc__)
+    parser.add_argument("model")
+    parser.add_argument("files", nargs="+", metavar="FILE[:FIELD]")
+    args = parser.parse_args()
+    main(args.model, args.files)

@@ -1,107 +1,129 @@
-"""Search times, recall and memory of a large collection, in process.
+"""Measure the search times, recall and memory of a large collection, in process.
 
 python benchmarks/scale.py CORPUS.jsonl SIZE SCRATCH
 
-Each stage is a process of its own, so that its memory is its own. The collection stays in SCRATCH,
-and a second run does not load it again.
+Each stage runs in a new process, so that its peak memory can be read alone. The collection stays in
+SCRATCH, and a second run reuses it.
 """
 
 import multiprocessing
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import faiss
-import numpy as np
-from harness import resident_mb
-from workload import DIMENSIONS, SHARES, Workload, measure, report
+from harness import argument_parser, resident_mb
+from workload import BATCH_SIZE, DIMENSIONS, FILTERS, K, Workload, measure, report
 
 from galvan import Database, Document, Engine
 
 
-def load(work: Workload, folder: Path) -> None:
+def load_collection(workload: Workload, folder: Path) -> None:
     with Engine() as engine, Database(folder, engine) as database:
-        collection, start = database.create("scale", dimensions=DIMENSIONS), time.perf_counter()
-        for rows, vectors, texts in work.batches():
-            collection.upsert(
-                Document(
-                    id=str(row),
-                    text=text,
-                    vector=vector,
-                    metadata={"bucket": int(work.buckets[row])},
-                )
-                for row, vector, text in zip(rows, vectors, texts, strict=True)
-            )
-        collection.state.wait_for_index()
+        collection = database.create("scale", dimensions=DIMENSIONS)
+        start = time.perf_counter()
+        for rows, vectors, texts in workload.batches():
+            documents = []
+            for row, vector, text in zip(rows, vectors, texts, strict=True):
+                metadata = {"bucket": int(workload.buckets[row])}
+                documents.append(Document(id=str(row), text=text, vector=vector, metadata=metadata))
+            collection.upsert(documents)
+        while collection.describe().building:
+            time.sleep(0.5)
     seconds = time.perf_counter() - start
     print(f"loaded and indexed in {seconds:.0f} s; peak {resident_mb(peak=True):.0f} MB")
 
 
-def exact(work: Workload, _: Path) -> dict:
-    vectors = np.concatenate([vectors for _, vectors, _ in work.batches()])
+def measure_exact_scan(workload: Workload) -> dict:
+    """Time an exact scan, and return the true neighbours while the vectors are in memory."""
+    vectors = workload.all_vectors()
     index = faiss.IndexFlatIP(DIMENSIONS)
     index.add(vectors)
     faiss.omp_set_num_threads(1)
-    report(
-        "exact scan (FAISS, float32)", *measure(lambda q: index.search(work.query_vectors[[q]], 10))
-    )
-    return work.truths(vectors)
+    milliseconds, _ = measure(lambda query: index.search(workload.query_vectors[[query]], K))
+    report("exact scan (FAISS, float32)", milliseconds)
+    return workload.true_neighbours(vectors)
 
 
-def search(work: Workload, folder: Path, truths: dict) -> float:
-    def ids(query: int, share: float | None, text: str | None = None) -> list[str]:
-        low, high = work.bounds(query, share or 1)
-        filter_ = share and {"bucket": {"$gte": low, "$lt": high}}
-        hits = collection.search(text, vector=work.query_vectors[query], filter=filter_)
-        return [hit.id for hit in hits]
+def search(collection, workload: Workload, query: int, *, share: float | None, hybrid: bool):
+    condition = None
+    if share:
+        low, high = workload.bucket_range(query, share)
+        condition = {"bucket": {"$gte": low, "$lt": high}}
+    text = workload.query_texts[query] if hybrid else None
+    hits = collection.search(text, vector=workload.query_vectors[query], k=K, filter=condition)
+    return [hit.id for hit in hits]
 
+
+def measure_collection(workload: Workload, folder: Path, neighbours: dict) -> float:
+    """Time every search, and return the recall of the unfiltered dense one."""
     start = time.perf_counter()
     with Engine() as engine, Database(folder, engine) as database:
         collection = database.collection("scale")
         report("reopening", 1000 * (time.perf_counter() - start))
-        dense = {
-            name: measure(lambda q, s=s: ids(q, s), truths[name]) for name, s in SHARES.items()
-        }
-        for name, share in SHARES.items():
-            report(f"dense, filter {name}", *dense[name])
-            report(
-                f"hybrid, filter {name}",
-                *measure(lambda q, s=share: ids(q, s, work.query_texts[q])),
-            )
+        recalls = {}
+        for name, share in FILTERS.items():
+            dense = partial(search, collection, workload, share=share, hybrid=False)
+            milliseconds, recalls[name] = measure(dense, neighbours[name])
+            report(f"dense, filter {name}", milliseconds, recalls[name])
+        for name, share in FILTERS.items():
+            hybrid = partial(search, collection, workload, share=share, hybrid=True)
+            milliseconds, _ = measure(hybrid)
+            report(f"hybrid, filter {name}", milliseconds)
         print(f"peak while open and searching: {resident_mb(peak=True):.0f} MB")
-    return dense["none"][1]
+    return recalls["none"]
 
 
-def bare(work: Workload, folder: Path, truths: dict, recall: float) -> None:
-    """The same index file in FAISS alone, with the fewest lists that reach the same recall."""
+def measure_bare_faiss(
+    workload: Workload, folder: Path, neighbours: dict, target_recall: float
+) -> None:
+    """Search the same index file with FAISS alone, in the fewest IVF lists that reach a recall."""
+    snapshot = folder / "scale.faiss"
+    if not snapshot.exists():
+        print("bare FAISS: a collection this small has no approximate index")
+        return
     start = time.perf_counter()
-    index = faiss.read_index(str(folder / "scale.faiss"))
+    index = faiss.read_index(str(snapshot))
     report("bare FAISS: reading the snapshot", 1000 * (time.perf_counter() - start))
     faiss.omp_set_num_threads(1)
-    own, index.nprobe = index.nprobe, 1
-    while True:  # passage rows count from 1
-        figures = measure(
-            lambda q: index.search(work.query_vectors[[q]], 10)[1][0] - 1, truths["none"]
-        )
-        if figures[1] >= recall or index.nprobe >= own:
-            return report(
-                f"bare FAISS: {index.nprobe} of {index.nlist} lists (ours {own})", *figures
-            )
-        index.nprobe = min(own, index.nprobe + 1 + index.nprobe // 8)
+
+    def search_index(query: int):
+        _, labels = index.search(workload.query_vectors[[query]], K)
+        return labels[0] - 1  # A collection numbers its passages from 1.
+
+    galvan_nprobe = index.nprobe
+    index.nprobe = 1
+    while True:
+        milliseconds, recall = measure(search_index, neighbours["none"])
+        if recall >= target_recall or index.nprobe >= galvan_nprobe:
+            break
+        index.nprobe = min(galvan_nprobe, index.nprobe + 1 + index.nprobe // 8)
+    label = f"bare FAISS: {index.nprobe} of {index.nlist} lists (Galvan {galvan_nprobe})"
+    report(label, milliseconds, recall)
 
 
-def main(corpus: str, size: str, scratch: str) -> None:
-    work, folder = Workload(corpus, int(size)), Path(scratch, size)
-    with ProcessPoolExecutor(
-        1, multiprocessing.get_context("spawn"), max_tasks_per_child=1
-    ) as pool:
-        if not folder.exists():
-            pool.submit(load, work, folder).result()
-        truths = pool.submit(exact, work, folder).result()
-        recall = pool.submit(search, work, folder, truths).result()
-        pool.submit(bare, work, folder, truths, recall).result()
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
+def main() -> None:
+    parser = argument_parser(__doc__)
+    parser.add_argument("corpus")
+    parser.add_argument(
+        "size", type=int, help=f"the number of documents, a multiple of {BATCH_SIZE}"
+    )
+    parser.add_argument("scratch", type=Path)
+    args = parser.parse_args()
+    workload = Workload(args.corpus, args.size)
+    folder = args.scratch / str(args.size)
+    if not folder.exists():
+        in_new_process(load_collection, workload, folder)
+    neighbours = in_new_process(measure_exact_scan, workload)
+    recall = in_new_process(measure_collection, workload, folder, neighbours)
+    in_new_process(measure_bare_faiss, workload, folder, neighbours, recall)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

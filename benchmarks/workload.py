@@ -1,7 +1,8 @@
-"""Documents for the scale benchmarks: clustered synthetic vectors, and real words.
+"""The documents and queries of the scale benchmarks: clustered synthetic vectors, and real words.
 
-Vectors are drawn round 1,000 centres of unequal weight in 48 latent dimensions, then projected to
-384 with added noise. A text is 30 words drawn by their frequency in a corpus, and a query is 6.
+Vectors are drawn around 1,000 centroids of unequal weight in 48 latent dimensions, then projected
+to 384 dimensions with added noise. A text is 30 words drawn by their frequency in a corpus, and a
+query is 6. Each document also has a random `bucket` number to filter on.
 """
 
 import gzip
@@ -13,85 +14,105 @@ from collections import Counter
 
 import numpy as np
 
-DIMENSIONS, LATENT, CENTRES = 384, 48, 1000
-BATCH, QUERIES, BUCKETS = 2000, 100, 10_000
-SHARES = {"none": None, "50%": 0.5, "1%": 0.01, "0.01%": 0.0001}
+DIMENSIONS = 384
+LATENT_DIMENSIONS = 48
+CLUSTERS = 1000
+BUCKETS = 10_000
+BATCH_SIZE = 2000
+QUERIES = 100
+K = 10
+
+FILTERS = {"none": None, "50%": 0.5, "1%": 0.01, "0.01%": 0.0001}
+"""The share of the documents that each filter passes."""
+
+
+def count_words(corpus: str) -> Counter:
+    open_file = gzip.open if corpus.endswith(".gz") else open
+    counts = Counter()
+    with open_file(corpus, "rb") as lines:
+        for line in lines:
+            text = json.loads(line)["text"]
+            counts.update(re.findall("[a-z]+", text.lower()))
+    return counts
 
 
 class Workload:
     def __init__(self, corpus: str, size: int) -> None:
-        self.size, random = size, np.random.default_rng(0)
-        with (gzip.open if corpus.endswith(".gz") else open)(corpus, "rb") as lines:
-            counts = Counter(
-                w for line in lines for w in re.findall("[a-z]+", json.loads(line)["text"].lower())
-            )
-        self._words, frequencies = np.array(list(counts), object), np.array(list(counts.values()))
-        self._frequencies = frequencies / frequencies.sum()
-        self._centres = random.normal(size=(CENTRES, LATENT))
-        self._weights = random.dirichlet(np.full(CENTRES, 2.0))
-        self._projection = random.normal(size=(LATENT, DIMENSIONS)) / LATENT**0.5
-        self.buckets = random.integers(BUCKETS, size=size)
-        self.query_vectors = self._vectors(random, QUERIES)
-        self.query_texts = self._texts(random, QUERIES, 6)
-        self._places = random.random(QUERIES)
+        self.size = size
+        counts = count_words(corpus)
+        self._words = np.array(list(counts), object)
+        self._word_probabilities = np.array(list(counts.values())) / counts.total()
 
-    def _vectors(self, random, count: int) -> np.ndarray:
-        latent = self._centres[random.choice(CENTRES, count, p=self._weights)]
-        latent = latent + random.normal(size=latent.shape)
-        vectors = latent @ self._projection + 0.5 * random.standard_normal((count, DIMENSIONS), "f")
-        return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype("f")
+        rng = np.random.default_rng(0)
+        self._centroids = rng.normal(size=(CLUSTERS, LATENT_DIMENSIONS))
+        self._cluster_weights = rng.dirichlet(np.full(CLUSTERS, 2.0))
+        self._projection = rng.normal(size=(LATENT_DIMENSIONS, DIMENSIONS)) / LATENT_DIMENSIONS**0.5
+        self.buckets = rng.integers(BUCKETS, size=size)
+        self.query_vectors = self._draw_vectors(rng, QUERIES)
+        self.query_texts = self._draw_texts(rng, QUERIES, length=6)
+        self._filter_positions = rng.random(QUERIES)
 
-    def _texts(self, random, count: int, words: int) -> list[str]:
-        return [
-            " ".join(row) for row in random.choice(self._words, (count, words), p=self._frequencies)
-        ]
+    def _draw_vectors(self, rng, count: int) -> np.ndarray:
+        clusters = rng.choice(CLUSTERS, count, p=self._cluster_weights)
+        latent = self._centroids[clusters] + rng.normal(size=(count, LATENT_DIMENSIONS))
+        noise = 0.5 * rng.standard_normal((count, DIMENSIONS), np.float32)
+        vectors = latent @ self._projection + noise
+        return (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
+
+    def _draw_texts(self, rng, count: int, length: int) -> list[str]:
+        words = rng.choice(self._words, (count, length), p=self._word_probabilities)
+        return [" ".join(row) for row in words]
 
     def batches(self):
-        """Rows, vectors and texts; the same on every call."""
-        for start in range(0, self.size, BATCH):
-            random = np.random.default_rng([1, start])
-            yield (
-                range(start, start + BATCH),
-                self._vectors(random, BATCH),
-                self._texts(random, BATCH, 30),
-            )
+        """Yield the documents' row numbers, vectors and texts. They are the same on every call."""
+        for start in range(0, self.size, BATCH_SIZE):
+            rng = np.random.default_rng([1, start])
+            vectors = self._draw_vectors(rng, BATCH_SIZE)
+            texts = self._draw_texts(rng, BATCH_SIZE, length=30)
+            yield range(start, start + BATCH_SIZE), vectors, texts
 
-    def bounds(self, query: int, share: float) -> tuple[int, int]:
-        """A range of buckets that holds this share of the documents; another for each query."""
+    def all_vectors(self) -> np.ndarray:
+        return np.concatenate([vectors for _, vectors, _ in self.batches()])
+
+    def bucket_range(self, query: int, share: float) -> tuple[int, int]:
+        """Return this query's range of buckets, which holds this share of the documents."""
         width = round(share * BUCKETS)
-        low = int(self._places[query] * (BUCKETS - width))
+        low = int(self._filter_positions[query] * (BUCKETS - width))
         return low, low + width
 
-    def truths(self, vectors: np.ndarray) -> dict[str, list[set[int]]]:
-        """Each query's true ten best under each filter, by NumPy."""
-        truths = {name: [] for name in SHARES}
+    def true_neighbours(self, vectors: np.ndarray) -> dict[str, list[set[int]]]:
+        """Return the rows of each query's nearest documents under each filter, by brute force."""
+        neighbours = {name: [] for name in FILTERS}
         for query, scores in enumerate(self.query_vectors @ vectors.T):
-            for name, share in SHARES.items():
-                low, high = self.bounds(query, share or 1)
+            for name, share in FILTERS.items():
+                low, high = self.bucket_range(query, share or 1)
                 rows = np.flatnonzero((self.buckets >= low) & (self.buckets < high))
-                best = (
-                    np.argpartition(-scores[rows], min(9, len(rows) - 1))[:10] if len(rows) else []
-                )
-                truths[name].append(set(rows[best].tolist()))
-        return truths
+                if len(rows) > K:
+                    rows = rows[np.argpartition(-scores[rows], K - 1)[:K]]
+                neighbours[name].append(set(rows.tolist()))
+        return neighbours
 
 
-def measure(search, truths: list[set[int]] | None = None) -> tuple[float, float | None]:
-    """The median milliseconds of `search(query number)`, and its recall."""
-    search(0)
-    times, found = [], []
+def measure(search, neighbours: list[set[int]] | None = None) -> tuple[float, float | None]:
+    """Call `search` with each query's number. Return the median milliseconds, and the recall."""
+    search(0)  # Warm up.
+    times = []
+    results = []
     for query in range(QUERIES):
         start = time.perf_counter()
-        found.append(search(query))
+        results.append(search(query))
         times.append(1000 * (time.perf_counter() - start))
-    if truths is None:
+    if neighbours is None:
         return statistics.median(times), None
-    shared = sum(len(truth & set(map(int, ids))) for truth, ids in zip(truths, found, strict=True))
-    return statistics.median(times), shared / sum(map(len, truths))
+    retrieved = 0
+    for expected, ids in zip(neighbours, results, strict=True):
+        retrieved += len(expected & {int(id_) for id_ in ids})
+    relevant = sum(len(expected) for expected in neighbours)
+    return statistics.median(times), retrieved / relevant if relevant else None
 
 
-def report(name: str, milliseconds: float, recall: float | None = None) -> None:
-    print(
-        f"{name:44}{milliseconds:9.2f} ms" + (f"  recall@10 {recall:.3f}" if recall else ""),
-        flush=True,
-    )
+def report(label: str, milliseconds: float, recall: float | None = None) -> None:
+    line = f"{label:44}{milliseconds:9.2f} ms"
+    if recall is not None:
+        line += f"  recall@{K} {recall:.3f}"
+    print(line, flush=True)
