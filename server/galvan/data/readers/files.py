@@ -95,8 +95,6 @@ class File:
                 shutil.copyfileobj(raw, copy)
             self.path = Path(copy.name)
 
-    keep = make_rereadable
-
     @contextmanager
     def binary(self) -> Iterator[io.BufferedReader | gzip.GzipFile]:
         """Open the bytes, and decompress them if they are gzipped."""

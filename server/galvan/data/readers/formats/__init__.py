@@ -58,7 +58,3 @@ def read_rows(path: Path, options: ReadOptions | None = None) -> Iterator[Row]:
 def _call_reader(file: File) -> Any:
     reader = resolve_name(f"{__name__}.{FORMATS[format_of(file)].reader}")
     return reader(file)
-
-
-KNOWN = ", ".join(FORMATS)
-PAGES = {name: whole_file_row for name in FORMATS if not FORMATS[name].is_table}
