@@ -46,7 +46,3 @@ def broadcast(value: float) -> float:
 
 def barrier() -> None:
     broadcast(0)
-
-
-count = world_size
-wait = barrier

@@ -42,7 +42,6 @@ class Run:
         self.checkpoints = out / "checkpoints"
         self.checkpoint_drafts = self.checkpoints / "draft"
         self.is_main = processes.is_main()
-        self.main = self.is_main
         self.outcome: Outcome | None = None
         full_record = {"format": FORMAT, **record, "processes": processes.world_size()}
         # The round trip turns tuples into lists, so that the record equals its saved copy.

@@ -14,7 +14,7 @@ from galvan_core.support.cores import usable_cores
 from galvan_core.support.errors import InvalidInputError
 from galvan_training.loop.budget import Budget
 from galvan_training.loop.callback import DivergedError, Evaluate, LoopCallback
-from galvan_training.loop.checkpoints import Checkpoints, ResumableTrainer
+from galvan_training.loop.checkpoints import Checkpoints
 from galvan_training.loop.reports import Reports
 from galvan_training.loop.run import Outcome, Run
 from galvan_training.loop.settings import MAX_STEPS, LoopSettings
@@ -28,22 +28,19 @@ def train(
     build_trainer: Callable[[dict[str, Any]], Trainer],
     evaluate: Evaluate,
     best_metric: str | None = None,
-    best: str | None = None,
 ) -> Outcome:
     """Train from the run's last checkpoint, or from the beginning if it has none.
 
-    `build_trainer` is given the keywords for `TrainingArguments`. With `best_metric`, the model
-    ends with the weights that scored highest on that metric, which may be its initial ones. Only
-    the main process evaluates, so only its outcome has metrics.
+    `build_trainer` is given the keywords for `TrainingArguments`, and must return a
+    `ResumableTrainer`. With `best_metric`, the model ends with the weights that scored highest on
+    that metric, which may be its initial ones. Only the main process evaluates, so only its
+    outcome has metrics.
     """
-    best_metric = best_metric or best
     if not (settings.steps or settings.minutes):
         raise InvalidInputError("A run needs a budget: --steps or --minutes.")
     if settings.finish and not run.last_checkpoint():
         raise InvalidInputError(f"{run.out} has no checkpoint to finish from.")
     trainer = build_trainer(_training_arguments(settings, run.checkpoint_drafts))
-    if not isinstance(trainer, ResumableTrainer):
-        trainer.__class__ = type("Resumable", (ResumableTrainer, type(trainer)), {})
     _set_thread_count(settings)
 
     model = cast(torch.nn.Module, trainer.model)
