@@ -25,7 +25,6 @@ class Collection:
         self.name = store.name
         self.settings = store.settings
         self.store = store
-        self.state = store
         self._models = models
 
     def describe(self) -> Description:
