@@ -33,8 +33,8 @@ _SINGLE = {
 # These members only hand out internals, so they may change. Every other member is pinned.
 _INTERNAL = {
     "Chunking": {"resolved"},
-    "Collection": {"entry", "settings", "state", "store", "write"},
-    "Database": {"catalog", "draft", "models", "swap"},
+    "Collection": {"settings", "state", "store", "write"},
+    "Database": {"catalog", "models"},
     "Found": {"entry"},
     "Engine": {"models", "workers"},
     "Model": {"bundle", "close", "kind", "loaded_at", "manifest", "origin", "session", "tokenizer"},

@@ -92,7 +92,7 @@ class Checkpoint:
         self.usage = self.usage.model_copy(update={"pooling": None})
 
     @property
-    def ceiling(self) -> int | None:
+    def max_positions(self) -> int | None:
         """The most tokens that the model has positions for, if it has a table of them."""
         config = self.config
         positions: int = config.get("max_position_embeddings", config.get("n_positions")) or 0
@@ -152,7 +152,7 @@ class Checkpoint:
         return False
 
     def _max_length(self, wanted: int | None) -> int:
-        highest = self.ceiling or _NO_LIMIT
+        highest = self.max_positions or _NO_LIMIT
         if wanted is not None:
             if not 8 <= wanted <= highest:
                 raise ModelError(f"--max-length must be 8 to {highest} for {self.source.name}.")

@@ -5,8 +5,6 @@ import numpy as np
 from galvan_core.bundle.choices import Activation
 from galvan_core.support.arrays import Floats
 
-__all__ = ["Activation", "activate"]
-
 
 def activate(logits: Floats, activation: Activation) -> Floats:
     if activation == "softmax":

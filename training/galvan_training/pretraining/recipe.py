@@ -79,7 +79,7 @@ def continued_settings(
             f"With --from, {min(fixed_names)} is the model's own. Leave it out."
         )
     config: Any = AutoConfig.from_pretrained(source.folder)
-    limit = Checkpoint(source, ExportOptions(task="embed", max_length=16)).ceiling
+    limit = Checkpoint(source, ExportOptions(task="embed", max_length=16)).max_positions
     positions = min(limit, MAX_POSITIONS) if limit else 512
     defaults = {
         "tokenizer": model,

@@ -1,7 +1,6 @@
 """`galvan doctor`"""
 
 import platform
-import sqlite3
 from importlib import metadata
 
 import typer
@@ -9,11 +8,21 @@ import typer
 from galvan.cli.options.common import Json
 from galvan.cli.terminal import print_json, print_table
 
-# Each pair installs over the same folder, so whichever came last wins, file by file.
-_TWINS = (("onnxruntime", "onnxruntime-gpu"), ("faiss-cpu", "faiss-gpu"))
+# The two packages of a pair install into the same folder, and overwrite each other's files.
+_CLASHING_PACKAGES = (("onnxruntime", "onnxruntime-gpu"), ("faiss-cpu", "faiss-gpu"))
 _PACKAGES = (
-    *("galvan", *_TWINS[0], *_TWINS[1], "onnx", "tokenizers", "numpy"),
-    *("torch", "transformers", "sentence-transformers", "optimum-onnx"),
+    "galvan",
+    "onnxruntime",
+    "onnxruntime-gpu",
+    "faiss-cpu",
+    "faiss-gpu",
+    "onnx",
+    "tokenizers",
+    "numpy",
+    "torch",
+    "transformers",
+    "sentence-transformers",
+    "optimum-onnx",
 )
 
 
@@ -26,12 +35,11 @@ def doctor(json: Json = False) -> None:
     problems = clashes(versions)
     facts: dict[str, object] = {
         "python": platform.python_version(),
-        "sqlite": sqlite3.sqlite_version,
         "cores": usable_cores(),
         "cache": str(cache_folder()),
     }
     try:
-        facts |= _devices()
+        facts |= _library_facts()
     except (ImportError, AttributeError, OSError) as error:
         problems.append(f"ONNX Runtime or FAISS does not load ({error}). Install it again.")
     if json:
@@ -42,30 +50,31 @@ def doctor(json: Json = False) -> None:
     raise typer.Exit(1 if problems else 0)
 
 
-def _devices() -> dict[str, object]:
-    import faiss
-
+def _library_facts() -> dict[str, object]:
+    """These imports fail if a library is broken, which is then reported as a problem."""
+    from galvan.search.stores.sqlite import gpu_count, sqlite_version
     from galvan_core.runtime.onnx.device import cuda_problem, providers
 
     return {
+        "sqlite": sqlite_version,
         "providers": ", ".join(providers()),
         "cuda": cuda_problem(0) or "works",
-        "faiss_gpus": faiss.get_num_gpus(),
+        "faiss_gpus": gpu_count(),
     }
 
 
 def clashes(versions: dict[str, str]) -> list[str]:
-    found = [
+    problems = [
         f"{cpu} and {gpu} overwrite each other. Uninstall both, then install one."
-        for cpu, gpu in _TWINS
+        for cpu, gpu in _CLASHING_PACKAGES
         if cpu in versions and gpu in versions
     ]
     if "optimum-onnx" in versions and "sentence-transformers" in versions:
-        found.append(
+        problems.append(
             "optimum-onnx and sentence-transformers need different versions of transformers. "
             "Keep the optimum and train extras in separate environments."
         )
-    return found
+    return problems
 
 
 def _version(package: str) -> str | None:

@@ -1,5 +1,6 @@
 """`galvan export`"""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -26,7 +27,8 @@ def export(
         Option(metavar="FILE", help="Typical text to fit int8 to: lines, or a file of documents."),
     ] = None,
     method: Annotated[
-        Method | None, Option(help="The way in.", show_default="the first of these that can be")
+        Method | None,
+        Option(help="The export method.", show_default="the first of these that fits"),
     ] = None,
     task: flags.Task = None,
     pooling: flags.Pooling = None,
@@ -57,9 +59,9 @@ def export(
 
 
 def _sample_texts(path: Path) -> tuple[str, ...]:
-    """Texts from all through the file, whose start may not be typical."""
+    """Take texts from all through the file, since its start may not be typical."""
+    from galvan.data.format_table import format_by_name
     from galvan.data.readers import read_documents, read_lines
-    from galvan.data.readers.formats import format_by_name
 
     if path.is_dir() or format_by_name(path.name) not in (None, "txt", "md"):
         texts = [document.text for document in read_documents(path)]
@@ -67,11 +69,13 @@ def _sample_texts(path: Path) -> tuple[str, ...]:
         texts = [line.strip() for _, line in read_lines(path)]
     if len(texts) < 8:
         raise InvalidInputError(f"{path} has {len(texts)} texts. Calibration needs at least 8.")
-    return tuple(texts[:: -(-len(texts) // _CALIBRATION_TEXTS)])
+    step = math.ceil(len(texts) / _CALIBRATION_TEXTS)
+    return tuple(texts[::step])
 
 
 def _report(bundle: "Bundle") -> list[tuple[str, str]]:
-    manifest, checks = bundle.manifest, bundle.manifest.checks
+    manifest = bundle.manifest
+    checks = manifest.checks
     rows = [
         ("Bundle", str(bundle.path)),
         ("Graph", f"{manifest.task}, {manifest.method}, {manifest.precision}"),
@@ -82,12 +86,15 @@ def _report(bundle: "Bundle") -> list[tuple[str, str]]:
     ]
     for name in ("float32", "original"):
         if f"{name}_mean" in checks:
-            mean, worst = checks[f"{name}_mean"], checks[f"{name}_worst"]
+            mean = checks[f"{name}_mean"]
+            worst = checks[f"{name}_worst"]
             rows.append(
                 (f"Against {name}", f"distance {mean:.1e} on average, {worst:.1e} at worst")
             )
     if "original_mean" not in checks:
-        rows.append(("Against original", "not checked: it needs PyTorch weights and [train]"))
+        rows.append(
+            ("Against original", "not checked: it needs PyTorch weights and the train extra")
+        )
     if manifest.float32_layers:
         rows.append(("Kept in float32", ", ".join(manifest.float32_layers)))
     return rows + [("Notice", notice) for notice in manifest.notices]

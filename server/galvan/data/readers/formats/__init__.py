@@ -5,8 +5,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from galvan.data.format_table import FORMATS, ending_of
-from galvan.data.format_table import format_by_name as format_by_name
+from galvan.data.format_table import FORMATS, ending_of, format_by_name
 from galvan.data.readers.conversion import with_given_types
 from galvan.data.readers.files import File
 from galvan.data.readers.options import ReadOptions
