@@ -33,7 +33,7 @@ _SINGLE = {
 # These members only hand out internals, so they may change. Every other member is pinned.
 _INTERNAL = {
     "Chunking": {"resolved"},
-    "Collection": {"settings", "state", "store", "write"},
+    "Collection": {"settings", "store", "write"},
     "Database": {"catalog", "models"},
     "Found": {"entry"},
     "Engine": {"models", "workers"},
