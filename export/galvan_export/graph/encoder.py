@@ -114,7 +114,7 @@ class Encoder:
         return project(rows, *layer.qkv)
 
     def _attention_bias(self, layer: TransformerLayer) -> str:
-        """Return what is added to the scores, a mask of the keys in reach, or no tensor."""
+        """Return the sliding window's mask or the relative bias. An empty name means neither."""
         graph = self._graph
         if layer.window is not None:
             distances = graph.op("Abs", self.packing.distances)

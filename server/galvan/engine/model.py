@@ -38,7 +38,7 @@ _INPUT_TYPES = {
     "search_document": "document",
     "passage": "document",
 }
-_MAX_CHARACTERS_A_TOKEN = 8  # Nearly all text has more tokens than this suggests.
+_MAX_CHARACTERS_PER_TOKEN = 8  # For nearly all text, this gives a lower bound on its tokens.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -152,7 +152,7 @@ class Model:
         """Time the block. Under overload, refuse the request before any time is spent on it."""
         if isinstance(texts, str):
             raise InvalidInputError("Give a list of texts, not one string.")
-        estimates = (2 + len(str(text)) // _MAX_CHARACTERS_A_TOKEN for text in texts)
+        estimates = (2 + len(str(text)) // _MAX_CHARACTERS_PER_TOKEN for text in texts)
         fewest_tokens = sum(min(estimate, self.manifest.max_length) for estimate in estimates)
         caller = current_caller()
         self._workers.check_capacity(Priority.of(fewest_tokens, background=caller.background))

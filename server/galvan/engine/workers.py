@@ -223,7 +223,8 @@ def _compute(batch: list[_Input], *, lone: bool = False) -> None:
         results = output.session.run([item.tokens for item in batch], output.name, lone=lone)
     except Exception as error:  # Whatever it is, the worker must live and the callers must be told.
         if len(batch) > 1:
-            for item in batch:  # Run one by one, only the input at fault fails.
+            # Each input is tried again alone, so that only the one at fault fails.
+            for item in batch:
                 _compute([item])
         else:
             log.error("The model failed on an input of %d tokens: %r", batch[0].length, error)
