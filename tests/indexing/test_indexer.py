@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from galvan import Database, Document
 from galvan.data.readers import Source
-from galvan.indexing.feeds import Files
+from galvan.indexing.feeds import files_feed
 from galvan.indexing.indexer import Indexer
 from galvan.indexing.reindexer import reindex
 from galvan.search import Chunking, IndexSettings
@@ -48,7 +48,7 @@ def rows(texts=TEXTS):
 
 
 def index(database, *paths, prune=False, **hooks):
-    feed = Files({str(path): Source(path) for path in paths})
+    feed = files_feed({str(path): Source(path) for path in paths})
     hooks = {"on_reject": lambda _: None} | hooks
     return Indexer(database.collection("c"), feed).run(prune=prune, **hooks)
 

@@ -1,10 +1,6 @@
-"""What an indexing run reads: users' files, or rows that `galvan index --url` has prepared.
+"""What an indexing run reads: users' files, or rows that `galvan index --url` has prepared."""
 
-A feed has the `names` of its sources, which documents keep so that they can be pruned. It also
-has a `size` in bytes, and a `fingerprint` that changes with its contents. Both are None for a pipe.
-"""
-
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,9 +12,21 @@ from galvan.data.documents import Document
 from galvan.data.readers import Found, OnRead, ReadOptions, Rejected, SeenIds, Source
 from galvan.data.readers.rows import escaped
 from galvan_core.support.errors import InvalidInputError
+from galvan_core.support.hashing import digest
 
 FeedItem = tuple[str, Found | Rejected]
 """The name of a source, and one of its rows."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feed:
+    names: list[str]
+    """The names of its sources, which documents keep so that they can be pruned."""
+    size: int | None
+    """The number of bytes to read. It is None if a source is a pipe."""
+    fingerprint: str | None
+    """A hash that changes with the contents, which cursors store. It too is None for a pipe."""
+    read: Callable[[SeenIds, OnRead], Iterator[FeedItem]]
 
 
 def source_name(name: str, options: ReadOptions, *, is_folder: bool = False) -> str:
@@ -29,61 +37,35 @@ def source_name(name: str, options: ReadOptions, *, is_folder: bool = False) -> 
     return escaped("#".join(part for part in parts if part))
 
 
-@dataclass(frozen=True)
-class Files:
-    sources: dict[str, Source]
-
-    @property
-    def names(self) -> list[str]:
-        return list(self.sources)
-
-    @property
-    def size(self) -> int | None:
-        total = 0
-        for source in self.sources.values():
-            if source.size is None:
-                return None
-            total += source.size
-        return total
-
-    def fingerprint(self) -> object:
-        fingerprints = [source.fingerprint() for source in self.sources.values()]
-        return None if None in fingerprints else fingerprints
-
-    def read(self, seen: SeenIds, on_read: OnRead) -> Iterator[FeedItem]:
-        for name, source in self.sources.items():
+def files_feed(sources: Mapping[str, Source]) -> Feed:
+    def read(seen: SeenIds, on_read: OnRead) -> Iterator[FeedItem]:
+        for name, source in sources.items():
             for row in source.read(seen, on_read):
                 yield name, row
 
+    sizes = [source.size for source in sources.values() if source.size is not None]
+    has_pipe = len(sizes) < len(sources)
+    if has_pipe:
+        return Feed(names=list(sources), size=None, fingerprint=None, read=read)
+    fingerprint = digest([source.fingerprint() for source in sources.values()])
+    return Feed(names=list(sources), size=sum(sizes), fingerprint=fingerprint, read=read)
 
-@dataclass(frozen=True)
-class Prepared:
-    """A feed as JSON Lines: first its names, then its items. A folder is uploaded this way."""
 
-    path: Path
+def write_prepared(names: list[str], items: Iterable[FeedItem], file: IO[bytes]) -> None:
+    """Write a feed as JSON Lines: its names, and then its items. A folder is uploaded this way."""
+    options = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
+    file.write(orjson.dumps(names, option=options))
+    for name, row in items:
+        file.write(orjson.dumps([names.index(name), _row_to_json(row)], option=options))
 
-    @staticmethod
-    def write(names: list[str], items: Iterable[FeedItem], file: IO[bytes]) -> None:
-        options = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
-        file.write(orjson.dumps(names, option=options))
-        for name, row in items:
-            file.write(orjson.dumps([names.index(name), _row_to_json(row)], option=options))
 
-    @property
-    def names(self) -> list[str]:
-        with self.path.open("rb") as lines, _refusing_other_files():
-            return [str(name) for name in orjson.loads(lines.readline())]
+def prepared_feed(path: Path) -> Feed:
+    """Open a file that `write_prepared` wrote."""
+    with path.open("rb") as file, _refusing_other_files():
+        names = [str(name) for name in orjson.loads(file.readline())]
 
-    @property
-    def size(self) -> int:
-        return self.path.stat().st_size
-
-    def fingerprint(self) -> object:
-        return self.path.name, self.size
-
-    def read(self, seen: SeenIds, on_read: OnRead) -> Iterator[FeedItem]:
-        names = self.names
-        with self.path.open("rb") as lines:
+    def read(seen: SeenIds, on_read: OnRead) -> Iterator[FeedItem]:
+        with path.open("rb") as lines:
             on_read(len(lines.readline()))
             for line in lines:
                 on_read(len(line))
@@ -93,8 +75,8 @@ class Prepared:
                     row = _row_from_json(fields)
                 yield name, row
 
-
-Feed = Files | Prepared
+    size = path.stat().st_size
+    return Feed(names=names, size=size, fingerprint=digest((path.name, size)), read=read)
 
 
 def _row_to_json(row: Found | Rejected) -> dict[str, Any]:

@@ -22,8 +22,6 @@ class Indexer:
         self._collection = collection
         self._feed = feed
         self._cursor_name = digest(feed.names)
-        fingerprint = feed.fingerprint()
-        self._fingerprint = None if fingerprint is None else digest(fingerprint)
         self._bytes_read = 0
         self._empty_sources = set(feed.names)
         self._first_reject_without_id: Rejected | None = None
@@ -31,7 +29,7 @@ class Indexer:
         self._position = 0
         self.progress = Progress()
         cursor = collection.store.cursor(self._cursor_name)
-        if cursor and self._fingerprint and cursor.fingerprint == self._fingerprint:
+        if cursor and feed.fingerprint and cursor.fingerprint == feed.fingerprint:
             self._position = cursor.position
             self.progress = replace(cursor.progress, rejected=0)  # Rejects are counted again.
 
@@ -61,7 +59,7 @@ class Indexer:
         self._position += len(batch)
         cursor = Cursor(
             name=self._cursor_name,
-            fingerprint=self._fingerprint,
+            fingerprint=self._feed.fingerprint,
             position=self._position,
             progress=self.progress,
         )

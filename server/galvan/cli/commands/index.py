@@ -3,7 +3,7 @@
 import logging
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,8 +19,8 @@ from galvan.cli.terminal import printable
 from galvan_core.support.errors import InvalidInputError
 
 if TYPE_CHECKING:
-    from galvan.data.readers import ReadOptions, Rejected
-    from galvan.indexing.feeds import FeedItem, Files
+    from galvan.data.readers import ReadOptions, Rejected, Source
+    from galvan.indexing.feeds import Feed, FeedItem
     from galvan.search.stores.records import Progress
     from galvan_client import Client
 
@@ -65,6 +65,7 @@ def index(
     json: flags.Json = False,
 ) -> None:
     """Add documents to a collection, making it if needed. A second run does only what is left."""
+    from galvan.indexing.feeds import files_feed
     from galvan.indexing.indexer import Indexer
 
     start = time.perf_counter()
@@ -79,9 +80,10 @@ def index(
         delimiter,
         sheet,
     )
-    feed = _feed(paths, options, source, prune=prune)
+    sources = _sources_by_name(paths, options, source, prune=prune)
     if dry_run:
-        return reading.dry_run(list(feed.sources.values()), json)
+        return reading.dry_run(list(sources.values()), json)
+    feed = files_feed(sources)
     with reading.rejects(rejects, strict) as on_reject:
         if url:
             with connect(url, api_key) as client:
@@ -100,14 +102,16 @@ def index(
                 progress = indexer.run(on_reject=on_reject, on_progress=show, prune=prune)
                 total = collection.describe().documents
                 collection.store.wait_for_index()
-    _warn_of_skipped_files(feed)
+    _warn_of_skipped_files(sources.values())
     print_summary(name, progress, total, start, json)
     raise typer.Exit(1 if progress.rejected else 0)
 
 
-def _feed(paths: list[Path], options: "ReadOptions", name: str | None, *, prune: bool) -> "Files":
+def _sources_by_name(
+    paths: list[Path], options: "ReadOptions", name: str | None, *, prune: bool
+) -> dict[str, "Source"]:
     from galvan.data.readers import Source
-    from galvan.indexing.feeds import Files, source_name
+    from galvan.indexing.feeds import source_name
 
     if name and len(paths) > 1:
         raise InvalidInputError("--source names one path. Index the others in runs of their own.")
@@ -118,12 +122,12 @@ def _feed(paths: list[Path], options: "ReadOptions", name: str | None, *, prune:
         default_name = "-" if path == Path("-") else str(path.resolve())
         full_name = source_name(name or default_name, options, is_folder=path.is_dir())
         sources[full_name] = Source(path, options)
-    return Files(sources)
+    return sources
 
 
-def _warn_of_skipped_files(feed: "Files") -> None:
+def _warn_of_skipped_files(sources: Iterable["Source"]) -> None:
     skipped = []
-    for source in feed.sources.values():
+    for source in sources:
         skipped += source.skipped
     if skipped:
         message = f"Skipped files of other types: {len(skipped):,}, such as {skipped[0]}."
@@ -133,7 +137,7 @@ def _warn_of_skipped_files(feed: "Files") -> None:
 def _index_on_server(
     client: "Client",
     name: str,
-    feed: "Files",
+    feed: "Feed",
     on_reject: Callable[["Rejected"], object],
     *,
     prune: bool,
@@ -141,7 +145,7 @@ def _index_on_server(
 ) -> "Progress":
     """Read the files here, so that folders and pipes work too, and upload the rows as one job."""
     from galvan.data.readers import Rejected, SeenIds
-    from galvan.indexing.feeds import Prepared
+    from galvan.indexing.feeds import write_prepared
 
     with tempfile.TemporaryFile() as file, SeenIds() as seen, SeenIds() as reported:
 
@@ -156,7 +160,7 @@ def _index_on_server(
                     reject_once(row)
                 yield source, row
 
-        Prepared.write(feed.names, items(), file)
+        write_prepared(feed.names, items(), file)
         file.seek(0)
         job = client.collection(name).upload(
             file, filename="rows", prepared=True, prune=prune, strict=strict

@@ -12,7 +12,7 @@ from galvan.data.readers import Found, Rejected, SeenIds, Source
 from galvan.indexing.embedding.outputs import Output
 from galvan.indexing.embedding.parts import work_folder, write_parts
 from galvan.indexing.embedding.runners import Runner
-from galvan.indexing.feeds import Files
+from galvan.indexing.feeds import files_feed
 from galvan_core.support.errors import InvalidInputError
 
 Stage = Literal["reading", "embedding", "writing"]
@@ -91,7 +91,7 @@ def embed_files(
 
 def _read(sources: Sequence[Source], on_progress: OnProgress) -> Iterator[Found | Rejected]:
     # Only a collection stores the names of sources, so any distinct names will do here.
-    feed = Files({str(number): source for number, source in enumerate(sources)})
+    feed = files_feed({str(number): source for number, source in enumerate(sources)})
     count_bytes = _counter(on_progress, "reading", 0, feed.size)
     with SeenIds() as seen:
         for _, item in feed.read(seen, count_bytes):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from galvan.data.readers import Rejected, Source
 from galvan.engine.caller import Caller
-from galvan.indexing.feeds import Feed, Files, Prepared, source_name
+from galvan.indexing.feeds import Feed, files_feed, prepared_feed, source_name
 from galvan.indexing.indexer import Indexer
 from galvan.indexing.reindexer import reindex
 from galvan.search import Database
@@ -62,9 +62,9 @@ def _run_reindex(job: Job, task: Move, database: Database) -> None:
 
 def _feed(task: Upload, path: Path) -> Feed:
     if task.prepared:
-        return Prepared(path)
+        return prepared_feed(path)
     source = Source(path, task.options, name=task.filename)
-    return Files({source_name(task.source, task.options): source})
+    return files_feed({source_name(task.source, task.options): source})
 
 
 def _progress_recorder(job: Job, resumed_documents: int) -> Callable[[Progress], None]:
