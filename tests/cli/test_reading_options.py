@@ -25,7 +25,7 @@ def test_rejects_are_all_written_and_the_first_are_printed(tmp_path, capsys):
         for line in range(25):
             reject(Rejected("a\x1b", line, "bad."))
     err = capsys.readouterr().err
-    assert reject.count == 25
+    assert "\n5 more were rejected." in err
     assert len(path.read_text().splitlines()) == 25
     assert err.count("a\\x1b") == 20
     with pytest.raises(InvalidInputError, match="a, line 1: bad"), rejects(path, True) as reject:

@@ -1,11 +1,11 @@
 """Flags and reports for the commands that read users' files."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, BinaryIO
+from typing import TYPE_CHECKING, Annotated, Any
 
 import orjson
 from typer import Exit, Option
@@ -115,34 +115,28 @@ def read_options(
         raise InvalidInputError(f"--{flag} cannot be {problem['input']!r}: {reason}.") from None
 
 
-class RejectLog:
-    """Is called with each rejected row, to count it, print it and write it to a file."""
-
-    def __init__(self, file: BinaryIO | None, strict: bool) -> None:
-        self.count = 0
-        self._file = file
-        self._strict = strict
-
-    def __call__(self, rejected: "Rejected") -> None:
-        self.count += 1
-        if self._file:
-            self._file.write(orjson.dumps(vars(rejected), option=orjson.OPT_APPEND_NEWLINE))
-            self._file.flush()
-        if self._strict:
-            raise InvalidInputError(str(rejected))
-        if self.count <= _PRINTED_REJECTS:
-            print(f"rejected: {printable(str(rejected))}", file=sys.stderr)
-
-
 @contextmanager
-def rejects(path: Path | None, strict: bool) -> Iterator[RejectLog]:
+def rejects(path: Path | None, strict: bool) -> Iterator[Callable[["Rejected"], None]]:
+    """Yield a function that prints a rejected row, and writes it to `path` if there is one."""
     if path and path.is_file() and not _holds_rejects(path):
         raise InvalidInputError(f"--rejects would overwrite {path}. Name a new file.")
+    count = 0
     with path.open("wb") if path else nullcontext() as file:
-        log = RejectLog(file, strict)
-        yield log
-    if log.count > _PRINTED_REJECTS:
-        unprinted = log.count - _PRINTED_REJECTS
+
+        def reject(rejected: "Rejected") -> None:
+            nonlocal count
+            count += 1
+            if file:
+                file.write(orjson.dumps(vars(rejected), option=orjson.OPT_APPEND_NEWLINE))
+                file.flush()
+            if strict:
+                raise InvalidInputError(str(rejected))
+            if count <= _PRINTED_REJECTS:
+                print(f"rejected: {printable(str(rejected))}", file=sys.stderr)
+
+        yield reject
+    if count > _PRINTED_REJECTS:
+        unprinted = count - _PRINTED_REJECTS
         hint = f"All are in {path}." if path else "--rejects FILE collects them all."
         print(printable(f"{unprinted:,} more were rejected. {hint}"), file=sys.stderr)
 
@@ -153,12 +147,14 @@ def dry_run(sources: Sequence["Source"], json: bool) -> None:
 
     layout = [line for source in sources for line in source.explain()]
     document_count = 0
+    reject_count = 0
     previews: list[dict[str, Any]] = []
     first_rejects: list[dict[str, Any]] = []
     with SeenIds() as seen, rejects(None, strict=False) as reject:
         for item in chain.from_iterable(source.read(seen) for source in sources):
             if isinstance(item, Rejected):
                 reject(item)
+                reject_count += 1
                 if len(first_rejects) < _PRINTED_REJECTS:
                     first_rejects.append(vars(item))
             else:
@@ -169,7 +165,7 @@ def dry_run(sources: Sequence["Source"], json: bool) -> None:
     if json:
         report = {
             "documents": document_count,
-            "rejected": reject.count,
+            "rejected": reject_count,
             "skipped": skipped,
             "layout": list(map(printable, layout)),
             "first": previews,
@@ -178,8 +174,8 @@ def dry_run(sources: Sequence["Source"], json: bool) -> None:
         print_json(report)
     else:
         _print_preview(layout, previews, skipped)
-        print(f"Would read {document_count:,} documents and reject {reject.count:,}.")
-    if reject.count:
+        print(f"Would read {document_count:,} documents and reject {reject_count:,}.")
+    if reject_count:
         raise Exit(1)
 
 
