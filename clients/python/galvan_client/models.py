@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import AliasChoices, BaseModel, Field
 
 from galvan_client.batches import BATCH_SIZE, Items, send_in_batches
 from galvan_client.errors import InvalidInputError, TruncationWarning
@@ -18,13 +18,9 @@ T = TypeVar("T")
 Row = dict[str, Any]
 
 
-class _DataReply(BaseModel, Generic[T]):
-    data: list[T]
-    truncated: list[int] = []
-
-
-class _RerankReply(BaseModel):
-    results: list[Row]
+class _BatchReply(BaseModel, Generic[T]):
+    # The rerank route follows Cohere, which calls this list "results".
+    data: list[T] = Field(validation_alias=AliasChoices("data", "results"))
     truncated: list[int] = []
 
 
@@ -64,7 +60,7 @@ def embed(
             "truncate": truncate,
             "encoding_format": "base64",
         }
-        reply = yield from server.request("POST", "/v1/embeddings", _DataReply[Row], body=body)
+        reply = yield from server.request("POST", "/v1/embeddings", _BatchReply[Row], body=body)
         truncated.extend(start + index for index in reply.truncated)
         raw = b"".join(base64.b64decode(row["embedding"]) for row in reply.data)
         return np.frombuffer(raw, "<f4").reshape(len(batch), -1)
@@ -147,13 +143,13 @@ def rerank(
             "raw_scores": raw_scores,
             "truncate": truncate,
         }
-        reply = yield from server.request("POST", "/v1/rerank", _RerankReply, body=body)
+        reply = yield from server.request("POST", "/v1/rerank", _BatchReply[Row], body=body)
         truncated.extend(start + index for index in reply.truncated)
         return [
             Ranked(
                 index=start + row["index"], score=row["relevance_score"], text=batch[row["index"]]
             )
-            for row in reply.results
+            for row in reply.data
         ]
 
     batches = yield from send_in_batches(_as_items(documents), send, batch_size, progress)
@@ -184,7 +180,7 @@ def classify(
             "raw_scores": raw_scores,
             "truncate": truncate,
         }
-        reply_type = _DataReply[list[Label]]
+        reply_type = _BatchReply[list[Label]]
         reply = yield from server.request("POST", "/v1/classify", reply_type, body=body)
         truncated.extend(start + index for index in reply.truncated)
         return reply.data
