@@ -1,9 +1,7 @@
 from dataclasses import replace
 
-import numpy as np
-
 from galvan import Document
-from galvan.search.standalone import nearest, rank_by_keywords
+from galvan.search.standalone import rank_by_keywords
 from tests.models import sentences
 
 
@@ -20,12 +18,3 @@ def test_keyword_rankings_are_those_of_a_collection(database):
     assert [len(ranking) for ranking in rankings] == [25, 25, 25, 0, 0]
     for query, ranking in zip(queries, rankings, strict=True):
         assert ranking == [int(hit.id) for hit in collection.search(query, k=25, mode="keyword")]
-
-
-def test_nearest_neighbours_are_those_of_numpy():
-    random = np.random.default_rng(0)
-    queries = random.normal(size=(5, 8)).astype(np.float32)
-    vectors = random.normal(size=(40, 8)).astype(np.float32)
-    expected = np.argsort(-queries @ vectors.T)
-    assert nearest(queries, vectors, 3).tolist() == expected[:, :3].tolist()
-    assert nearest(queries, vectors, 99).tolist() == expected.tolist()

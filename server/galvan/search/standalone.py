@@ -1,15 +1,10 @@
-"""Ranks texts and vectors that are in no collection, exactly as a collection would rank them."""
+"""Ranks texts that are in no collection, exactly as a collection would rank them."""
 
 from collections.abc import Iterable, Sequence
-
-import numpy as np
-from numpy.typing import NDArray
 
 from galvan.data.documents import Document
 from galvan.search import analysis
 from galvan.search.stores.sqlite import fts
-from galvan.search.stores.sqlite.vectors import exact_neighbours
-from galvan_core.support.arrays import Floats
 
 
 def rank_by_keywords(
@@ -31,9 +26,3 @@ def keyword_scores(texts: Sequence[str], words: list[str], tokenizer: str) -> li
     with fts.temporary_index(analysed, tokenizer) as index:
         scores = fts.match(index, words, len(texts))
     return [scores.get(position, 0.0) for position in range(len(texts))]
-
-
-def nearest(queries: Floats, vectors: Floats, k: int) -> NDArray[np.int64]:
-    """Return the positions of each query's k best vectors by inner product, as [queries, k]."""
-    _, positions = exact_neighbours(queries, vectors, k)
-    return positions
