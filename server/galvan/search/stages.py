@@ -60,8 +60,8 @@ def retrieve(plan: SearchPlan, retriever: Retriever) -> tuple[Ranking, Ranking, 
         return {}, retriever.by_keywords(plan.words, plan.depth), {}
     keyword = retriever.by_keywords(plan.words, _FUSION_DEPTH)
     dense = retriever.by_vector(plan.vector, _FUSION_DEPTH)
-    is_cut_short = len(dense) == _FUSION_DEPTH < plan.depth
-    if is_cut_short and plan.depth > len(dense.keys() | keyword.keys()):
+    may_have_more = len(dense) == _FUSION_DEPTH
+    if may_have_more and plan.depth > len(dense.keys() | keyword.keys()):
         return dense, keyword, retriever.by_vector(plan.vector, plan.depth)
     return dense, keyword, {}
 

@@ -73,7 +73,7 @@ class HeadTask(TuningTask[SettingsT]):
     def predict(
         self, inputs: Sequence[Features], *output_names: str, per_token: bool
     ) -> list[list[Floats]]:
-        """Return the named outputs for each input. Those with a row a token lose their padding."""
+        """Return the named outputs for each input. With `per_token`, padding is left out."""
         by_length = sorted(range(len(inputs)), key=lambda index: len(inputs[index]["input_ids"]))
         predictions = {}
         for indices in batched(by_length, _PREDICTION_BATCH_SIZE):

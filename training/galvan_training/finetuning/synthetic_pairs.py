@@ -12,7 +12,7 @@ from semantic_text_splitter import TextSplitter
 from galvan.data.documents import Document
 
 _PASSAGE_CHARACTERS = 1500  # This is about as much as a small embedder reads.
-_QUERY_CHARACTERS = range(25, 300)  # A shorter sentence says too little, and a longer is no query.
+_QUERY_CHARACTERS = range(25, 300)  # A sentence of another length would make a poor query.
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n\s*\n")
 
 

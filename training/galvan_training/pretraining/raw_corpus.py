@@ -58,7 +58,8 @@ class RawCorpus:
                 continue
             rejected_count += 1
             if log_rejected and rejected_count <= _MAX_LOGGED_REJECTIONS:
-                log.warning("rejected: %s", ascii(str(item))[1:-1])
+                quoted = ascii(str(item))  # This escapes what could control a terminal.
+                log.warning("rejected: %s", quoted[1:-1])
         if log_rejected and rejected_count > _MAX_LOGGED_REJECTIONS:
             log.warning("%s more were rejected.", f"{rejected_count - _MAX_LOGGED_REJECTIONS:,}")
 

@@ -121,7 +121,9 @@ def reindex(
     key: IdempotencyKey = None,
 ) -> Job:
     """Embed a collection again, with another served model or other chunking."""
-    model = body.model and models.find(Embedder, body.model).name
+    model = body.model
+    if model:
+        model = models.find(Embedder, model).name
     return jobs.submit_reindex(name, model, chunking_of(body.chunking), key)
 
 

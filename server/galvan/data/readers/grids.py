@@ -100,6 +100,7 @@ def _column_names(file: File, header: Record) -> list[str]:
 def _split_columns(file: File, names: list[str]) -> tuple[set[str | None], list[str]]:
     """Return the columns that are kept exactly as written, and those whose type is inferred."""
     options = file.options
+    # `Row.key` finds a column by any of several names, whatever their case.
     find = Row(file.name, None, dict.fromkeys(names, "")).key
     verbatim = {find(name) for name in options.text_fields} or {find(*options.text_names)}
     verbatim.add(find(*options.title_names))

@@ -186,12 +186,15 @@ def _check_header(path: Path) -> None:
     """Read the header before SQLite opens the file, so that a foreign file is left untouched."""
     with _storage_errors(path), path.open("rb") as file:
         header = file.read(72)
-    if int.from_bytes(header[68:72]) != _APPLICATION_ID:
+    is_in_wal_mode = header[18:19] != b"\x01"
+    user_version = int.from_bytes(header[60:64])
+    application_id = int.from_bytes(header[68:72])
+    if application_id != _APPLICATION_ID:
         raise ConflictError(f"{path} is damaged, or is not a collection. Restore it from a backup.")
-    _check_format(path, int.from_bytes(header[60:64]))
+    _check_format(path, user_version)
     # A new or restored file is not yet in WAL mode. A WAL beside it belongs to an earlier file
     # of that name, and SQLite would apply it.
-    if header[18] == 1:
+    if not is_in_wal_mode:
         _remove_side_files(path)
 
 
