@@ -1,3 +1,4 @@
+import os
 import random
 import tempfile
 import tracemalloc
@@ -38,3 +39,18 @@ def test_an_unusable_temporary_folder_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
     with pytest.raises(StorageError, match="temporary folder"):
         SeenIds()
+
+
+def test_an_incomplete_write_is_an_error(monkeypatch):
+    write = os.pwrite
+    monkeypatch.setattr(os, "pwrite", lambda file, data, offset: write(file, data[:8], offset))
+    with SeenIds() as seen, pytest.raises(StorageError, match="TMPDIR"):
+        seen.add("a")
+
+
+def test_an_incomplete_read_is_an_error(monkeypatch):
+    with SeenIds() as seen:
+        seen.add("a")
+        monkeypatch.setattr(os, "pread", lambda *_: b"")
+        with pytest.raises(StorageError, match="TMPDIR"):
+            seen.add("a")

@@ -42,7 +42,7 @@ class SeenIds:
                 self._double()
                 bucket = self._bucket_of(digest)
             offset = bucket * _BUCKET_BYTES + self._counts[bucket] * _DIGEST_BYTES
-            os.pwrite(self._file.fileno(), digest, offset)
+            self._write(digest, offset)
         except OSError as error:
             raise _storage_error(error) from error
         self._counts[bucket] += 1
@@ -70,7 +70,15 @@ class SeenIds:
 
     def _read(self, bucket: int) -> bytes:
         size = self._counts[bucket] * _DIGEST_BYTES
-        return os.pread(self._file.fileno(), size, bucket * _BUCKET_BYTES)
+        digests = os.pread(self._file.fileno(), size, bucket * _BUCKET_BYTES)
+        if len(digests) < size:
+            raise OSError("a read was incomplete")
+        return digests
+
+    def _write(self, digests: bytes, offset: int) -> None:
+        # At a limit on disk space or file size, a write can stop early without an error.
+        if os.pwrite(self._file.fileno(), digests, offset) < len(digests):
+            raise OSError("a write was incomplete")
 
     def _double(self) -> None:
         """Double the number of buckets, and move to each new one the digests that belong there."""
@@ -81,9 +89,12 @@ class SeenIds:
             homes = digests[:, 0] % len(self._counts)
             for home in (bucket, bucket + old_count):
                 kept = digests[homes == home]
-                os.pwrite(self._file.fileno(), kept.tobytes(), home * _BUCKET_BYTES)
+                self._write(kept.tobytes(), home * _BUCKET_BYTES)
                 self._counts[home] = len(kept)
 
 
 def _storage_error(error: OSError) -> StorageError:
-    return StorageError(f"Cannot list ids in the temporary folder: {error}.")
+    return StorageError(
+        f"Cannot write the file of seen ids in the temporary folder ({error}). "
+        "Free some space, or set TMPDIR."
+    )
