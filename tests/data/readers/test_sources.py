@@ -6,6 +6,7 @@ import io
 import json
 import sys
 import tracemalloc
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -200,3 +201,10 @@ def test_a_given_name_replaces_the_name_of_the_file(tmp_path):
     assert list(Source(tmp_path / "upload", name="a.txt").read()) == [
         Found(Document(id="a.txt", text="words"), "a.txt", None)
     ]
+
+
+def test_a_found_document_can_be_written_as_json(tmp_path):
+    (tmp_path / "a.txt").write_text("words")
+    (found,) = Source(tmp_path).read()
+    fields = json.loads(json.dumps(asdict(found)))
+    assert list(fields) == ["document", "file", "line", "space_id"]

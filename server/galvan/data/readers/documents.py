@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
+from typing import Any, ClassVar
 
 from galvan.data.documents import Document, Entry
 from galvan.data.readers.files import File
@@ -24,8 +24,11 @@ class Found:
     line: int | None
     space_id: str | None = None
     """The space of the document's vector, if the row names it."""
-    entry: Entry | None = field(default=None, repr=False, compare=False)
-    """The document as it was checked when it was read, so that it need not be checked again."""
+    entry: ClassVar[Entry | None] = None
+    """The reader sets this on each instance, so that the document need not be checked again.
+
+    It is not a field, because `dataclasses.asdict` must give only values that JSON can hold.
+    """
 
 
 def with_fields_checked(file: File, rows: Iterator[Row]) -> Iterator[Row]:
@@ -141,7 +144,9 @@ def _checked_document(row: Row, id_: str | None, options: ReadOptions) -> Found:
     dimensions = 0 if document.vector is None else len(document.vector)
     entry = Entry.of(document, dimensions)
     space_id = row.text(keys["space_id"]) if "space_id" in keys else None
-    return Found(replace(document, id=entry.id), row.file, row.line, space_id, entry)
+    found = Found(replace(document, id=entry.id), row.file, row.line, space_id)
+    object.__setattr__(found, "entry", entry)
+    return found
 
 
 def _text_keys(row: Row, options: ReadOptions) -> list[str]:
