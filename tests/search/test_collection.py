@@ -42,3 +42,10 @@ def test_another_model_is_refused_but_the_documents_stay_readable(
             collection.upsert([Document(text="dog")])
         assert collection.search("cat", mode="keyword")[0].id == "a"
         assert collection.get("a").id == "a"
+
+
+def test_a_collection_is_one_object_until_it_is_deleted(database):
+    collection = database.create("c", dimensions=1)
+    assert database.collection("c") is collection
+    database.delete("c")
+    assert database.create("c", dimensions=1) is not collection

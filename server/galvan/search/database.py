@@ -2,12 +2,13 @@
 
 from pathlib import Path
 from typing import Self
+from weakref import WeakValueDictionary
 
 from galvan.engine import Engine
 from galvan.search.collection import Collection
 from galvan.search.models import ModelFinder
 from galvan.search.settings import Chunking, CollectionSettings, IndexSettings
-from galvan.search.stores.protocols import Catalog
+from galvan.search.stores.protocols import Catalog, Store
 from galvan.search.stores.sqlite.folder import DataFolder
 from galvan_core.bundle.choices import Precision
 from galvan_core.support.errors import ConflictError, InvalidInputError, NotFoundError
@@ -28,6 +29,8 @@ class Database:
         self.folder = Path(folder).resolve()
         self.models = ModelFinder(engine, load=load_models, precision=precision)
         self.catalog: Catalog = DataFolder(self.folder, index or IndexSettings())
+        # The references are weak, so that a replaced or deleted store does not stay in memory.
+        self._collections: WeakValueDictionary[Store, Collection] = WeakValueDictionary()
 
     def __enter__(self) -> Self:
         return self
@@ -42,7 +45,7 @@ class Database:
         return self.catalog.names()
 
     def collection(self, name: str) -> Collection:
-        return Collection(self.catalog.open(name), self.models)
+        return self._collection_of(self.catalog.open(name))
 
     def delete(self, name: str) -> None:
         """Remove a collection and its files, even if it cannot be opened."""
@@ -68,12 +71,16 @@ class Database:
             collection = None
         if collection is None:
             settings = self._new_settings(model, chunking, dimensions)
-            collection = Collection(self.catalog.create(name, settings), self.models)
+            collection = self._collection_of(self.catalog.create(name, settings))
             # The settings differ only if someone else has just made the collection.
             if collection.settings == settings:
                 return collection
         self._check_agrees(collection, model, chunking, dimensions)
         return collection
+
+    def _collection_of(self, store: Store) -> Collection:
+        """Return the same object for a store, for as long as anyone holds it."""
+        return self._collections.setdefault(store, Collection(store, self.models))
 
     def _new_settings(
         self, model: str | None, chunking: Chunking | bool | None, dimensions: int | None
