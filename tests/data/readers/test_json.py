@@ -72,7 +72,8 @@ def test_an_empty_file_has_no_rows(tmp_path, content):
         (",\n5]", "line 2: each row must be one JSON object"),
         pytest.param(",\n" + "[" * 5000, "line 2: not valid JSON", id="too deep"),
         pytest.param(',\n{"n": ' + "1" * 5000 + "}]", "line 2: .*digits", id="too long"),
-        (',\n{"n": 1e99999999999999999999}]', "line 2: .*out of range"),
+        (',\n{"n": [ ,]}]', "line 2: not valid JSON"),
+        (',\n{"n": {,}}]', "line 2: not valid JSON"),
     ],
 )
 def test_a_fault_is_located_after_the_rows_before_it_are_read(tmp_path, rest, message):
@@ -80,3 +81,13 @@ def test_a_fault_is_located_after_the_rows_before_it_are_read(tmp_path, rest, me
     assert next(rows) == (1, {"n": 1})
     with pytest.raises(InvalidInputError, match=message):
         next(rows)
+
+
+@pytest.mark.parametrize(
+    "number",
+    ["1e" + "9" * 20, "-1E+" + "9" * 20, "1e-" + "9" * 20, "1" * 5000 + ".5"],
+    ids=["large", "negative", "small", "long"],
+)
+def test_a_float_that_is_out_of_range_does_not_stop_the_file(tmp_path, number):
+    content = f'[{{"n": {number}}}, {{"n": 2}}]'
+    assert [fields for _, fields in rows_of(tmp_path, content)] == json.loads(content)

@@ -22,7 +22,9 @@ Event = tuple[int, str, Any]
 BLOCK_CHARACTERS = 1 << 16
 _MAX_VALUE_CHARACTERS = 1 << 28
 _MAX_DIGITS = sys.get_int_max_str_digits() or sys.int_info.default_max_str_digits
-_HUGE_INTEGER = re.compile(rb"(?<![\d.])\d{%d}" % (_MAX_DIGITS + 1))
+_HUGE_INTEGER = re.compile(rb"(?<![\d.])\d{%d,}+(?![.eE])" % (_MAX_DIGITS + 1))
+# ijson refuses some of these. A shorter exponent gives the same float, which is infinity or zero.
+_HUGE_EXPONENT = re.compile(r"([eE][-+]?)0*[1-9]\d{9,}")
 # A string with its quotes. At the end of a block, it may be unfinished.
 _STRING = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*(?:"|\\?\Z))', re.DOTALL)
 _TRAILING_COMMA = re.compile(r",(?=\s*[\]}])")
@@ -67,8 +69,6 @@ def _send(parser: Any, piece: bytes) -> Exception | None:
         parser.send(piece)
     except ijson.JSONError as error:
         return ValueError(error)
-    except ArithmeticError:
-        return ValueError("a number is out of range")
     return None
 
 
@@ -83,8 +83,10 @@ def _blocks(text: TextIO, held: str) -> Iterator[tuple[str, Iterator[str]]]:
         if not more:
             parts[-1] += " "  # This tells ijson that a number at the very end is whole.
         elif parts[-1]:
-            # What starts at the last comma may go on in the next block.
-            cut = max(parts[-1].rfind(","), 0)
+            # What starts at the last comma may go on in the next block. Any brackets that open
+            # just before the comma stay with it, so that `[,]` is seen whole.
+            before_comma, _, _ = parts[-1].rpartition(",")
+            cut = len(before_comma.rstrip("[{ \t\r\n"))
             held = parts[-1][cut:]
             parts[-1] = parts[-1][:cut]
         else:
@@ -92,9 +94,18 @@ def _blocks(text: TextIO, held: str) -> Iterator[tuple[str, Iterator[str]]]:
             held = parts.pop()  # The block ends in a string, which may be unfinished.
         structure = '""'.join(parts[0::2])
         structure = structure.replace("NaN", "null").replace("Infinity", "1e999")
-        yield _TRAILING_COMMA.sub(" ", structure), iter(parts[1::2])
+        structure = _HUGE_EXPONENT.sub(r"\g<1>999999999", structure)
+        yield _TRAILING_COMMA.sub(_drop_comma, structure), iter(parts[1::2])
         if not more:
             return
+
+
+def _drop_comma(comma: re.Match[str]) -> str:
+    """Drop a trailing comma. One that follows no value, as in `[,]`, stays for ijson to refuse."""
+    start = comma.start()
+    while start and comma.string[start - 1].isspace():
+        start -= 1
+    return "," if comma.string.endswith(("[", "{"), 0, start) else " "
 
 
 def _explain(error: Exception) -> str:
