@@ -42,5 +42,5 @@ def test_a_bad_row_is_reported_and_the_rest_go_on(tmp_path, embedder_folder):
     assert result.returncode == 1
     assert "line 2" in result.stderr
     assert "Traceback" not in result.stderr + strict.stderr
-    assert "Texts cut to the model's 48 tokens: 1.\nRows rejected: 1." in result.stdout
+    assert "Texts truncated to the model's 48 tokens: 1.\nRows rejected: 1." in result.stdout
     assert [json.loads(line)["id"] for line in out.read_text().splitlines()] == ["a", "b"]

@@ -84,7 +84,7 @@ def load(
 ) -> list[Candidate]:
     """Read the ranked documents that the page may need, and compute their exact cosines."""
     keys = list(ranking)
-    # A lowest cosine can rule out any candidate, so then every candidate may be needed.
+    # Without a reranker, `min_score` can rule out any candidate, so all of them may be needed.
     if plan.query.min_score is None or plan.query.rerank:
         keys = keys[: plan.depth]
     candidates = []

@@ -114,7 +114,7 @@ def _report(summary: "Summary", output: "Output", skipped: int) -> Iterator[str]
         yield f"Their ids are in {output.ids}."
     if summary.resumed:
         yield f"Kept from an earlier run: {summary.resumed:,}."
-    yield f"Texts cut to the model's {summary.max_tokens:,} tokens: {summary.cut:,}."
+    yield f"Texts truncated to the model's {summary.max_tokens:,} tokens: {summary.cut:,}."
     if summary.rejected:
         yield f"Rows rejected: {summary.rejected:,}."
     if skipped:

@@ -8,8 +8,8 @@ from itertools import islice
 from pathlib import Path
 
 from galvan.data.readers.files import BYTE_ORDER_MARK, File, read_lines
-from galvan.data.readers.grids import Record, find_header, grid_rows
 from galvan.data.readers.rows import Row
+from galvan.data.readers.tables import Record, find_header, rows_under_header
 
 _SEPARATORS = ",\t;|"
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel obeys this first line.
@@ -59,7 +59,7 @@ def _read(file: File, usual_separator: str) -> Iterator[Row]:
         with file.text(newline="") as text:
             yield from _records(text, separator, skip_spaces)
 
-    yield from grid_rows(file, header, records)
+    yield from rows_under_header(file, header, records)
 
 
 def _headers_by_separator(file: File, sample: list[str], usual: str) -> dict[str, Record]:

@@ -11,9 +11,9 @@ from typing import Any
 import openpyxl
 
 from galvan.data.readers.files import File
-from galvan.data.readers.grids import Record, find_header, grid_rows
 from galvan.data.readers.options import folded
 from galvan.data.readers.rows import Row, quoted
+from galvan.data.readers.tables import Record, find_header, rows_under_header
 
 # Excel stores a control character as its code, such as _x000D_.
 _ESCAPED_CHARACTER = re.compile(r"_x(00[01][0-9A-Fa-f])_")
@@ -81,7 +81,7 @@ def _sheet_rows(file: File, sheet: Any, header: Record) -> Iterator[Row]:
             padding = [""] * (len(header.cells) - len(record.cells))
             yield record._replace(cells=record.cells + padding)
 
-    return grid_rows(file, header, padded_records)
+    return rows_under_header(file, header, padded_records)
 
 
 def _records(file: File, sheet: Any) -> Iterator[Record]:

@@ -48,7 +48,9 @@ def find_header(records: Iterable[Record], file: File) -> Record | None:
     return max(top, key=lambda record: record.width, default=None)
 
 
-def grid_rows(file: File, header: Record, records: Callable[[], Iterable[Record]]) -> Iterator[Row]:
+def rows_under_header(
+    file: File, header: Record, records: Callable[[], Iterable[Record]]
+) -> Iterator[Row]:
     """Read the records twice: first to infer each column's type, and then to yield the rows."""
     options = file.options
     names = _column_names(file, header)
