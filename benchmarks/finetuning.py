@@ -22,7 +22,7 @@ from galvan import defaults
 from galvan.data.datasets.files import DatasetFile
 from galvan.data.datasets.questions import read_questions
 from galvan.data.datasets.retrieval import read_beir
-from galvan.evaluation.comparison import Comparison
+from galvan.evaluation.comparison import compare
 from galvan.evaluation.results import add_differences
 from galvan_training.finetuning import finetune
 
@@ -65,7 +65,7 @@ class Bench:
         """With --start-scores, the base model is scored too, and is the baseline."""
         models = [base, model] if base and self.args.start_scores else [model]
         with self.timed(stage="test", data=data.name) as results:
-            rows = Comparison(models=models, keep=self.kept, **options).run(data)
+            rows = compare(data, models=models, keep=self.kept, **options)
             for mode in {row.mode for row in rows}:
                 add_differences([row for row in rows if row.mode == mode], 1)
             results += [row.as_json() for row in rows]

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from galvan import Database, Engine, ExportOptions
 from galvan.cli import app
 from galvan.errors import InvalidInputError
-from galvan.evaluation.comparison import Comparison
+from galvan.evaluation.comparison import compare
 from galvan_export.exporter import export
 from tests import labelled, models
 from tests.labelled import write_lines
@@ -78,14 +78,14 @@ def test_labels_match_by_name_or_by_number(tmp_path, heads):
     def example_scores(labels):
         pairs = zip(models.TEXTS, labels, strict=False)
         write_lines(data, [{"text": text, "label": label} for text, label in pairs])
-        (row,) = Comparison(models=[heads["classifier"]]).run(data)
+        (row,) = compare(data, models=[heads["classifier"]])
         return row.scores.rows.tolist()
 
     assert example_scores(["glad", "sad", "calm"]) == example_scores([2, 0, 1])
     with pytest.raises(InvalidInputError, match="line 2: the label 'mad' was not seen"):
         example_scores(["glad", "mad"])
     with pytest.raises(InvalidInputError, match="different tasks"):
-        Comparison(models=[heads["classifier"], heads["tagger"]]).run(data)
+        compare(data, models=[heads["classifier"], heads["tagger"]])
 
 
 def test_each_bundle_of_one_model_embeds_the_corpus_itself(tmp_path, embedder_folder):
@@ -93,7 +93,7 @@ def test_each_bundle_of_one_model_embeds_the_corpus_itself(tmp_path, embedder_fo
     bundles = [tmp_path / "float32", tmp_path / "int8"]
     for bundle in bundles:
         export(embedder_folder, bundle, ExportOptions(precision=bundle.name))
-    Comparison(models=bundles, keep=tmp_path / "kept").run(data)
+    compare(data, models=bundles, keep=tmp_path / "kept")
     stored_vectors = []
     with Engine(bundles[0]) as engine, Database(tmp_path / "kept", engine) as database:
         for name in database.names():

@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from galvan import defaults
@@ -32,76 +31,81 @@ from galvan_export.options import ExportOptions
 log = logging.getLogger("galvan")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Comparison:
-    models: Sequence[str | Path] = (defaults.EMBEDDER,)
-    precisions: Sequence[Precision | None] = (None,)
-    modes: Sequence[Mode] = ()
-    """The default is dense, or hybrid if one of the models is a reranker."""
-    task: TaskName | None = None
-    split: str = "test"
-    chunking: bool = False
-    columns: Columns = field(default_factory=Columns)
-    keep: Path | None = None
-    device: str = "auto"
+def compare(
+    data: Path,
+    *,
+    models: Sequence[str | Path] = (defaults.EMBEDDER,),
+    precisions: Sequence[Precision | None] = (None,),
+    modes: Sequence[Mode] = (),
+    task: TaskName | None = None,
+    split: str = "test",
+    chunking: bool = False,
+    columns: Columns | None = None,
+    keep: Path | None = None,
+    device: str = "auto",
+) -> list[ComparisonRow]:
+    """The default mode is dense, or hybrid if one of the models is a reranker."""
+    if not (data.exists() or data == STDIN):
+        raise InvalidInputError(f"{data} does not exist.")
+    file = DatasetFile(data, columns)
+    dataset = _read_beir(data, split) if data.is_dir() else None
+    rows: list[ComparisonRow] = []
+    # Each precision has its own engine, since a collection accepts any precision of its model.
+    # The result cache is off, since it would make later rows look faster.
+    for precision in dict.fromkeys(precisions):
+        with Engine(settings=EngineSettings(device=device, cache_mb=0)) as engine:
+            options = ExportOptions(precision=precision, task=task)
+            loaded = [engine.load(name, options=options) for name in dict.fromkeys(models)]
+            if not dataset and all(map(_can_search, loaded)) and not file.is_scored:
+                dataset = read_query_pairs(file)
+            if dataset:
+                if not engine.all(Embedder):
+                    engine.load(defaults.EMBEDDER, options=ExportOptions(precision=precision))
+                rows += _evaluate_retrieval(engine, dataset, modes, keep, chunking=chunking)
+            else:
+                rows += _evaluate_task(loaded, file)
+    return rows
 
-    def run(self, data: Path) -> list[ComparisonRow]:
-        if not (data.exists() or data == STDIN):
-            raise InvalidInputError(f"{data} does not exist.")
-        file = DatasetFile(data, self.columns)
-        dataset = self._read_beir(data) if data.is_dir() else None
-        rows: list[ComparisonRow] = []
-        # Each precision has its own engine, since a collection accepts any precision of its model.
-        # The result cache is off, since it would make later rows look faster.
-        for precision in dict.fromkeys(self.precisions):
-            with Engine(settings=EngineSettings(device=self.device, cache_mb=0)) as engine:
-                options = ExportOptions(precision=precision, task=self.task)
-                models = [engine.load(name, options=options) for name in dict.fromkeys(self.models)]
-                if not dataset and all(map(_can_search, models)) and not file.is_scored:
-                    dataset = read_query_pairs(file)
-                if dataset:
-                    if not engine.all(Embedder):
-                        engine.load(defaults.EMBEDDER, options=ExportOptions(precision=precision))
-                    rows += self._evaluate_retrieval(engine, dataset)
-                else:
-                    rows += _evaluate_task(models, file)
-        return rows
 
-    def _read_beir(self, folder: Path) -> RetrievalDataset:
-        dataset = read_beir(folder, self.split)
-        missing = dataset.missing_document({document.id for document in dataset.documents()})
-        if missing:
-            log.warning("note: %s Such documents count as not found.", missing)
-        return dataset
+def _read_beir(folder: Path, split: str) -> RetrievalDataset:
+    dataset = read_beir(folder, split)
+    missing = dataset.missing_document({document.id for document in dataset.documents()})
+    if missing:
+        log.warning("note: %s Such documents count as not found.", missing)
+    return dataset
 
-    def _evaluate_retrieval(
-        self, engine: Engine, dataset: RetrievalDataset
-    ) -> Iterator[ComparisonRow]:
-        for model in engine.models.values():
-            if not _can_search(model):
-                raise InvalidInputError(
-                    f"{model.name} is not an embedder or a reranker, so it cannot search."
-                )
-        rerankers = engine.all(Reranker)
-        default_mode: Mode = "hybrid" if rerankers else "dense"
-        with retrieval.scratch_database(engine, self.keep) as database:
-            for embedder in engine.all(Embedder):
-                collection, indexing_speed = retrieval.index_corpus(
-                    database, dataset.documents, embedder, chunking=self.chunking
-                )
-                for mode in dict.fromkeys(self.modes or [default_mode]):
-                    started = time.perf_counter()
-                    rankings = retrieval.search_all(collection, dataset.queries, mode)
-                    query_speed = _per_second(len(rankings), started)
-                    speeds = {"documents": indexing_speed, "queries": query_speed}
-                    first_stage = _ranking_row(embedder, mode, dataset.queries, rankings, speeds)
-                    yield first_stage
-                    for reranker in rerankers:
-                        yield from _reranked_rows(
-                            reranker, collection, dataset.queries, first_stage
-                        )
-                # A collection uses the first model of its vector space, which the next may share.
-                engine.models.remove(embedder.name)
+
+def _evaluate_retrieval(
+    engine: Engine,
+    dataset: RetrievalDataset,
+    modes: Sequence[Mode],
+    keep: Path | None,
+    *,
+    chunking: bool,
+) -> Iterator[ComparisonRow]:
+    for model in engine.models.values():
+        if not _can_search(model):
+            raise InvalidInputError(
+                f"{model.name} is not an embedder or a reranker, so it cannot search."
+            )
+    rerankers = engine.all(Reranker)
+    default_mode: Mode = "hybrid" if rerankers else "dense"
+    with retrieval.scratch_database(engine, keep) as database:
+        for embedder in engine.all(Embedder):
+            collection, indexing_speed = retrieval.index_corpus(
+                database, dataset.documents, embedder, chunking=chunking
+            )
+            for mode in dict.fromkeys(modes or [default_mode]):
+                started = time.perf_counter()
+                rankings = retrieval.search_all(collection, dataset.queries, mode)
+                query_speed = _per_second(len(rankings), started)
+                speeds = {"documents": indexing_speed, "queries": query_speed}
+                first_stage = _ranking_row(embedder, mode, dataset.queries, rankings, speeds)
+                yield first_stage
+                for reranker in rerankers:
+                    yield from _reranked_rows(reranker, collection, dataset.queries, first_stage)
+            # A collection uses the first model of its vector space, which the next may share.
+            engine.models.remove(embedder.name)
 
 
 def _evaluate_task(models: list[Model], file: DatasetFile) -> Iterator[ComparisonRow]:

@@ -11,7 +11,7 @@ from sentence_transformers import CrossEncoder, SentenceTransformer
 
 from galvan import Engine
 from galvan.cli.commands.finetune import finetune as command
-from galvan.evaluation.comparison import Comparison
+from galvan.evaluation.comparison import compare
 from galvan_export.exporter import export
 from galvan_training.finetuning import finetune
 from galvan_training.pretraining import pretrain
@@ -56,7 +56,7 @@ def learns(base, data, dev, task, tmp_path, **settings):
     # Always predicting the commonest class can gain that much too.
     assert tuned.after[tuned.measure] > 0.75
     # The engine must reproduce the metrics that training computed in torch.
-    (row,) = Comparison(models=[out]).run(dev)
+    (row,) = compare(dev, models=[out])
     assert row.scores.metrics() == pytest.approx(tuned.after, abs=1e-3)
     return out
 

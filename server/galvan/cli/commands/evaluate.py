@@ -80,7 +80,7 @@ def evaluate(
     json: flags.Json = False,
 ) -> None:
     """Evaluate and compare models, precisions and search modes."""
-    from galvan.evaluation.comparison import Comparison
+    from galvan.evaluation.comparison import compare
     from galvan.evaluation.results import add_differences, draw_chart, write_trec_runs
 
     if chart:
@@ -88,7 +88,8 @@ def evaluate(
     options = reading.read_options(
         None, text_field, None, None, field_type, format, encoding, delimiter, sheet
     )
-    rows = Comparison(
+    rows = compare(
+        data,
         models=model or [defaults.EMBEDDER],
         precisions=_values(precision) or [None],
         modes=_values(mode),
@@ -98,7 +99,7 @@ def evaluate(
         columns=columns.columns(options, first_field, second_field, negative_field, label_field),
         keep=keep,
         device=device,
-    ).run(data)
+    )
     try:
         add_differences(rows, baseline)
     finally:  # The results took long to compute, so they are shown even if --baseline is wrong.
