@@ -1,7 +1,7 @@
 # docker build --target cpu -t galvan .    or    docker build --target cuda -t galvan:cuda .
 FROM python:3.11-slim AS build
 WORKDIR /source
-COPY pyproject.toml constraints.txt README.md ./
+COPY pyproject.toml constraints.txt hatch_build.py README.md ./
 COPY server server
 COPY export export
 COPY training training

@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 USE_GPU := sh scripts/use-gpu.sh $(BIN)/python
+C_FILES := $(shell find server tests -name '*.[ch]')
+BUILD_FILES := pyproject.toml constraints.txt hatch_build.py $(filter server/%,$(C_FILES))
 KEEP_GPU := if [ -e $(VENV)/gpu ]; then $(USE_GPU); fi
 
 # Compiling all of torch takes minutes, so the test tools are compiled as they are first imported.
@@ -28,12 +30,14 @@ test: $(VENV)/installed-test $(if $(shell command -v npm),clients/typescript/nod
 lint: $(VENV)/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 format: $(VENV)/installed-test
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+	$(BIN)/clang-format -i $(C_FILES)
 
 # Pins what is installed. torch's CPU and CUDA builds share one version.
 pins: $(VENV)/installed-test
@@ -43,13 +47,13 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Galvan needs Python 3.11 or later: make PYTHON=python3.11 ...")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/installed: $(BUILD_FILES) | $(BIN)/python
 	@echo "Installing Galvan in $(VENV)"
 	$(INSTALL) --editable .
 	@$(KEEP_GPU)
 	touch $@
 
-$(VENV)/installed-test: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/installed-test: $(BUILD_FILES) | $(BIN)/python
 	@echo "Installing Galvan, torch and the test tools in $(VENV)"
 	$(INSTALL) --no-compile --editable '.[test,lint]'
 	@$(KEEP_GPU)

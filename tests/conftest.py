@@ -20,7 +20,7 @@ import pytest
 from hypothesis import settings
 
 from galvan import Engine, EngineSettings
-from tests import models
+from tests import models, runtimes
 from tests.servers import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -31,6 +31,11 @@ settings.load_profile("seeded")
 def _own_folders(tmp_path_factory):
     os.environ["GALVAN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["GALVAN_DATA"] = str(tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture(params=runtimes.NAMES)
+def runtime(request):
+    return runtimes.make_runtime(request.param)
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import get_args
@@ -11,11 +12,12 @@ from typing import get_args
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from galvan_core.bundle.architecture import lacks_architecture
 from galvan_core.bundle.choices import Precision
 from galvan_core.bundle.manifest import MANIFEST, Bundle
 from galvan_core.support.errors import ModelError
 from galvan_core.support.hashing import digest
-from galvan_export.checkpoint.source import ONNX_FILES, local_source
+from galvan_export.checkpoint.source import ONNX_FILES, downloaded_source, local_source
 from galvan_export.options import ExportOptions
 
 log = logging.getLogger("galvan")
@@ -45,8 +47,8 @@ def find_bundle(
         bundle = _cached(model, replace(options, precision=options.precision or precisions[0]))
     if bundle.manifest.precision not in precisions:
         raise ModelError(
-            f"{model} is {bundle.manifest.precision}, which runs on a CPU. "
-            f"Use {precisions[0]} or --device cpu."
+            f"{model} is {bundle.manifest.precision}, and this device and runtime run "
+            f"{' or '.join(precisions)}. Use {precisions[0]}, or --device cpu with --runtime auto."
         )
     return bundle
 
@@ -63,7 +65,21 @@ def _cached(model: str, options: ExportOptions) -> Bundle:
 
                 log.info("Exporting %s; this happens once.", model)
                 export(model, folder, options, against_original=False)
+    if lacks_architecture(Bundle.open(folder)):
+        # With a read-only cache, or without the model's files, the bundle still works as it is.
+        with suppress(OSError, ModelError), FileLock(f"{folder}.lock"):
+            _upgrade(Bundle.open(folder), options)
     return Bundle.open(folder)
+
+
+def _upgrade(bundle: Bundle, options: ExportOptions) -> None:
+    """Export again what an earlier release cached, for the native runtime, with no network."""
+    source = downloaded_source(bundle.manifest.source, bundle.manifest.revision)
+    if source and lacks_architecture(bundle):
+        from galvan_export.exporter import export_again
+
+        log.info("Exporting %s for the native runtime; this happens once.", source.name)
+        export_again(bundle, source, options)
 
 
 def _cache_key(model: str, options: ExportOptions) -> str:

@@ -1,28 +1,23 @@
 """Turns a checkpoint into a bundle: writes it, checks it, and moves it into place."""
 
-import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from galvan_core.bundle.identity import build_id
 from galvan_core.bundle.manifest import ARCHITECTURE, MANIFEST, TOKENIZER, WEIGHTS, Bundle
-from galvan_core.bundle.tokenizer import Tokenizer
-from galvan_core.runtime.protocol import Runtime
-from galvan_core.runtime.selection import select_runtime
-from galvan_core.support.batching import batched
+from galvan_core.runtime.selection import native_runtime, select_runtime
 from galvan_core.support.errors import ModelError
 from galvan_core.support.files import commit
-from galvan_export.families.describe import describe
-from galvan_export.graph.recording import record_layer_inputs
+from galvan_export.checkpoint.checkpoint import Checkpoint
+from galvan_export.checkpoint.source import ModelFiles
 from galvan_export.methods import BundleWriter, choose_method
 from galvan_export.options import ExportOptions
-from galvan_export.quantization.calibration import calibrate
+from galvan_export.quantization.quantizer import quantize
 from galvan_export.verify import checks, original, sample
 
 _BUNDLE_FILES = {MANIFEST, ARCHITECTURE, TOKENIZER, WEIGHTS, "task.onnx", "tokens.onnx"}
-# On the text that it was fitted to, int8 must stay within this share of its limits.
-_INT8_MARGIN = 0.85
 
 
 def export(
@@ -37,60 +32,60 @@ def export(
     out = Path(out).resolve()
     if out.exists() and not _is_empty_or_a_bundle(out):
         raise ModelError(f"{out} holds something other than a bundle. Choose another folder.")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    # The scratch folder is beside `out`, so that the finished bundle can be renamed into place.
-    with tempfile.TemporaryDirectory(dir=out.parent, prefix=f".{out.name}-") as scratch:
-        writer = choose_method(str(model), options, Path(scratch))
-        bundle = _write_and_check(writer, options, select_runtime(), against_original)
-        space = writer.checkpoint.space_id()
-        bundle.updated(space_id=space, build_id=build_id(space, bundle.path)).save_manifest()
-        # A scratch folder is private, but a bundle is often served by another user.
-        bundle.path.chmod(0o755)
-        commit(bundle.path, out)
+    with _scratch_beside(out) as scratch:
+        writer = choose_method(str(model), options, scratch)
+        _export(writer, out, options, against_original)
     return Bundle.open(out)
 
 
+def export_again(bundle: Bundle, source: ModelFiles, options: ExportOptions) -> None:
+    """Replace a tuned bundle by a new export, if these are the very files that it was made from."""
+    checkpoint = Checkpoint(source, options)
+    if checkpoint.space_id() == bundle.manifest.space_id:
+        with _scratch_beside(bundle.path) as scratch:
+            writer = BundleWriter("tuned", checkpoint, checkpoint, scratch)
+            _export(writer, bundle.path, options, against_original=False)
+
+
+@contextmanager
+def _scratch_beside(out: Path) -> Iterator[Path]:
+    """On the same file system, a finished bundle can be renamed into place."""
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=f".{out.name}-") as scratch:
+        yield Path(scratch)
+
+
+def _export(
+    writer: BundleWriter, out: Path, options: ExportOptions, against_original: bool
+) -> None:
+    bundle = _write_and_check(writer, options, against_original)
+    space = writer.checkpoint.space_id()
+    bundle.updated(space_id=space, build_id=build_id(space, bundle.path)).save_manifest()
+    # A scratch folder is private, but a bundle is often served by another user.
+    bundle.path.chmod(0o755)
+    commit(bundle.path, out)
+
+
 def _write_and_check(
-    writer: BundleWriter, options: ExportOptions, runtime: Runtime, against_original: bool
+    writer: BundleWriter, options: ExportOptions, against_original: bool
 ) -> Bundle:
+    onnx = select_runtime("onnx")
+    native = native_runtime()
     bundle = writer.write("float32")
     references = {}
     if options.precision in ("int8", "float16"):
-        references["float32"] = checks.outputs(bundle, runtime, checks.check_inputs(bundle))
+        references["float32"] = checks.outputs(bundle, onnx, checks.check_inputs(bundle))
     if options.precision == "int8":
-        bundle = _quantize(writer, bundle, runtime, options.calibration or sample.CALIBRATION)
+        bundle = quantize(writer, bundle, options.calibration or sample.CALIBRATION, onnx, native)
     elif options.precision == "float16":
         bundle = writer.write("float16")
     if (against_original or writer.method != "tuned") and original.can_run(writer.original):
         references["original"] = original.outputs(writer.original)
-    return checks.check(bundle, runtime, references)
-
-
-def _quantize(
-    writer: BundleWriter, exact: Bundle, runtime: Runtime, texts: Sequence[str]
-) -> Bundle:
-    """Quantise every layer, then return the worst to float32 until the result is close enough."""
-    manifest = exact.manifest
-    inputs = sample.encode(Tokenizer(exact), texts, manifest.task)
-    expected = checks.outputs(exact, runtime, inputs)
-    architecture, weights = describe(writer.checkpoint)
-    recorded = record_layer_inputs(
-        architecture, weights, manifest, batched(inputs, 4), writer.new_folder()
-    )
-    groups = calibrate(weights, recorded, tokens=sum(map(len, inputs)))
-
-    float32_count = 0
-    while float32_count < len(groups):
-        int8_groups = groups[float32_count:]
-        scales = {layer: group.smoothing_scales for group in int8_groups for layer in group.layers}
-        bundle = writer.write("int8", scales)
-        errors = checks.distances(checks.outputs(bundle, runtime, inputs), expected, manifest)
-        if checks.within_limits(errors, "int8", _INT8_MARGIN):
-            layers = sorted(layer for group in groups[:float32_count] for layer in group.layers)
-            return bundle.updated(float32_layers=tuple(layers))
-        shutil.rmtree(bundle.path)
-        float32_count += max(1, float32_count // 2, len(groups) // 16)
-    raise ModelError(f"int8 harms every layer of {manifest.source}. Use float32.")
+    # Either runtime may serve the bundle, so both are checked, and the last one's results are kept.
+    checked = checks.check(bundle, onnx, references)
+    if native and not native.obstacle(bundle):
+        checked = checks.check(bundle, native, references)
+    return checked
 
 
 def _is_empty_or_a_bundle(path: Path) -> bool:

@@ -7,7 +7,7 @@ import torch
 import transformers
 from numpy.testing import assert_allclose
 
-from galvan import Engine, ExportOptions
+from galvan import Engine, EngineSettings, ExportOptions
 from galvan.errors import ModelError
 from galvan_export import methods
 from galvan_export.cache import find_bundle
@@ -92,12 +92,22 @@ def test_a_newer_format_is_refused(tmp_path, embedder_folder):
         find_bundle(str(tmp_path))
 
 
-@pytest.mark.parametrize("file", ["galvan.json", "tokenizer.json", "task.onnx", "weights.bin"])
-def test_a_damaged_bundle_says_so(tmp_path, embedder_folder, file):
+@pytest.mark.parametrize(
+    ("runtime", "file"),
+    [
+        ("auto", "galvan.json"),
+        ("auto", "tokenizer.json"),
+        ("onnx", "task.onnx"),
+        ("onnx", "weights.bin"),
+        ("native", "architecture.json"),
+        ("native", "weights.bin"),
+    ],
+)
+def test_a_damaged_bundle_says_so(tmp_path, embedder_folder, runtime, file):
     export(str(embedder_folder), tmp_path)
     (tmp_path / file).write_bytes((tmp_path / file).read_bytes()[:100])
     with pytest.raises(ModelError, match="is damaged"):
-        Engine(tmp_path)
+        Engine(tmp_path, settings=EngineSettings(runtime=runtime))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Every family and head, against transformers."""
+"""Every family and head, on every runtime, against transformers."""
 
 import numpy as np
 import pytest
@@ -7,11 +7,11 @@ import transformers
 from numpy.testing import assert_allclose
 
 from galvan_core.bundle.tokenizer import Tokenizer
-from galvan_core.runtime.selection import select_runtime
 from galvan_export.cache import find_bundle
 from galvan_export.families import FAMILIES
 from tests import models
 from tests.models import TEXTS
+from tests.runtimes import every_runtime
 
 PAIRS = [(TEXTS[1], text) for text in TEXTS] + [(TEXTS[-1], TEXTS[-1][:90])]
 
@@ -28,12 +28,22 @@ def original_outputs(folder, head, inputs):
         ]
 
 
-def run_pairs(folder):
+def assert_outputs(bundle, inputs, expected, layer=None):
+    """Check the task's output, or a layer's token vectors."""
+    graph = "task" if layer is None else "tokens"
+    output = bundle.manifest.task_output if layer is None else f"layer_{layer}"
+    for runtime in every_runtime():
+        session = runtime.load(bundle, graph)
+        for result, original in zip(session.run(inputs, output), expected, strict=True):
+            name = session.instruction_set or session.runtime
+            assert_allclose(result, original, atol=3e-5, err_msg=name)
+
+
+def assert_pair_outputs(folder, head, read_output=lambda output: output.logits[0]):
     bundle = find_bundle(str(folder))
-    (output,) = bundle.manifest.graphs["task"].outputs
-    return bundle, select_runtime().load(bundle, "task").run(
-        Tokenizer(bundle).encode_pairs(PAIRS), output
-    )
+    expected = [read_output(output) for output in original_outputs(folder, head, PAIRS)]
+    assert_outputs(bundle, Tokenizer(bundle).encode_pairs(PAIRS), expected)
+    return bundle.manifest
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -41,16 +51,14 @@ def test_every_layer_and_the_mean(tmp_path, family):
     folder = models.checkpoint(tmp_path, family)
     bundle = find_bundle(str(folder))
     inputs = Tokenizer(bundle).encode(TEXTS)
-    expected = original_outputs(folder, "", TEXTS)
-    session = select_runtime().load(bundle, "tokens")
-    for layer in range(4):
-        for rows, original in zip(session.run(inputs, f"layer_{layer}"), expected, strict=True):
-            wanted = original.hidden_states[layer] if layer < 3 else original.last_hidden_state
-            assert_allclose(rows, wanted[0], atol=3e-5)
-    means = [original.last_hidden_state[0].mean(0) for original in expected]
-    assert_allclose(
-        select_runtime().load(bundle, "task").run(inputs, "embedding"), means, atol=3e-5
-    )
+    originals = original_outputs(folder, "", TEXTS)
+    for layer in range(3):
+        assert_outputs(
+            bundle, inputs, [output.hidden_states[layer][0] for output in originals], layer
+        )
+    last_states = [output.last_hidden_state[0] for output in originals]
+    assert_outputs(bundle, inputs, last_states, layer=3)
+    assert_outputs(bundle, inputs, [states.mean(0) for states in last_states])
     assert "declares no pooling" in bundle.manifest.notices[0]
 
 
@@ -60,28 +68,22 @@ def test_every_layer_and_the_mean(tmp_path, family):
 )
 def test_class_heads(tmp_path, family, head, task):
     folder = models.checkpoint(tmp_path, family, head, num_labels=3)
-    bundle, results = run_pairs(folder)
-    assert (bundle.manifest.task, len(bundle.manifest.labels)) == (task, 3)
-    for logits, original in zip(results, original_outputs(folder, head, PAIRS), strict=True):
-        assert_allclose(logits, original.logits[0], atol=3e-5)
+    manifest = assert_pair_outputs(folder, head)
+    assert (manifest.task, len(manifest.labels)) == (task, 3)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_answer_head(tmp_path, family):
     folder = models.checkpoint(tmp_path, family, "QuestionAnswering")
-    expected = original_outputs(folder, "QuestionAnswering", PAIRS)
-    for logits, original in zip(run_pairs(folder)[1], expected, strict=True):
-        assert_allclose(logits.T, np.r_[original.start_logits, original.end_logits], atol=3e-5)
+    assert_pair_outputs(
+        folder, "QuestionAnswering", lambda output: np.r_[output.start_logits, output.end_logits].T
+    )
 
 
 def test_replaced_token_head(tmp_path):
     folder = models.checkpoint(tmp_path, "electra", "PreTraining")
-    bundle, results = run_pairs(folder)
-    assert (bundle.manifest.task, bundle.manifest.labels) == ("tag", ("replaced",))
-    for logits, original in zip(
-        results, original_outputs(folder, "PreTraining", PAIRS), strict=True
-    ):
-        assert_allclose(logits[:, 0], original.logits[0], atol=3e-5)
+    manifest = assert_pair_outputs(folder, "PreTraining", lambda output: output.logits.T)
+    assert (manifest.task, manifest.labels) == ("tag", ("replaced",))
 
 
 @pytest.mark.parametrize(
@@ -90,6 +92,7 @@ def test_replaced_token_head(tmp_path):
         ("albert", {"num_hidden_layers": 4, "num_hidden_groups": 2}),
         ("bert", {"hidden_act": "silu", "layer_norm_eps": 0.01}),
         ("bert", {"hidden_act": "relu"}),
+        ("bert", {"hidden_size": 39, "num_attention_heads": 3, "intermediate_size": 67}),
         ("distilbert", {"sinusoidal_pos_embds": True}),
         ("electra", {"embedding_size": 32}),
         ("modernbert", {"classifier_pooling": "mean", "num_hidden_layers": 4}),
@@ -101,19 +104,17 @@ def test_replaced_token_head(tmp_path):
 def test_settings_that_change_the_arithmetic(tmp_path, family, settings):
     head = "SequenceClassification"
     folder = models.checkpoint(tmp_path, family, head, **settings)
-    expected = [original.logits[0] for original in original_outputs(folder, head, PAIRS)]
-    assert_allclose(run_pairs(folder)[1], expected, atol=3e-5)
+    assert_pair_outputs(folder, head)
 
 
 def test_mpnet_beyond_its_widest_distance_bucket(tmp_path):
     folder = models.checkpoint(tmp_path, "mpnet")
     models.edit_json(folder / "tokenizer_config.json", model_max_length=190)
     bundle = find_bundle(str(folder))
-    (rows,) = (
-        select_runtime().load(bundle, "tokens").run(Tokenizer(bundle).encode(TEXTS[-1:]), "layer_3")
-    )
-    assert len(rows) > 128
-    assert_allclose(rows, original_outputs(folder, "", TEXTS[-1:])[0][0][0], atol=3e-5)
+    inputs = Tokenizer(bundle).encode(TEXTS[-1:])
+    assert len(inputs[0]) > 128
+    (original,) = original_outputs(folder, "", TEXTS[-1:])
+    assert_outputs(bundle, inputs, original.last_hidden_state, layer=3)
 
 
 def test_token_types_where_the_config_leaves_out_their_number(tmp_path):
@@ -121,5 +122,4 @@ def test_token_types_where_the_config_leaves_out_their_number(tmp_path):
     folder = models.checkpoint(tmp_path, "bert", head)
     config = folder / "config.json"
     config.write_text(config.read_text().replace('"type_vocab_size": 2,', ""))
-    expected = [original.logits[0] for original in original_outputs(folder, head, PAIRS)]
-    assert_allclose(run_pairs(folder)[1], expected, atol=3e-5)
+    assert_pair_outputs(folder, head)

@@ -7,7 +7,7 @@ import torch
 from numpy.testing import assert_allclose
 from sentence_transformers.sentence_transformer.modules import Dense, Normalize, Pooling
 
-from galvan import Engine, ExportOptions
+from galvan import Engine, EngineSettings, ExportOptions
 from galvan.errors import ModelError
 from galvan_export.cache import find_bundle
 from tests import models
@@ -15,8 +15,17 @@ from tests.models import TEXTS, edit_json, expected_vectors
 
 
 def embed(folder, options=None, **arguments):
-    with Engine() as engine:
-        return engine.load(folder, options=options).embed(TEXTS, **arguments).vectors
+    """Return the vectors from each runtime."""
+    results = []
+    for runtime in ("onnx", "native"):
+        with Engine(settings=EngineSettings(runtime=runtime)) as engine:
+            results.append(engine.load(folder, options=options).embed(TEXTS, **arguments).vectors)
+    return results
+
+
+def assert_vectors(results, expected, atol):
+    for vectors in results:
+        assert_allclose(vectors, expected, atol=atol)
 
 
 @pytest.mark.parametrize("pooling", [*Pooling.POOLING_MODES, ("max", "cls", "mean")])
@@ -27,7 +36,7 @@ def test_pooling_modes(tmp_path, pooling, include_prompt):
         tmp_path, pooling=pooling, after=[], prompts=prompts, include_prompt=include_prompt
     )
     expected = expected_vectors(folder, TEXTS, prompt_name="query", normalize_embeddings=False)
-    assert_allclose(embed(folder, input_type="query", normalize=False), expected, atol=5e-5)
+    assert_vectors(embed(folder, input_type="query", normalize=False), expected, atol=5e-5)
 
 
 def test_dense_and_normalize_modules_run_in_order(tmp_path):
@@ -39,7 +48,7 @@ def test_dense_and_normalize_modules_run_in_order(tmp_path):
         Normalize(),
     ]
     folder = models.sentence_model(tmp_path, after=after)
-    assert_allclose(embed(folder), expected_vectors(folder, TEXTS), atol=1e-5)
+    assert_vectors(embed(folder), expected_vectors(folder, TEXTS), atol=1e-5)
 
 
 def test_the_format_before_5_4(tmp_path):
@@ -54,21 +63,21 @@ def test_the_format_before_5_4(tmp_path):
     (folder / "sentence_bert_config.json").write_text('{"max_seq_length":20,"do_lower_case":true}')
     edit_json(folder / "tokenizer_config.json", do_lower_case=False)
     assert find_bundle(str(folder)).manifest.max_length == 20
-    assert_allclose(embed(folder), expected_vectors(folder, TEXTS), atol=1e-5)
+    assert_vectors(embed(folder), expected_vectors(folder, TEXTS), atol=1e-5)
 
 
 def test_a_default_prompt_and_a_stated_dimension(tmp_path):
     folder = models.sentence_model(tmp_path, prompts={"clustering": "the city: "})
     settings = {"default_prompt_name": "clustering", "truncate_dim": 8}
     edit_json(folder / "config_sentence_transformers.json", **settings)
-    assert_allclose(embed(folder), expected_vectors(folder, TEXTS), atol=1e-5)
+    assert_vectors(embed(folder), expected_vectors(folder, TEXTS), atol=1e-5)
 
 
 def test_e5_gets_the_prompts_that_its_files_leave_out(tmp_path):
     folder = models.sentence_model(tmp_path).rename(tmp_path / "e5-small-v2")
     for input_type, prompt in [("query", "query: "), ("document", "passage: ")]:
         expected = expected_vectors(folder, TEXTS, prompt=prompt)
-        assert_allclose(embed(folder, input_type=input_type), expected, atol=1e-5)
+        assert_vectors(embed(folder, input_type=input_type), expected, atol=1e-5)
 
 
 def test_options_override_the_files(tmp_path, embedder_folder):
@@ -76,7 +85,7 @@ def test_options_override_the_files(tmp_path, embedder_folder):
     edit_json(same_weights / "tokenizer_config.json", model_max_length=16)
     options = ExportOptions(pooling="cls", max_length=16, prompts={"document": "red "})
     expected = expected_vectors(same_weights, TEXTS, prompt="red ")
-    assert_allclose(embed(embedder_folder, options), expected, atol=1e-5)
+    assert_vectors(embed(embedder_folder, options), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -28,11 +28,12 @@ def test_close_to_the_original_and_independent_of_the_batch(tmp_path, family, pr
     folder = models.sentence_model(tmp_path, family)
     bundle = export(folder, tmp_path / "bundle", ExportOptions(precision=precision))
     assert {"float32_worst", "original_worst", "batch_worst"} <= set(bundle.manifest.checks)
-    with Engine(bundle.path, settings=EngineSettings(cache_mb=0)) as engine:
-        together = engine.embedder().embed(MANY).vectors
-        alone = np.concatenate([engine.embedder().embed([text]).vectors for text in MANY])
-    assert cosines(together, expected_vectors(folder, MANY)).mean() > least
-    assert cosines(together, alone).min() > 0.9999
+    for runtime in ("onnx", "auto"):
+        with Engine(bundle.path, settings=EngineSettings(runtime=runtime, cache_mb=0)) as engine:
+            together = engine.embedder().embed(MANY).vectors
+            alone = np.concatenate([engine.embedder().embed([text]).vectors for text in MANY])
+        assert cosines(together, expected_vectors(folder, MANY)).mean() > least
+        assert cosines(together, alone).min() > 0.9999
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [("int8", 0.05), ("float16", 0.005)])
@@ -75,7 +76,7 @@ def test_a_wrong_graph_fails_its_check_and_leaves_nothing(tmp_path, embedder_fol
 
 def test_int8_that_harms_every_layer_is_refused(tmp_path, embedder_folder, monkeypatch):
     monkeypatch.setattr(smoothing, "WEIGHT_LIMIT", 1e-3)
-    monkeypatch.setattr("galvan_export.exporter._INT8_MARGIN", 0.01)
+    monkeypatch.setattr("galvan_export.quantization.quantizer._MARGIN", 0.01)
     with pytest.raises(ModelError, match="harms every layer"):
         export(embedder_folder, tmp_path / "bundle", ExportOptions(precision="int8"))
 

@@ -24,6 +24,10 @@ class Model(BaseModel, frozen=True):
     precision: str
     prompts: dict[str, str]
     space_id: str
+    method: str | None = None
+    """How the model was exported. An older server gives neither this nor the runtime."""
+    runtime: str | None = None
+    instruction_set: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

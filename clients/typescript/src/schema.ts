@@ -1165,6 +1165,12 @@ export interface components {
             max_length: number;
             /** Precision */
             precision: string;
+            /** Method */
+            method: string;
+            /** Runtime */
+            runtime: string;
+            /** Instruction Set */
+            instruction_set: string | null;
             /** Prompts */
             prompts: {
                 [key: string]: string;

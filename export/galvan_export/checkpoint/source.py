@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -86,6 +86,17 @@ def local_source(model: str, prefer_onnx: bool = False) -> ModelFiles | None:
     names = [path.relative_to(folder).as_posix() for path in paths]
     files = _needed_files(model, names, prefer_onnx)
     return ModelFiles(str(folder.resolve()), folder.resolve(), files)
+
+
+def downloaded_source(name: str, revision: str | None) -> ModelFiles | None:
+    """Return a folder, or what has been downloaded of a hub model. That may be incomplete."""
+    if revision is None:
+        return local_source(name)
+    import huggingface_hub as hub
+
+    config = hub.try_to_load_from_cache(name, "config.json", revision=revision)
+    source = local_source(str(Path(config).parent)) if isinstance(config, str) else None
+    return source and replace(source, name=name, revision=revision)
 
 
 def _hub_source(model: str, prefer_onnx: bool) -> ModelFiles:

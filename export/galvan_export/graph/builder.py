@@ -1,6 +1,6 @@
 """A small writer of ONNX graphs whose weights lie in one file, which a bundle's graphs share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -31,9 +31,10 @@ MakeArray = Callable[[], NDArray[Any]]
 class WeightFile:
     """Appends each tensor once, however many graphs use it."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, tensors: Mapping[str, StoredTensor] | None = None) -> None:
+        """`tensors` are those that the file holds already."""
         self._path = path
-        self.tensors: dict[str, StoredTensor] = {}
+        self.tensors = dict(tensors or {})
 
     def add(self, name: str, make_array: MakeArray) -> onnx.TensorProto:
         """Return a reference to the tensor. `make_array` is called only if the name is new."""

@@ -4,7 +4,12 @@ from functools import cached_property
 
 import numpy as np
 
-from galvan_core.bundle.architecture import Architecture, TransformerLayer
+from galvan_core.bundle.architecture import (
+    RELATIVE_BIAS,
+    Architecture,
+    TransformerLayer,
+    rope_tables,
+)
 from galvan_export.graph.layers import Layers
 from galvan_export.graph.packing import Packing
 
@@ -134,7 +139,7 @@ class Encoder:
         buckets = np.where(size < 8, size, np.minimum(wide_buckets, 15)) + 16 * (distances > 0)
         bucket_biases = self._layers.weights[f"{self._architecture.relative_bias}.weight"]
         table = bucket_biases[buckets].T[None]  # [1, heads, distances]
-        biases = graph.weight("relative_bias", lambda: table.astype(self._layers.dtype))
+        biases = graph.weight(RELATIVE_BIAS, lambda: table.astype(self._layers.dtype))
         indices = graph.op("Add", self.packing.distances, graph.constant(max_distance))
         return graph.op("Gather", biases, indices, axis=2)
 
@@ -147,7 +152,8 @@ class Encoder:
         exponents = np.arange(0, head_width, 2, dtype=np.float32) / head_width
         frequencies = 1 / np.float32(theta) ** exponents
         angles = np.outer(np.arange(architecture.max_length, dtype=np.float32), frequencies)
-        cos = graph.weight(f"cos/{theta}", lambda: np.cos(angles).astype(self._layers.dtype))
-        sin = graph.weight(f"sin/{theta}", lambda: np.sin(angles).astype(self._layers.dtype))
+        cos_name, sin_name = rope_tables(theta)
+        cos = graph.weight(cos_name, lambda: np.cos(angles).astype(self._layers.dtype))
+        sin = graph.weight(sin_name, lambda: np.sin(angles).astype(self._layers.dtype))
         positions = self.packing.pad(self.packing.positions)
         return graph.op("RotaryEmbedding", padded, cos, sin, positions, num_heads=heads)

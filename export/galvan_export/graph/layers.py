@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import DTypeLike
 
+from galvan_core.bundle.architecture import INT8
 from galvan_core.support.arrays import Floats
 from galvan_export.checkpoint.weights import Weights
 from galvan_export.graph.builder import Graph
@@ -50,7 +51,7 @@ class Layers:
     def _quantize_input(self, rows: str, layer: str) -> tuple[str, str]:
         """Each token gets its own scale, so that no input's result depends on its batch."""
         graph = self.graph
-        gain = graph.weight(f"int8/{layer}.gain", lambda: 1 / self._smoothing_scales[layer])
+        gain = graph.weight(f"{INT8}/{layer}.gain", lambda: 1 / self._smoothing_scales[layer])
         rows = graph.op("Mul", rows, gain)
         absolute_max = graph.op("ReduceMax", graph.op("Abs", rows), graph.constant([1]))
         absolute_max = graph.op("Max", absolute_max, graph.constant(1e-12, np.float32))
@@ -69,9 +70,9 @@ class Layers:
         product = graph.op(
             "MatMulIntegerToFloat",
             quantized,
-            graph.weight(f"int8/{layer}.weight", lambda: weight.T),
+            graph.weight(f"{INT8}/{layer}.weight", lambda: weight.T),
             graph.constant(1, np.float32),
-            graph.weight(f"int8/{layer}.scale", lambda: weight_scales[:, 0]),
+            graph.weight(f"{INT8}/{layer}.scale", lambda: weight_scales[:, 0]),
             graph.constant(_ZERO_POINT, np.uint8),
             domain="com.microsoft",
         )

@@ -23,9 +23,11 @@ def fit_smoothing_scales(rows: Floats, weight: Floats) -> Floats:
     return np.asarray(input_size**_MIGRATION_STRENGTH / weight_size ** (1 - _MIGRATION_STRENGTH))
 
 
-def quantize_weight(weight: Floats, smoothing_scales: Floats) -> tuple[NDArray[np.int8], Floats]:
-    """Return the quantised values, and each output's scale."""
-    return _quantize_rows(weight * smoothing_scales, WEIGHT_LIMIT)
+def quantize_weight(
+    weight: Floats, smoothing_scales: Floats, *, full: bool = False
+) -> tuple[NDArray[np.int8], Floats]:
+    """Return the quantised values, in 7 bits or the `full` 8, and each output's scale."""
+    return _quantize_rows(weight * smoothing_scales, INPUT_LIMIT if full else WEIGHT_LIMIT)
 
 
 def quantization_error(rows: Floats, weight: Floats, smoothing_scales: Floats) -> float:

@@ -70,7 +70,7 @@ def probe(bundle: Bundle, runtime: Runtime, session: Session, tokenizer: Tokeniz
     results = _run(session, manifest, inputs, batch_size=3)
     _check_finite(manifest, results)
     if runtime.device != "cpu":
-        worst = distances(results, outputs(bundle, select_runtime("cpu"), inputs), manifest).max()
+        worst = distances(results, outputs(bundle, select_runtime("onnx"), inputs), manifest).max()
         if worst > _DEVICE_LIMIT:
             raise _failed(manifest, f"{runtime.device} differs from the CPU by {worst:.2g}")
 

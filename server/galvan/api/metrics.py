@@ -1,6 +1,7 @@
 """Prometheus metrics. Labels hold route patterns and stage names, never what a user sent."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -29,6 +30,8 @@ class Metrics(Collector):
         self._batch_inputs = self._histogram("batch_inputs", "Inputs in a batch.", _SIZES)
         self._batch_tokens = self._histogram("batch_tokens", "Tokens in a batch.", _SIZES)
         self._batch_seconds = self._histogram("batch_seconds", "Time for a batch.", _SECONDS)
+        # Looking a series up by its labels takes longer than recording in it.
+        self._series = cache(lambda metric, *labels: metric.labels(*labels))
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
         workers.on_batch = self._record_batch
@@ -44,12 +47,12 @@ class Metrics(Collector):
         )
 
     def record(self, route: str, status: int, seconds: float, caller: Caller) -> None:
-        self._requests.labels(route, status).inc()
-        self._request_seconds.labels(route).observe(seconds)
+        self._series(self._requests, route, status).inc()
+        self._series(self._request_seconds, route).observe(seconds)
         if caller.tokens:
-            self._tokens.labels(route).inc(caller.tokens)
+            self._series(self._tokens, route).inc(caller.tokens)
         for stage, stage_seconds in caller.seconds.items():
-            self._stage_seconds.labels(stage).observe(stage_seconds)
+            self._series(self._stage_seconds, stage).observe(stage_seconds)
 
     def _record_batch(self, inputs: int, tokens: int, seconds: float) -> None:
         self._batch_inputs.observe(inputs)

@@ -67,11 +67,11 @@ class ModelRouter:
         return self.engine.find(kind, self.name(name_in_body))
 
 
-async def _model_router(request: Request) -> ModelRouter:
+async def model_router(request: Request) -> ModelRouter:
     models = ModelRouter(request.app.state.engine, request.scope.get("model"))
     if models.name_in_url:
         models.find(Model)  # An unknown name is a 404, even if the body is invalid too.
     return models
 
 
-Models = Annotated[ModelRouter, Depends(_model_router)]
+Models = Annotated[ModelRouter, Depends(model_router)]

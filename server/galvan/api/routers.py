@@ -9,6 +9,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.routing import APIRoute
 
 from galvan.api.errors import CohereErrorReply, ErrorReply, TeiErrorReply
+from galvan.api.inline import with_inline_path
 from galvan.api.settings import MAX_NESTING
 
 
@@ -28,10 +29,10 @@ def make_router(tag: str | None = None, prefix: str = "") -> APIRouter:
 
 class _JsonRoute(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Any]:
-        default_handler = super().get_route_handler()
+        route_handler = with_inline_path(self.endpoint, super().get_route_handler())
 
         async def handler(request: Request) -> Response:
-            return await default_handler(_JsonRequest(request.scope, request.receive))
+            return await route_handler(_JsonRequest(request.scope, request.receive))
 
         return handler
 

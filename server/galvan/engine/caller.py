@@ -3,11 +3,17 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from concurrent import futures
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Any
 
 from galvan_core.support.errors import AbandonedError, TooLargeError
+
+
+def _block(future: futures.Future[Any], timeout: float | None) -> None:
+    futures.wait([future], timeout)
 
 
 @dataclass(eq=False)
@@ -22,6 +28,8 @@ class Caller:
     left: bool = False
     """Whether the client has disconnected, or the job has been cancelled."""
     on_leave: Callable[[], object] | None = None
+    wait: Callable[[futures.Future[Any], float | None], object] = _block
+    """Waits until a future is done or some seconds pass. An event loop gives its own way."""
 
     def check_size(self, tokens: int) -> None:
         if self.token_limit and tokens > self.token_limit:

@@ -30,6 +30,7 @@ class Engine:
         os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
         self.settings = settings = settings or EngineSettings()
         self._runtime = select_runtime(
+            settings.runtime,
             settings.device,
             workers=settings.workers,
             lone_threads=settings.lone_threads,

@@ -75,7 +75,7 @@ class Model:
         self.manifest = bundle.manifest
         self.origin = origin
         """What `Engine.load` needs to load it again, from any working folder."""
-        self.tokenizer = Tokenizer(bundle, check_cancelled=stop_if_abandoned)
+        self.tokenizer = Tokenizer(bundle, threads=workers.count, check_cancelled=stop_if_abandoned)
         self.loaded_at = int(time.time())
         self.session = runtime.load(bundle, "task")
         probe(bundle, runtime, self.session, self.tokenizer)
@@ -90,7 +90,8 @@ class Model:
         manifest = self.manifest
         facts = [self.kind, manifest.precision, f"{manifest.max_length} tokens"]
         facts += [f"{name} prompt {prompt!r}" for name, prompt in manifest.prompts.items()]
-        return f"{self.name} ({', '.join(facts)}) on {self._runtime.device}"
+        runtime = " ".join(filter(None, [self.session.runtime, self.session.instruction_set]))
+        return f"{self.name} ({', '.join(facts)}) on {self._runtime.device}, {runtime}"
 
     def close(self) -> None:
         """Release the sessions. The registry and the engine call this once no work is left."""

@@ -5,6 +5,8 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -46,7 +48,12 @@ class GraphOutput:
 class _Request:
     remaining: int = 0
     started_at: float = 0.0
-    done: threading.Event = field(default_factory=threading.Event)
+    done: Future[None] = field(default_factory=Future)
+
+    def wake(self) -> None:
+        """End the caller's wait. Its last result, a failure and its leaving may each do so."""
+        with suppress(InvalidStateError):
+            self.done.set_result(None)
 
 
 @dataclass(eq=False)
@@ -121,10 +128,10 @@ class Workers:
         items = [_Input(output, len(tokens), tokens, output.cache_key(tokens)) for tokens in inputs]
         with self._changed:
             items, ticket = self._admit(items, request)
-        caller.on_leave = request.done.set
+        caller.on_leave = request.wake
         try:
             if request.remaining and not caller.left:
-                request.done.wait()
+                caller.wait(request.done, None)
         finally:
             with self._changed:
                 self._withdraw(ticket, request)
@@ -213,7 +220,7 @@ class Workers:
         for request in item.requests:
             request.remaining -= 1
             if item.failure or not request.remaining:
-                request.done.set()
+                request.wake()
 
 
 def _compute(batch: list[_Input], *, lone: bool = False) -> None:

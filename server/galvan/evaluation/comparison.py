@@ -24,7 +24,7 @@ from galvan.evaluation.results import ComparisonRow
 from galvan.evaluation.tasks import TASKS
 from galvan.search.collection import Collection
 from galvan.search.query import Mode
-from galvan_core.bundle.choices import Precision, TaskName
+from galvan_core.bundle.choices import Precision, RuntimeName, TaskName
 from galvan_core.support.errors import InvalidInputError
 from galvan_export.options import ExportOptions
 
@@ -43,6 +43,7 @@ def compare(
     columns: Columns | None = None,
     keep: Path | None = None,
     device: str = "auto",
+    runtime: RuntimeName = "auto",
 ) -> list[ComparisonRow]:
     """The default mode is dense, or hybrid if one of the models is a reranker."""
     if not (data.exists() or data == STDIN):
@@ -53,7 +54,7 @@ def compare(
     # Each precision has its own engine, since a collection accepts any precision of its model.
     # The result cache is off, since it would make later rows look faster.
     for precision in dict.fromkeys(precisions):
-        with Engine(settings=EngineSettings(device=device, cache_mb=0)) as engine:
+        with Engine(settings=EngineSettings(device=device, runtime=runtime, cache_mb=0)) as engine:
             options = ExportOptions(precision=precision, task=task)
             loaded = [engine.load(name, options=options) for name in dict.fromkeys(models)]
             if not dataset and all(map(_can_search, loaded)) and not file.is_scored:

@@ -1,4 +1,4 @@
-"""The values that a manifest's settings can take. The commands import this, so it stays light."""
+"""The values that settings can take. The commands import this, so it stays light."""
 
 from typing import Literal
 
@@ -8,3 +8,4 @@ PoolingMode = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmea
 Method = Literal["tuned", "adopted", "traced"]
 Activation = Literal["softmax", "sigmoid", "identity"]
 Side = Literal["left", "right"]
+RuntimeName = Literal["auto", "onnx", "native"]

@@ -92,13 +92,7 @@ class Bundle:
     @classmethod
     def open(cls, path: Path) -> Self:
         try:
-            fields = json.loads((path / MANIFEST).read_bytes())
-            if fields["format"] > FORMAT:
-                raise ModelError(
-                    f"{path} is a bundle of format {fields['format']}, and this release reads "
-                    f"up to {FORMAT}. Upgrade Galvan."
-                )
-            return cls(path, Manifest.model_validate(fields))
+            return cls(path, Manifest.model_validate(read_fields(path / MANIFEST, FORMAT)))
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise damaged(path, error) from error
 
@@ -113,6 +107,17 @@ class Bundle:
     def size(self) -> int:
         """The number of bytes on disk."""
         return sum(file.stat().st_size for file in self.path.iterdir())
+
+
+def read_fields(path: Path, newest_format: int) -> object:
+    """Read one of a bundle's JSON files, unless a later release wrote it in a newer format."""
+    fields = json.loads(path.read_bytes())
+    if fields["format"] > newest_format:
+        raise ModelError(
+            f"{path} is of format {fields['format']}, and this release reads up to "
+            f"{newest_format}. Upgrade Galvan."
+        )
+    return fields
 
 
 def layer_output(index: int) -> str:

@@ -5,6 +5,7 @@ cut off, and for a pair every combination of them, and its side is fixed for all
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,7 +19,10 @@ from galvan_core.support.errors import InvalidInputError, ModelError
 
 # Before truncation, an encoding takes forty times the memory of its text.
 _BATCH_CHARACTERS = 100_000
+_MIN_CHARACTERS_PER_THREAD = 4096
 _NOT_TEXT = "Every text must be a string of valid Unicode."
+
+_helpers = ThreadPoolExecutor(thread_name_prefix="galvan-tokenizer")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +42,15 @@ class Tokens:
 
 
 class Tokenizer:
-    def __init__(self, bundle: Bundle, check_cancelled: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self,
+        bundle: Bundle,
+        *,
+        threads: int = 1,
+        check_cancelled: Callable[[], None] = lambda: None,
+    ) -> None:
         """`check_cancelled` is called between pieces of long work, and may raise to stop it."""
+        self._threads = threads
         self._check_cancelled = check_cancelled
         self._usage = bundle.manifest
         try:
@@ -68,13 +79,23 @@ class Tokenizer:
         self, texts: Iterable[str], *, offsets: bool = False
     ) -> Iterator[tokenizers.Encoding]:
         """Yield each whole text's encoding, with no special tokens. Offsets take more time."""
-        encode = self.backend.encode_batch if offsets else self.backend.encode_batch_fast
         try:
             for batch in batched(texts, weight=len, max_weight=_BATCH_CHARACTERS):
                 self._check_cancelled()
-                yield from encode(batch, add_special_tokens=False)
+                yield from self._split_batch(batch, offsets)
         except (TypeError, UnicodeError) as error:
             raise InvalidInputError(_NOT_TEXT) from error
+
+    def _split_batch(self, texts: list[str], offsets: bool) -> list[tokenizers.Encoding]:
+        """Many texts are shared between threads, since the workers may be waiting for them."""
+        encode = self.backend.encode_batch if offsets else self.backend.encode_batch_fast
+        share = max(sum(map(len, texts)) / self._threads, _MIN_CHARACTERS_PER_THREAD)
+        first, *others = batched(texts, weight=len, max_weight=share)
+        futures = [_helpers.submit(encode, part, add_special_tokens=False) for part in others]
+        encodings: list[tokenizers.Encoding] = encode(first, add_special_tokens=False)
+        for future in futures:
+            encodings += future.result()
+        return encodings
 
     def count(self, text: str) -> int:
         return len(next(self.split([text]))) if text else 0

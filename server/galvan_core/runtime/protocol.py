@@ -12,6 +12,14 @@ from galvan_core.support.arrays import Floats
 class Session(Protocol):
     """One of a bundle's graphs, loaded. Any number of threads may run it at once."""
 
+    @property
+    def runtime(self) -> str:
+        """The name of the runtime that computes it."""
+
+    @property
+    def instruction_set(self) -> str | None:
+        """The instruction set that it uses, if the runtime tells."""
+
     def run(self, inputs: Sequence[Tokens], output: str, *, lone: bool = False) -> list[Floats]:
         """Return a vector for each input or, for an output that is not pooled, a matrix.
 

@@ -24,6 +24,12 @@ def test_a_bundle_says_where_each_of_its_tensors_lies(tmp_path):
 
 def test_a_missing_architecture_is_none_and_a_broken_one_is_damage(tmp_path):
     assert Architecture.read(tmp_path) is None
-    (tmp_path / "architecture.json").write_text('{"width": 8}')
+    (tmp_path / "architecture.json").write_text('{"format": 1, "width": 8}')
     with pytest.raises(ModelError, match="is damaged"):
+        Architecture.read(tmp_path)
+
+
+def test_a_newer_architecture_asks_for_an_upgrade(tmp_path):
+    (tmp_path / "architecture.json").write_text('{"format": 2, "experts": 8}')
+    with pytest.raises(ModelError, match="Upgrade Galvan"):
         Architecture.read(tmp_path)

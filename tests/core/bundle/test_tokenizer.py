@@ -79,3 +79,10 @@ def test_settings_that_transformers_applies_on_loading(tmp_path, family, setting
     (tokens,) = Tokenizer(find_bundle(str(folder))).encode_pairs([("cat catdog", "fish")])
     assert tokens.ids.tolist() == expected.input_ids
     assert tokens.second_segment == sum(expected.get("token_type_ids", []))
+
+
+def test_texts_that_are_shared_between_threads_keep_their_order(embedder_folder):
+    texts = models.sentences(3000, longest=30)
+    inputs = Tokenizer(find_bundle(str(embedder_folder)), threads=3).encode(texts)
+    expected = transformers.AutoTokenizer.from_pretrained(embedder_folder)(texts, truncation=True)
+    assert [tokens.ids.tolist() for tokens in inputs] == expected.input_ids

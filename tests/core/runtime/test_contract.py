@@ -1,27 +1,20 @@
-"""What every runtime must do. A new runtime is added to `RUNTIMES`."""
+"""What every runtime must do. The `runtime` fixture gives each in turn."""
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from galvan import ExportOptions
 from galvan.errors import ModelError, UnavailableError
 from galvan_core.bundle.manifest import Bundle
-from galvan_core.bundle.tokenizer import Tokenizer
-from galvan_core.runtime.onnx.device import CPU
-from galvan_core.runtime.onnx.runtime import OnnxRuntime
+from galvan_core.bundle.tokenizer import Tokenizer, Tokens
 from galvan_export.cache import find_bundle
 from tests.models import TEXTS, expected_logits, expected_vectors, sentences
 
-RUNTIMES = {"onnx": lambda: OnnxRuntime(CPU, workers=2, lone_threads=2)}
 MANY_TEXTS = TEXTS + sentences(20, longest=40)
-
-
-@pytest.fixture(params=RUNTIMES)
-def runtime(request):
-    return RUNTIMES[request.param]()
 
 
 @pytest.fixture
@@ -81,3 +74,11 @@ def test_a_truncated_weight_file_is_reported_as_damage(runtime, bundle, tmp_path
     weights.write_bytes(weights.read_bytes()[:5000])
     with pytest.raises(ModelError, match="is damaged"):
         runtime.load(Bundle.open(folder), "task")
+
+
+@pytest.mark.parametrize("bad_id", [-(10**6), 10**6])
+def test_a_token_id_outside_the_table_is_an_error(runtime, bundle, inputs, bad_id):
+    session = runtime.load(bundle, "task")
+    with pytest.raises(Exception, match=r"outside the model's table|out of data bounds"):
+        session.run([*inputs[:2], Tokens(np.array([2, bad_id, 3], np.int32))], "embedding")
+    assert len(session.run(inputs, "embedding")) == len(inputs)

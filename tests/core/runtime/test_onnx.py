@@ -25,7 +25,7 @@ def loaded_options(monkeypatch):
 
 
 def test_the_arena_can_be_switched_off(embedder_folder, loaded_options):
-    with Engine(embedder_folder, settings=EngineSettings(arena=False)):
+    with Engine(embedder_folder, settings=EngineSettings(runtime="onnx", arena=False)):
         assert not loaded_options[-1].enable_cpu_mem_arena
 
 

@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 
 from galvan.api.compat.openai import as_base64
 from galvan.api.errors import cohere_error
+from galvan.api.inline import inline_when_small
 from galvan.api.model_routing import Models
 from galvan.api.responses import format_ranges, json_response
 from galvan.api.routers import make_router
@@ -56,12 +57,14 @@ class CohereEmbedReply(TypedDict):
 
 
 @router.post("/v1/embed", response_model=CohereEmbedReply, tags=["Cohere"])
+@inline_when_small
 def embed_v1(body: CohereEmbedRequest, models: Models) -> Response:
     """Return the vectors as a plain list, or by type if `embedding_types` is given."""
     return _embed(body, models, body.embedding_types)
 
 
 @router.post("/v2/embed", response_model=CohereEmbedReply, tags=["Cohere"])
+@inline_when_small
 def embed_v2(body: CohereEmbedRequest, models: Models) -> Response:
     """Return the vectors by type."""
     return _embed(body, models, body.embedding_types or ["float"])
@@ -142,6 +145,7 @@ class RerankReply(TypedDict):
 
 @router.post("/v1/rerank", response_model=RerankReply, tags=["Rerank"])
 @router.post("/v2/rerank", response_model=RerankReply, tags=["Rerank"])
+@inline_when_small
 def rerank(body: RerankRequest, models: Models) -> Response:
     """Rank the documents by their relevance to the query, best first."""
     reranker = models.find(Reranker, body.model)

@@ -6,6 +6,7 @@ from fastapi import Response
 from typing_extensions import TypedDict
 
 from galvan.api.errors import tei_error
+from galvan.api.inline import inline_when_small
 from galvan.api.model_routing import Models
 from galvan.api.responses import json_response
 from galvan.api.routers import make_router
@@ -34,6 +35,7 @@ class OllamaEmbedReply(TypedDict):
 
 
 @router.post("/api/embed", response_model=OllamaEmbedReply)
+@inline_when_small
 def embed(body: OllamaEmbedRequest, models: Models) -> Response:
     """Return a unit vector for each text."""
     start = time.perf_counter_ns()

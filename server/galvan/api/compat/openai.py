@@ -4,6 +4,7 @@ import base64
 import logging
 import os
 import threading
+from concurrent.futures import Future
 from typing import Annotated, Any, Literal
 
 import tiktoken
@@ -12,11 +13,13 @@ from pydantic import WithJsonSchema
 from typing_extensions import TypedDict
 
 from galvan.api.errors import openai_error
+from galvan.api.inline import inline_when_small
 from galvan.api.model_routing import Models
 from galvan.api.responses import json_response
 from galvan.api.routers import make_router
 from galvan.api.schemas import Body, Positive, TextsOrIds, within_limits
 from galvan.engine import Embedder, Model, Reranker
+from galvan.engine.caller import current_caller
 from galvan_core.support.arrays import Floats
 from galvan_core.support.errors import InvalidInputError, UnavailableError
 from galvan_export.cache import cache_folder
@@ -38,29 +41,34 @@ class OpenAIVocabulary:
     """
 
     def __init__(self) -> None:
-        self._encoding: tiktoken.Encoding | None = None
-        self._loader = threading.Thread(target=self._load, name="galvan-vocabulary", daemon=True)
+        self._loaded: Future[tiktoken.Encoding | None] | None = None
 
     def start_loading(self) -> None:
         os.environ.setdefault("TIKTOKEN_CACHE_DIR", str(cache_folder() / "tiktoken"))
-        self._loader.start()
+        self._loaded = loaded = Future()
 
-    def _load(self) -> None:
-        try:
-            self._encoding = tiktoken.get_encoding("cl100k_base")
-        except (OSError, ValueError):
-            log.warning("OpenAI's vocabulary could not be downloaded, so token ids are refused.")
+        def load() -> None:
+            try:
+                loaded.set_result(tiktoken.get_encoding("cl100k_base"))
+            except (OSError, ValueError):
+                log.warning(
+                    "OpenAI's vocabulary could not be downloaded, so token ids are refused."
+                )
+                loaded.set_result(None)
+
+        threading.Thread(target=load, name="galvan-vocabulary", daemon=True).start()
 
     def decode(self, ids: list[int]) -> str:
-        if self._loader.is_alive():
-            self._loader.join(_VOCABULARY_WAIT_SECONDS)
-        if self._loader.is_alive():
+        if self._loaded and not self._loaded.done():
+            current_caller().wait(self._loaded, _VOCABULARY_WAIT_SECONDS)
+        if self._loaded and not self._loaded.done():
             raise UnavailableError(f"OpenAI's vocabulary is still loading. {_SEND_TEXT}")
-        if self._encoding is None:
+        encoding = self._loaded.result() if self._loaded else None
+        if encoding is None:
             raise InvalidInputError(f"This server does not have OpenAI's vocabulary. {_SEND_TEXT}")
         try:
             # A client may have truncated the ids in the middle of a character.
-            return self._encoding.decode(ids, errors="ignore")
+            return encoding.decode(ids, errors="ignore")
         except KeyError:
             raise InvalidInputError(
                 f"These token ids are not cl100k_base's. {_SEND_TEXT}"
@@ -98,6 +106,7 @@ class EmbeddingsReply(TypedDict):
 
 @router.post("/v1/embeddings", response_model=EmbeddingsReply)
 @router.post("/embeddings", response_model=EmbeddingsReply)
+@inline_when_small
 def embeddings(body: EmbeddingsRequest, models: Models, request: Request) -> Response:
     """Return a vector for each input, in order. Token ids are decoded with cl100k_base."""
     embedder = models.find(Embedder, body.model)
@@ -139,6 +148,9 @@ class ModelCard(TypedDict):
     dimensions: int | None
     max_length: int
     precision: str
+    method: str
+    runtime: str
+    instruction_set: str | None
     prompts: dict[str, str]
     space_id: str
 
@@ -176,6 +188,9 @@ def _model_card(model: Model) -> ModelCard:
         dimensions=model.dimensions if isinstance(model, Embedder) else None,
         max_length=manifest.max_length,
         precision=manifest.precision,
+        method=manifest.method,
+        runtime=model.session.runtime,
+        instruction_set=model.session.instruction_set,
         prompts=manifest.prompts,
         space_id=manifest.space_id,
     )

@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 from galvan.api.compat import cohere
 from galvan.api.errors import tei_error
+from galvan.api.inline import inline_when_small
 from galvan.api.model_routing import Models
 from galvan.api.responses import json_response
 from galvan.api.routers import make_router
@@ -50,6 +51,7 @@ class EmbedRequest(TruncationOptions):
 
 
 @router.post("/embed", response_model=list[Vector])
+@inline_when_small
 def embed(body: EmbedRequest, models: Models) -> Response:
     """Return a vector for each input. Token ids are the served model's own."""
     embedder = models.find(Embedder, body.model)
@@ -90,6 +92,7 @@ class SimilarityRequest(TruncationOptions):
 
 
 @router.post("/similarity", response_model=list[float])
+@inline_when_small
 def similarity(body: SimilarityRequest, models: Models) -> Response:
     """Return each sentence's cosine with the source. `prompt_name` applies only to the source."""
     embedder = models.find(Embedder, body.model)
@@ -119,6 +122,7 @@ class Rank(TypedDict):
 
 
 @router.post("/rerank", response_model=list[Rank] | cohere.RerankReply)
+@inline_when_small
 def rerank(body: TeiRerankRequest, models: Models) -> Response:
     """Rank `texts` and return TEI's plain list, or rank `documents` as /v1/rerank does."""
     if body.documents and not body.texts:
@@ -147,6 +151,7 @@ class PredictRequest(TruncationOptions):
 
 
 @router.post("/predict", response_model=list[Label] | list[list[Label]])
+@inline_when_small
 def predict(body: PredictRequest, models: Models) -> Response:
     """Return the labels' scores, best first. `[a, b]` is a pair, and `[[a], [b, c]]` is a batch."""
     inputs: Any = [body.inputs] if isinstance(body.inputs, str) else body.inputs

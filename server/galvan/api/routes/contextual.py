@@ -6,6 +6,7 @@ from fastapi import Response
 from pydantic import BeforeValidator, Field
 from typing_extensions import TypedDict
 
+from galvan.api.inline import inline_when_small
 from galvan.api.model_routing import Models
 from galvan.api.responses import json_response
 from galvan.api.routers import make_router
@@ -112,6 +113,7 @@ class ClassifyReply(TypedDict):
 
 
 @router.post("/classify", response_model=ClassifyReply)
+@inline_when_small
 def classify(body: ClassifyRequest, models: Models) -> Response:
     """Return the labels of each text or pair, best first."""
     classifier = models.find(Classifier, body.model)

@@ -7,6 +7,7 @@ import typer
 
 from galvan.cli.options.common import Json
 from galvan.cli.terminal import print_json, print_table
+from galvan_core.support.errors import GalvanError
 
 # The two packages of a pair install into the same folder, and overwrite each other's files.
 _CLASHING_PACKAGES = (("onnxruntime", "onnxruntime-gpu"), ("faiss-cpu", "faiss-gpu"))
@@ -38,6 +39,7 @@ def doctor(json: Json = False) -> None:
         "cores": usable_cores(),
         "cache": str(cache_folder()),
     }
+    facts |= _runtime_facts()
     try:
         facts |= _library_facts()
     except (ImportError, AttributeError, OSError) as error:
@@ -48,6 +50,19 @@ def doctor(json: Json = False) -> None:
         rows = [(name, str(value)) for name, value in (facts | versions).items()]
         print_table(["", ""], rows + [("problem", text) for text in problems or ["none found"]])
     raise typer.Exit(1 if problems else 0)
+
+
+def _runtime_facts() -> dict[str, object]:
+    """Say what `--runtime auto` uses on the CPU for a tuned graph."""
+    from galvan_core.runtime.native.library import choose_instruction_set
+    from galvan_core.runtime.selection import prefers_native
+
+    try:
+        instruction_set = choose_instruction_set()
+    except GalvanError as error:
+        return {"runtime": "onnx", "instruction_set": None, "native": str(error)}
+    runtime = "native" if prefers_native(instruction_set) else "onnx"
+    return {"runtime": runtime, "instruction_set": instruction_set, "native": "works"}
 
 
 def _library_facts() -> dict[str, object]:

@@ -26,6 +26,7 @@ def embed(
     model: Annotated[str, Option(help="The embedding model.")] = defaults.EMBEDDER,
     precision: flags.Precision = None,
     device: flags.Device = "auto",
+    runtime: flags.Runtime = "auto",
     ray: Annotated[
         str | None,
         Option(metavar="ADDRESS", help="Run on the Ray cluster at HOST:PORT. 'local' starts one."),
@@ -69,11 +70,12 @@ def embed(
     with ExitStack() as stack:
         runner: Runner
         if ray is None:
-            engine = stack.enter_context(Engine(settings=EngineSettings(device=device)))
+            settings = EngineSettings(device=device, runtime=runtime)
+            engine = stack.enter_context(Engine(settings=settings))
             engine.load(model, options=ExportOptions(precision=precision))
             runner = OnThisMachine(engine.embedder(model))
         else:
-            runner = OnRay(ray, model, precision=precision, device=device)
+            runner = OnRay(ray, model, precision=precision, device=device, runtime=runtime)
         reject = stack.enter_context(reading.rejects(rejects, strict))
         show = stack.enter_context(_progress_display())
         summary = embed_files(sources, output, runner, on_rejected=reject, on_progress=show)

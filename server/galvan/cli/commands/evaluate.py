@@ -77,6 +77,7 @@ def evaluate(
         Option(help="The models' task.", show_default="detected from their files"),
     ] = None,
     device: flags.Device = "auto",
+    runtime: flags.Runtime = "auto",
     json: flags.Json = False,
 ) -> None:
     """Evaluate and compare models, precisions and search modes."""
@@ -99,6 +100,7 @@ def evaluate(
         columns=columns.columns(options, first_field, second_field, negative_field, label_field),
         keep=keep,
         device=device,
+        runtime=runtime,
     )
     try:
         add_differences(rows, baseline)

@@ -62,6 +62,7 @@ def index(
     api_key: flags.ApiKey = None,
     precision: flags.Precision = None,
     device: flags.Device = "auto",
+    runtime: flags.Runtime = "auto",
     json: flags.Json = False,
 ) -> None:
     """Add documents to a collection, making it if needed. A second run does only what is left."""
@@ -94,7 +95,7 @@ def index(
                 total = client.collection(name).describe().documents
         else:
             with (
-                open_database(data, precision, device) as database,
+                open_database(data, precision, device, runtime) as database,
                 show_progress("Indexed") as show,
             ):
                 collection = database.create(name, model=model, chunking=chunking)

@@ -22,6 +22,7 @@ def reindex(
     api_key: flags.ApiKey = None,
     precision: flags.Precision = None,
     device: flags.Device = "auto",
+    runtime: flags.Runtime = "auto",
     json: flags.Json = False,
 ) -> None:
     """Embed a collection's stored text with another model, or with other chunking."""
@@ -34,7 +35,10 @@ def reindex(
             progress = follow_job(client, job, "Embedded")
             total = client.collection(name).describe().documents
     else:
-        with open_database(data, precision, device) as database, show_progress("Embedded") as show:
+        with (
+            open_database(data, precision, device, runtime) as database,
+            show_progress("Embedded") as show,
+        ):
             progress = reindexer.reindex(database, name, model, chunking=chunking, on_progress=show)
             total = database.collection(name).describe().documents
     print_summary(name, progress, total, start, json)

@@ -31,6 +31,7 @@ def search(
     api_key: flags.ApiKey = None,
     precision: flags.Precision = None,
     device: flags.Device = "auto",
+    runtime: flags.Runtime = "auto",
     json: flags.Json = False,
 ) -> None:
     """Find the documents that best answer a query."""
@@ -45,7 +46,7 @@ def search(
             remote_hits = client.collection(name).search(query, **options)
         hits = [hit.model_dump(exclude_unset=True) for hit in remote_hits]
     else:
-        with open_database(data, precision, device) as database:
+        with open_database(data, precision, device, runtime) as database:
             local_hits = database.collection(name).search(query, **options)
         hits = [hit.as_json() for hit in local_hits]
     if json:

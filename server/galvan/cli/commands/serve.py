@@ -1,5 +1,6 @@
 """`galvan serve`"""
 
+import gc
 import logging
 import os
 import signal
@@ -16,6 +17,8 @@ from galvan_export.options import ExportOptions
 
 log = logging.getLogger("galvan")
 
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
+
 
 def serve(
     model: server_flags.Models = None,
@@ -24,6 +27,7 @@ def serve(
     port: server_flags.Port = 8000,
     precision: flags.Precision = None,
     device: flags.Device = "auto",
+    runtime: flags.Runtime = "auto",
     log_format: server_flags.LogFormat = "text",
     token_ids: server_flags.TokenIds = True,
     task: flags.Task = None,
@@ -67,6 +71,7 @@ def serve(
     )
     engine_settings = EngineSettings(
         device=device,
+        runtime=runtime,
         workers=workers,
         lone_threads=lone_threads,
         batch_tokens=batch_tokens,
@@ -101,7 +106,14 @@ def serve(
             log.warning("Warning: %s", warning)
         server = Server(create_app(engine, database, server_settings))
         log.info("Serving on %s (console at /ui, routes at /docs)", address(listener))
+        _collect_garbage_less()
         server.run([listener])
+
+
+def _collect_garbage_less() -> None:
+    """With Python's defaults, the cycle collector takes a seventh of the event loop's time."""
+    gc.freeze()  # What has been loaded so far stays for good, so it need not be scanned again.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
 
 
 def _checked_keys(keys: list[str]) -> tuple[str, ...]:

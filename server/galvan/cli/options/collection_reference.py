@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from galvan_core.bundle.choices import Precision
+from galvan_core.bundle.choices import Precision, RuntimeName
 from galvan_core.support.errors import GalvanError
 
 if TYPE_CHECKING:
@@ -14,12 +14,14 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def open_database(data: Path, precision: Precision | None, device: str) -> Iterator["Database"]:
+def open_database(
+    data: Path, precision: Precision | None, device: str, runtime: RuntimeName
+) -> Iterator["Database"]:
     from galvan.engine import Engine, EngineSettings
     from galvan.search import Database
 
     with (
-        Engine(settings=EngineSettings(device=device)) as engine,
+        Engine(settings=EngineSettings(device=device, runtime=runtime)) as engine,
         Database(data, engine, load_models=True, precision=precision) as database,
     ):
         yield database

@@ -29,6 +29,13 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[
     str, Option(envvar="GALVAN_DEVICE", help="Where to compute: auto, cpu, cuda or cuda:N.")
 ]
+Runtime = Annotated[
+    choices.RuntimeName,
+    Option(
+        envvar="GALVAN_RUNTIME",
+        help="What runs the models: ONNX Runtime, Galvan's own CPU kernels, or the faster of them.",
+    ),
+]
 Precision = Annotated[
     choices.Precision | None,
     Option(

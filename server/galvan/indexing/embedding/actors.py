@@ -24,10 +24,10 @@ from galvan_core.support.errors import GalvanError, InvalidInputError
 class EmbeddingActor:
     """Each row of a batch is a whole part, so Ray can neither split a part nor reorder it."""
 
-    def __init__(self, bundle_reference: list[Any], device: str) -> None:
+    def __init__(self, bundle_reference: list[Any], settings: EngineSettings) -> None:
         # The reference comes inside a list, because Ray might swap a bare one for its value.
         self._bundle_reference = bundle_reference[0]
-        self._device = device
+        self._settings = settings
         self._engine: Engine | None = None
 
     def __call__(self, batch: pa.Table) -> pa.Table:
@@ -51,14 +51,17 @@ class EmbeddingActor:
         with TemporaryDirectory(prefix="galvan-") as folder:
             for name, content in ray.get(self._bundle_reference).items():
                 (Path(folder) / name).write_bytes(content)
-            return Engine(folder, settings=EngineSettings(device=self._device, workers=1))
+            return Engine(folder, settings=self._settings)
 
 
 def embed_in_actors(
-    parts: Sequence[Part], bundle: Bundle, on_gpu: bool, on_part: Callable[[Part], object]
+    parts: Sequence[Part],
+    bundle: Bundle,
+    settings: EngineSettings,
+    on_part: Callable[[Part], object],
 ) -> None:
     """Start an actor for each GPU or core. Ray replaces one that dies, and repeats its parts."""
-    resource = "GPU" if on_gpu else "CPU"
+    resource = "CPU" if settings.device == "cpu" else "GPU"
     capacity = int(ray.cluster_resources().get(resource, 0))
     if not capacity:
         raise InvalidInputError(
@@ -66,7 +69,7 @@ def embed_in_actors(
         )
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)  # Its failures are also raised.
     try:
-        dataset = _embedded_dataset(parts, bundle, on_gpu, actor_count=min(capacity, len(parts)))
+        dataset = _embedded_dataset(parts, bundle, settings, actor_count=min(capacity, len(parts)))
         batches: Any = dataset.iter_batches(
             batch_size=None, batch_format="pyarrow", prefetch_batches=0
         )
@@ -85,7 +88,7 @@ def embed_in_actors(
 
 
 def _embedded_dataset(
-    parts: Sequence[Part], bundle: Bundle, on_gpu: bool, actor_count: int
+    parts: Sequence[Part], bundle: Bundle, settings: EngineSettings, actor_count: int
 ) -> ray.data.Dataset:
     files = {file.name: file.read_bytes() for file in bundle.path.iterdir() if file.is_file()}
     # Ray's object store spills to disk, so the input need not fit in memory.
@@ -95,10 +98,10 @@ def _embedded_dataset(
     ]
     dataset: ray.data.Dataset = ray.data.from_arrow_refs(blocks)
     dataset.context.enable_progress_bars = False
-    actor_resources: dict[str, Any] = {"num_gpus": 1} if on_gpu else {"num_cpus": 1}
+    actor_resources: dict[str, Any] = {"num_cpus" if settings.device == "cpu" else "num_gpus": 1}
     return dataset.map_batches(
         EmbeddingActor,
-        fn_constructor_args=([ray.put(files)], "cuda" if on_gpu else "cpu"),
+        fn_constructor_args=([ray.put(files)], settings),
         compute=ray.data.ActorPoolStrategy(size=actor_count),
         batch_size=None,
         batch_format="pyarrow",

@@ -6,10 +6,10 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Protocol
 
-from galvan.engine import Embedder
+from galvan.engine import Embedder, EngineSettings
 from galvan.indexing.embedding.cluster import connected
 from galvan.indexing.embedding.parts import Part
-from galvan_core.bundle.choices import Precision
+from galvan_core.bundle.choices import Precision, RuntimeName
 from galvan_core.bundle.manifest import Manifest
 from galvan_core.runtime.onnx.device import Device, find_device
 from galvan_core.support.errors import InvalidInputError
@@ -47,14 +47,19 @@ class OnRay:
         *,
         precision: Precision | None = None,
         device: str = "auto",
+        runtime: RuntimeName = "auto",
     ) -> None:
         require("ray", "--ray")
         if device not in ("auto", "cpu", "cuda"):
             raise InvalidInputError("Ray hands out the GPUs: use --device auto, cpu or cuda.")
+        if device == "auto" and runtime == "native":
+            device = "cpu"
         # The cluster may have GPUs though this machine has none.
         actor_device = Device(gpu=0) if device == "cuda" else find_device(device)
         self._address = address
-        self._on_gpu = not actor_device.is_cpu
+        self._settings = EngineSettings(
+            device="cpu" if actor_device.is_cpu else "cuda", runtime=runtime, workers=1
+        )
         options = ExportOptions(precision=precision)
         self._bundle = find_bundle(str(model), options, actor_device.precisions)
         self.manifest = self._bundle.manifest
@@ -67,4 +72,4 @@ class OnRay:
             # Ray reads its settings when it is imported, so this must come after `connected`.
             from galvan.indexing.embedding.actors import embed_in_actors
 
-            embed_in_actors(parts, self._bundle, self._on_gpu, on_part)
+            embed_in_actors(parts, self._bundle, self._settings, on_part)

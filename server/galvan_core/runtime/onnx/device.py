@@ -11,10 +11,6 @@ from typing import Any
 from galvan_core.bundle.choices import Precision
 from galvan_core.support.errors import InvalidInputError, ModelError, summarize
 
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads this as it is imported.
-
-import onnxruntime as ort
-
 _CUDA = "CUDAExecutionProvider"
 _ONLY_FATAL_ERRORS = 4  # Other failures are raised, and the caller reports them.
 # On a CPU, these fused kernels take longer than the pairs of operators that they replace.
@@ -39,6 +35,7 @@ class Device:
 
     def load(self, graph: Path, threads: int = 1, arena: bool = True) -> Any:
         """Return an ONNX Runtime session that runs on this device and on no other."""
+        ort = _onnxruntime()
         options = ort.SessionOptions()
         options.intra_op_num_threads = threads
         options.enable_cpu_mem_arena = arena
@@ -70,7 +67,7 @@ def find_device(name: str) -> Device:
     if name == "cpu":
         return CPU
     if name == "auto":
-        return CPU if cuda_problem(0) else Device(gpu=0)
+        return Device(gpu=0) if _has_driver() and not cuda_problem(0) else CPU
     match = re.fullmatch(r"cuda(?::([0-9]+))?", name)
     if not match:
         raise InvalidInputError(f"The device must be auto, cpu, cuda or cuda:N, not {name!r}.")
@@ -82,7 +79,7 @@ def find_device(name: str) -> Device:
 
 
 def providers() -> list[str]:
-    return list(ort.get_available_providers())
+    return list(_onnxruntime().get_available_providers())
 
 
 @cache
@@ -90,12 +87,11 @@ def cuda_problem(gpu: int) -> str | None:
     """Return why this GPU cannot be used, if it cannot. Only loading a graph on it can tell."""
     if _CUDA not in providers():
         return "onnxruntime-gpu is not installed (`make gpu` swaps it in)"
-    try:
-        ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
-    except OSError:
+    if not _has_driver():
         return "there is no NVIDIA driver (a container needs --gpus)"
     from onnxruntime.datasets import get_example
 
+    ort = _onnxruntime()
     ort.set_default_logger_severity(_ONLY_FATAL_ERRORS)
     try:
         ort.preload_dlls()
@@ -108,6 +104,23 @@ def cuda_problem(gpu: int) -> str | None:
 
 def to_float16(model: Any) -> Any:
     """Convert an ONNX model to half precision, keeping the types of its inputs and outputs."""
+    _onnxruntime()
     from onnxruntime.transformers.float16 import convert_float_to_float16
 
     return convert_float_to_float16(model, keep_io_types=True, disable_shape_infer=True)
+
+
+def _has_driver() -> bool:
+    try:
+        ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+def _onnxruntime() -> Any:
+    """Import ONNX Runtime when it is first needed, which with the native runtime is never."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # It reads this as it is imported.
+    import onnxruntime
+
+    return onnxruntime

@@ -14,6 +14,9 @@ from galvan_core.support.errors import UnavailableError
 
 
 class OnnxSession:
+    runtime = "onnx"
+    instruction_set = None
+
     def __init__(
         self,
         bundle: Bundle,

@@ -10,13 +10,14 @@ const METRICS = get("metrics");
 const MAX_SAMPLES = 60; // The metrics are sampled once a second.
 
 export async function open(signal) {
-  const headings = ["Name", "Task", "Dimensions", "Token limit", "Precision"];
-  const rows = (await listModels()).map(({ id, task, dimensions, max_length, precision }) => [
-    h("strong", id),
-    h("span.badge", task),
-    dimensions ? whole(dimensions) : "–",
-    whole(max_length),
-    precision,
+  const headings = ["Name", "Task", "Dimensions", "Token limit", "Precision", "Runtime"];
+  const rows = (await listModels()).map((model) => [
+    h("strong", model.id),
+    h("span.badge", model.task),
+    model.dimensions ? whole(model.dimensions) : "–",
+    whole(model.max_length),
+    model.precision,
+    [model.runtime, model.instruction_set].filter(Boolean).join(", "),
   ]);
   put($("#models"), table(headings, rows));
   const samples = [];

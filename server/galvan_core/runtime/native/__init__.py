@@ -1,0 +1,1 @@
+"""The runtime that runs an `Architecture` on Galvan's own C kernels."""

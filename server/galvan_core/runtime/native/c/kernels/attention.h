@@ -1,0 +1,151 @@
+// One attention head of one input, with no padding tokens. Memory is linear in the length.
+//
+// In an int8 model, a long input's two products are computed in 16-bit words. They are twice as
+// fast as floats, and far more exact than the 8 bits that the output is then rounded to.
+#pragma once
+
+#include <math.h>
+
+#include "attention_operands.h"
+#include "softmax.h"
+
+enum {
+    // For a shorter input, making the words costs more than they save.
+    MIN_LENGTH_FOR_WORDS = 48,
+    // A query's weights add up to about MAX_WEIGHT_SUM at most, so no sum can pass 31 bits.
+    MAX_VALUE = 2047,
+    MAX_WEIGHT = 32000,
+    MAX_WEIGHT_SUM = 1 << 19,
+};
+
+// A head's operands. With words, each stands for its number divided by the scale.
+typedef struct {
+    float *keys;
+    float *values;
+    float *queries;
+    float *mixed;
+    float query_scale;
+    float key_scale;
+    float value_scale;
+} Operands;
+
+// Multiply matrices of any size. `whole` describes them, but for its number of columns.
+static void multiply_tiles(CellType type, Tile whole, int columns) {
+    Tile tile = whole;
+    tile.prefetch = whole.left;
+    for (int column = 0; column < columns; column += TILE_COLUMNS) {
+        tile.vectors = smaller(TILE_VECTORS, divide_up(columns - column, LANES));
+        tile.right = cell_at(whole.right, column / STRIP * whole.strip_stride);
+        for (int row = 0; row < whole.rows; row += TILE_ROWS) {
+            tile.rows = smaller(TILE_ROWS, whole.rows - row);
+            tile.left = cell_at(whole.left, row * whole.left_stride);
+            tile.sums = (float *)whole.sums + row * whole.sums_stride + column;
+            multiply_tile(type, &tile);
+        }
+    }
+}
+
+INLINE void compute_scores(const AttentionHead *head, const Operands *operands, ScoreBlock *block,
+                           CellType type) {
+    int depth = type == WORDS ? head->width / 2 : head->width;
+    const float *queries = head->queries + block->first_query * head->stride;
+    for (int row = 0; type == WORDS && row < block->query_count; row++) {
+        float *cells = operands->queries + row * depth;
+        to_words(queries + row * head->stride, head->width, operands->query_scale, cells);
+    }
+    Tile product = {
+        .rows = block->query_count,
+        .depth = depth,
+        .left = type == WORDS ? operands->queries : queries,
+        .left_stride = type == WORDS ? (size_t)depth : head->stride,
+        .right = operands->keys + (size_t)block->first_key * depth,
+        .strip_stride = (size_t)depth * STRIP,
+        .sums = block->scores,
+        .sums_stride = block->stride,
+    };
+    multiply_tiles(type, product, block->key_count);
+}
+
+// Write each query's mean of the values, weighted by its softmax.
+INLINE void mix_values(const AttentionHead *head, const Operands *operands, ScoreBlock *block,
+                       CellType type) {
+    int paired_keys = (int)padded_to_pairs(block->key_count);
+    for (int row = 0; type == WORDS && row < block->query_count; row++) {
+        float *weights = block->scores + row * block->stride;
+        float scale = MAX_WEIGHT_SUM / block->denominators[row];
+        scale = scale < MAX_WEIGHT ? scale : MAX_WEIGHT;
+        to_words(weights, paired_keys, scale, weights);
+        block->denominators[row] *= scale * operands->value_scale;
+    }
+    size_t first_step = type == WORDS ? block->first_key / 2 : block->first_key;
+    Tile product = {
+        .rows = block->query_count,
+        .depth = type == WORDS ? paired_keys / 2 : block->key_count,
+        .left = block->scores,
+        .left_stride = block->stride,
+        .right = operands->values + first_step * STRIP,
+        .strip_stride = padded_to_pairs(head->length) * STRIP,
+        .sums = operands->mixed,
+        .sums_stride = padded(head->width),
+    };
+    multiply_tiles(type, product, head->width);
+
+    for (int row = 0; row < block->query_count; row++) {
+        float *output = head->output + (block->first_query + row) * head->output_stride;
+        float share = 1 / block->denominators[row];
+        for (int channel = 0; channel < head->width; channel += LANES) {
+            Floats sums = load(operands->mixed + row * product.sums_stride + channel);
+            Floats means = (type == WORDS ? to_floats((Integers)sums) : sums) * share;
+            if (channel + LANES <= head->width) {
+                store(output + channel, means);
+            } else { // The next head's output begins here.
+                memcpy(output + channel, &means, (head->width - channel) * sizeof(float));
+            }
+        }
+    }
+}
+
+// `type` is a constant wherever this is inlined.
+INLINE void attend_in(const AttentionHead *head, float *scratch, CellType type) {
+    size_t length = padded_to_pairs(head->length);
+    size_t width = padded(head->width);
+    Operands operands = {.keys = scratch, .query_scale = 1, .key_scale = 1, .value_scale = 1};
+    operands.values = operands.keys + length * width;
+    operands.queries = operands.values + length * width;
+    operands.mixed = operands.queries + QUERY_BLOCK * width;
+    ScoreBlock block = {.scores = operands.mixed + QUERY_BLOCK * width, .stride = length};
+
+    if (type == WORDS) {
+        float limit = floorf(46340 / sqrtf(head->width)) - 1; // 46340 is the root of 2^31.
+        operands.query_scale = scale_for(head, head->queries, head->query_count, limit);
+        operands.key_scale = scale_for(head, head->keys, head->length, limit);
+        operands.value_scale = scale_for(head, head->values, head->length, MAX_VALUE);
+        pack_word_values(head, operands.value_scale, operands.values);
+    } else {
+        pack_float_values(head, operands.values);
+    }
+    pack_keys(head, type, operands.key_scale, operands.queries, operands.keys);
+    float score_scale = 1 / operands.query_scale / operands.key_scale / sqrtf(head->width);
+
+    for (int first = 0; first < head->query_count; first += QUERY_BLOCK) {
+        block.first_query = first;
+        block.query_count = smaller(QUERY_BLOCK, head->query_count - first);
+        // Only the groups of keys that some query of this block can reach are computed.
+        int key_end = smaller(head->length, first + block.query_count + head->window);
+        block.first_key = larger(0, first - head->window) / PAIR_GROUP * PAIR_GROUP;
+        block.key_count = key_end - block.first_key;
+        compute_scores(head, &operands, &block, type);
+        softmax(head, &block, type, score_scale);
+        mix_values(head, &operands, &block, type);
+    }
+}
+
+static void attend(const AttentionHead *head, float *scratch) {
+    bool suits_words = head->length >= MIN_LENGTH_FOR_WORDS && head->length <= MAX_WEIGHT_SUM &&
+                       head->query_count > 1 && head->width % PAIR_GROUP == 0;
+    if (head->may_quantize && suits_words) {
+        attend_in(head, scratch, WORDS);
+    } else {
+        attend_in(head, scratch, FLOATS);
+    }
+}

@@ -1,0 +1,80 @@
+// Checks a batch, and runs it through a model.
+#include "pass.h"
+
+// This keeps every row number, times any small factor, within an int.
+enum { MAX_BATCH_TOKENS = 1 << 22 };
+
+static Status check_batch(const Model *model, Batch batch) {
+    int tokens = 0;
+    for (int index = 0; index < batch.count; index++) {
+        Input input = batch.inputs[index];
+        bool fits = input.length <= model->max_length && input.length <= MAX_BATCH_TOKENS - tokens;
+        if (input.length < 1 || !fits || input.unpooled_prefix < 0) {
+            return BAD_LENGTH;
+        }
+        bool lacks_type_1 = model->token_types.values && model->token_types.rows < 2;
+        if (input.second_segment < 0 || (input.second_segment > 0 && lacks_type_1)) {
+            return BAD_TOKEN_TYPE;
+        }
+        tokens += input.length;
+    }
+    for (int row = 0; row < tokens; row++) {
+        if (batch.ids[row] < 0 || batch.ids[row] >= model->words.rows) {
+            return BAD_TOKEN_ID;
+        }
+    }
+    return tokens > 0 ? DONE : BAD_LENGTH;
+}
+
+// If only each input's first token is read, the last layer needs the others only as keys and
+// values.
+static bool reads_first_tokens_only(const Model *model, Batch batch) {
+    for (int index = 0; index < batch.count; index++) {
+        if (batch.inputs[index].unpooled_prefix > 0) {
+            return false;
+        }
+    }
+    return model->pooling_count == 1 && model->pooling[0] == CLS && model->layer_count > 0;
+}
+
+static void forward(Pass *pass, int layer, float *output) {
+    const Model *model = pass->model;
+    pass->starts[0] = 0;
+    for (int index = 0; index < pass->batch.count; index++) {
+        pass->starts[index + 1] = pass->starts[index] + pass->batch.inputs[index].length;
+    }
+    bool is_task = layer == TASK_OUTPUT;
+    int layer_count = is_task ? model->layer_count : smaller(layer, model->layer_count);
+    bool first_only = is_task && reads_first_tokens_only(model, pass->batch);
+
+    embed(pass);
+    for (int index = 0; index < layer_count; index++) {
+        apply_layer(pass, &model->layers[index], first_only && index == layer_count - 1);
+    }
+    if (layer_count == model->layer_count && model->final_norm.weight) {
+        pass->kernels->normalize(&model->final_norm, pass->hidden, pass->hidden);
+    }
+    if (is_task) {
+        apply_head(pass, first_only, output);
+    } else {
+        copy_out(pass->hidden, model->width, output);
+    }
+}
+
+Status galvan_run(Run *run) {
+    Status status = check_batch(run->model, run->batch);
+    if (status != DONE) {
+        return status;
+    }
+    Pass pass = {run->kernels, run->model, run->batch, .team = run->team};
+    size_t bytes = lay_out_workspace(&pass, NULL);
+    if (bytes > run->workspace_bytes) {
+        run->workspace_bytes = bytes;
+        return NEEDS_WORKSPACE;
+    }
+    lay_out_workspace(&pass, run->workspace);
+    pass.team = team_acquire(run->team);
+    forward(&pass, run->layer, run->output);
+    team_release(pass.team);
+    return DONE;
+}
