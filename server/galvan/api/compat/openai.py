@@ -45,7 +45,8 @@ class OpenAIVocabulary:
 
     def start_loading(self) -> None:
         os.environ.setdefault("TIKTOKEN_CACHE_DIR", str(cache_folder() / "tiktoken"))
-        self._loaded = loaded = Future()
+        loaded: Future[tiktoken.Encoding | None] = Future()
+        self._loaded = loaded
 
         def load() -> None:
             try:

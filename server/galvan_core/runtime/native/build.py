@@ -21,7 +21,7 @@ FLAGS = ["-std=gnu11", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fPIC", "
 _AVX2 = ["-mavx2", "-mfma"]
 _AVX512 = [*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq"]
 # For each machine, its instruction sets' files and the flags that only those files are given.
-INSTRUCTION_SETS = {
+INSTRUCTION_SETS: dict[str, dict[str, list[str]]] = {
     "x86_64": {
         "avx2": _AVX2,
         "avx_vnni": [*_AVX2, "-mavxvnni"],
@@ -67,7 +67,7 @@ def compile_objects(compiler: Sequence[str], machine: str, folder: Path) -> list
     """Compile every source for that machine into the folder, and return the objects' paths."""
     sources: dict[Path, list[str]] = {path: [] for path in sorted(SOURCES.glob("*.c"))}
     spellings = _ZIG_FLAGS if "ziglang" in compiler else {}
-    for name, flags in (INSTRUCTION_SETS[machine] | {"reference": []}).items():
+    for name, flags in [*INSTRUCTION_SETS[machine].items(), ("reference", [])]:
         source = SOURCES / "instruction_sets" / f"{name}.c"
         sources[source] = [spellings.get(flag, flag) for flag in flags]
 
