@@ -4,7 +4,8 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 USE_GPU := sh scripts/use-gpu.sh $(BIN)/python
 C_FILES := $(shell find server tests -name '*.[ch]')
-BUILD_FILES := pyproject.toml constraints.txt hatch_build.py $(filter server/%,$(C_FILES))
+BUILD_FILES := pyproject.toml constraints.txt hatch_build.py $(filter server/%,$(C_FILES)) \
+	server/galvan_core/runtime/native/build.py
 KEEP_GPU := if [ -e $(VENV)/gpu ]; then $(USE_GPU); fi
 
 # Compiling all of torch takes minutes, so the test tools are compiled as they are first imported.

@@ -1,5 +1,6 @@
 """Builds the native kernels into the package. If that fails, the package works without them."""
 
+import os
 import runpy
 import subprocess
 import sysconfig
@@ -9,16 +10,17 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 ROOT = Path(__file__).resolve().parent
 KERNELS = runpy.run_path(str(ROOT / "server/galvan_core/runtime/native/build.py"))
+IS_WANTED = KERNELS["is_supported"]() and not os.environ.get("GALVAN_NO_KERNELS")
 
 
 class KernelsHook(BuildHookInterface):
     def dependencies(self):
         """ziglang is a C compiler in a Python package. It is large, so it is not always fetched."""
-        needs_compiler = KERNELS["is_supported"]() and KERNELS["system_compiler"]() is None
+        needs_compiler = IS_WANTED and KERNELS["system_compiler"]() is None
         return ["ziglang>=0.14"] if needs_compiler else []
 
     def initialize(self, version, build_data):
-        if not KERNELS["is_supported"]():
+        if not IS_WANTED:
             return
         try:
             library = KERNELS["build_library"]()

@@ -4,7 +4,6 @@ import logging
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import get_args
@@ -13,8 +12,9 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from galvan_core.bundle.architecture import lacks_architecture
-from galvan_core.bundle.choices import Precision
+from galvan_core.bundle.choices import Precision, RuntimeName
 from galvan_core.bundle.manifest import MANIFEST, Bundle
+from galvan_core.runtime.selection import native_runtimes
 from galvan_core.support.errors import ModelError
 from galvan_core.support.hashing import digest
 from galvan_export.checkpoint.source import ONNX_FILES, downloaded_source, local_source
@@ -33,6 +33,7 @@ def find_bundle(
     model: str,
     options: ExportOptions | None = None,
     precisions: Sequence[Precision] = get_args(Precision),
+    runtime: RuntimeName = "auto",
 ) -> Bundle:
     """Return the bundle for a bundle's folder, a checkpoint's folder or a hub name.
 
@@ -44,7 +45,8 @@ def find_bundle(
         bundle = Bundle.open(folder.resolve())
         _check_built_with(bundle, options)
     else:
-        bundle = _cached(model, replace(options, precision=options.precision or precisions[0]))
+        options = replace(options, precision=options.precision or precisions[0])
+        bundle = _cached(model, options, runtime)
     if bundle.manifest.precision not in precisions:
         raise ModelError(
             f"{model} is {bundle.manifest.precision}, and this device and runtime run "
@@ -53,7 +55,7 @@ def find_bundle(
     return bundle
 
 
-def _cached(model: str, options: ExportOptions) -> Bundle:
+def _cached(model: str, options: ExportOptions, runtime: RuntimeName) -> Bundle:
     label = re.sub(r"[^\w.-]", "-", Path(model).name)[:60]
     folder = cache_folder() / "bundles" / f"{label}-{_cache_key(model, options)}"
     if not folder.exists():
@@ -64,11 +66,13 @@ def _cached(model: str, options: ExportOptions) -> Bundle:
                 from galvan_export.exporter import export
 
                 log.info("Exporting %s; this happens once.", model)
-                export(model, folder, options, against_original=False)
-    if lacks_architecture(Bundle.open(folder)):
-        # With a read-only cache, or without the model's files, the bundle still works as it is.
-        with suppress(OSError, ModelError), FileLock(f"{folder}.lock"):
-            _upgrade(Bundle.open(folder), options)
+                export(model, folder, options, against_original=False, runtime=runtime)
+    if runtime != "onnx" and lacks_architecture(Bundle.open(folder)) and native_runtimes():
+        try:
+            with FileLock(f"{folder}.lock"):
+                _upgrade(Bundle.open(folder), options)
+        except (OSError, ModelError) as error:  # The bundle still works as it is.
+            log.warning("Cannot export %s again for the native runtime: %s", model, error)
     return Bundle.open(folder)
 
 

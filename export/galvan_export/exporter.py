@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from galvan_core.bundle.choices import RuntimeName
 from galvan_core.bundle.identity import build_id
 from galvan_core.bundle.manifest import ARCHITECTURE, MANIFEST, TOKENIZER, WEIGHTS, Bundle
-from galvan_core.runtime.selection import native_runtime, select_runtime
+from galvan_core.runtime.native.runtime import NativeRuntime
+from galvan_core.runtime.protocol import Runtime
+from galvan_core.runtime.selection import native_runtimes, select_runtime
 from galvan_core.support.errors import ModelError
 from galvan_core.support.files import commit
 from galvan_export.checkpoint.checkpoint import Checkpoint
@@ -26,15 +29,20 @@ def export(
     options: ExportOptions | None = None,
     *,
     against_original: bool = True,
+    runtime: RuntimeName = "auto",
 ) -> Bundle:
-    """Export a hub model or a checkpoint folder to `out`. If a check fails, `out` is untouched."""
+    """Export a hub model or a checkpoint folder to `out`. If a check fails, `out` is untouched.
+
+    The bundle is checked on ONNX Runtime and, unless `runtime` is "onnx", on the native kernels.
+    """
     options = options or ExportOptions()
     out = Path(out).resolve()
     if out.exists() and not _is_empty_or_a_bundle(out):
         raise ModelError(f"{out} holds something other than a bundle. Choose another folder.")
     with _scratch_beside(out) as scratch:
         writer = choose_method(str(model), options, scratch)
-        _export(writer, out, options, against_original)
+        natives = [] if runtime == "onnx" else native_runtimes()
+        _export(writer, out, options, natives, against_original)
     return Bundle.open(out)
 
 
@@ -44,7 +52,7 @@ def export_again(bundle: Bundle, source: ModelFiles, options: ExportOptions) -> 
     if checkpoint.space_id() == bundle.manifest.space_id:
         with _scratch_beside(bundle.path) as scratch:
             writer = BundleWriter("tuned", checkpoint, checkpoint, scratch)
-            _export(writer, bundle.path, options, against_original=False)
+            _export(writer, bundle.path, options, native_runtimes(), against_original=False)
 
 
 @contextmanager
@@ -56,9 +64,13 @@ def _scratch_beside(out: Path) -> Iterator[Path]:
 
 
 def _export(
-    writer: BundleWriter, out: Path, options: ExportOptions, against_original: bool
+    writer: BundleWriter,
+    out: Path,
+    options: ExportOptions,
+    natives: list[NativeRuntime],
+    against_original: bool,
 ) -> None:
-    bundle = _write_and_check(writer, options, against_original)
+    bundle = _write_and_check(writer, options, natives, against_original)
     space = writer.checkpoint.space_id()
     bundle.updated(space_id=space, build_id=build_id(space, bundle.path)).save_manifest()
     # A scratch folder is private, but a bundle is often served by another user.
@@ -67,25 +79,27 @@ def _export(
 
 
 def _write_and_check(
-    writer: BundleWriter, options: ExportOptions, against_original: bool
+    writer: BundleWriter,
+    options: ExportOptions,
+    natives: list[NativeRuntime],
+    against_original: bool,
 ) -> Bundle:
     onnx = select_runtime("onnx")
-    native = native_runtime()
     bundle = writer.write("float32")
     references = {}
     if options.precision in ("int8", "float16"):
         references["float32"] = checks.outputs(bundle, onnx, checks.check_inputs(bundle))
     if options.precision == "int8":
-        bundle = quantize(writer, bundle, options.calibration or sample.CALIBRATION, onnx, native)
+        texts = options.calibration or sample.CALIBRATION
+        bundle = quantize(writer, bundle, texts, onnx, natives[0] if natives else None)
     elif options.precision == "float16":
         bundle = writer.write("float16")
     if (against_original or writer.method != "tuned") and original.can_run(writer.original):
         references["original"] = original.outputs(writer.original)
-    # Either runtime may serve the bundle, so both are checked, and the last one's results are kept.
-    checked = checks.check(bundle, onnx, references)
-    if native and not native.obstacle(bundle):
-        checked = checks.check(bundle, native, references)
-    return checked
+    # Any of them may serve the bundle. The results that are kept are the first one's.
+    runtimes: list[Runtime] = [native for native in natives if not native.obstacle(bundle)]
+    checked = [checks.check(bundle, runtime, references) for runtime in (*runtimes, onnx)]
+    return checked[0]
 
 
 def _is_empty_or_a_bundle(path: Path) -> bool:

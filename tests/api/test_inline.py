@@ -19,7 +19,7 @@ REQUESTS = {
     "/rerank": {"query": "cat", "documents": ["red fish"]},
     "/predict": {"inputs": "red fish"},
     "/v1/classify": {"input": "red fish"},
-    "/": {"inputs": {"source_sentence": "cat", "sentences": ["dog"]}},
+    "/api/embed": {"input": "red fish"},
 }
 
 
@@ -33,7 +33,8 @@ def test_a_small_request_gets_the_reply_that_a_large_one_does(http, path, change
     small, large = ([reply.status_code, reply.json()] for reply in replies)
     for _, content in (small, large):
         if isinstance(content, dict):
-            content.pop("id", None)
+            for varying in ("id", "total_duration"):
+                content.pop(varying, None)
     assert small == large
     assert small[0] == status
 

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -18,6 +20,7 @@ from galvan.errors import (
     OverloadedError,
     UnavailableError,
 )
+from galvan_export.cache import find_bundle
 from tests.models import TEXTS, expected_logits, expected_vectors, sentences
 from tests.servers import held, wait_until
 
@@ -235,3 +238,24 @@ def test_documents_whose_tokens_are_known_are_not_tokenised_again(engine, prompt
     result = embed_documents(embedder, ["cat", "dog"], {"passage: cat": encoding.ids})
     expected = expected_vectors(prompted_folder, ["blue bird", "dog"], prompt_name="document")
     assert_allclose(result.vectors, expected, atol=1e-5)
+
+
+FORKING_PROGRAM = """
+import os, sys, threading, galvan
+
+def embed_many():
+    with galvan.Engine(sys.argv[1], settings=galvan.EngineSettings(workers=2)) as engine:
+        print(len(engine.embedder().embed(["red fish " * 20] * 200).vectors), flush=True)
+
+embed_many()
+if os.fork() == 0:
+    embed_many()
+    os._exit(0)
+os.wait()
+threading.Thread(target=lambda: (threading.main_thread().join(), embed_many())).start()
+"""
+
+
+def test_an_engine_works_after_a_fork_and_after_the_main_thread_has_ended(embedder_folder):
+    command = [sys.executable, "-c", FORKING_PROGRAM, find_bundle(str(embedder_folder)).path]
+    assert subprocess.check_output(command, text=True, timeout=60).split() == ["200"] * 3

@@ -69,7 +69,7 @@ class Engine:
         name = name or str(model)
         options = options or ExportOptions()
         self.models.check_unused(name)
-        bundle = find_bundle(str(model), options, self._runtime.precisions)
+        bundle = find_bundle(str(model), options, self._runtime.precisions, self.settings.runtime)
         for notice in bundle.manifest.notices:
             log.warning("%s", notice)
         folder = Path(model).expanduser()

@@ -5,7 +5,8 @@ cut off, and for a pair every combination of them, and its side is fixed for all
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,8 +22,6 @@ from galvan_core.support.errors import InvalidInputError, ModelError
 _BATCH_CHARACTERS = 100_000
 _MIN_CHARACTERS_PER_THREAD = 4096
 _NOT_TEXT = "Every text must be a string of valid Unicode."
-
-_helpers = ThreadPoolExecutor(thread_name_prefix="galvan-tokenizer")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +50,7 @@ class Tokenizer:
     ) -> None:
         """`check_cancelled` is called between pieces of long work, and may raise to stop it."""
         self._threads = threads
+        self._helpers = ThreadPoolExecutor(max(1, threads - 1), "galvan-tokenizer")
         self._check_cancelled = check_cancelled
         self._usage = bundle.manifest
         try:
@@ -90,11 +90,18 @@ class Tokenizer:
         """Many texts are shared between threads, since the workers may be waiting for them."""
         encode = self.backend.encode_batch if offsets else self.backend.encode_batch_fast
         share = max(sum(map(len, texts)) / self._threads, _MIN_CHARACTERS_PER_THREAD)
-        first, *others = batched(texts, weight=len, max_weight=share)
-        futures = [_helpers.submit(encode, part, add_special_tokens=False) for part in others]
-        encodings: list[tokenizers.Encoding] = encode(first, add_special_tokens=False)
-        for future in futures:
-            encodings += future.result()
+        parts = list(batched(texts, weight=len, max_weight=share))
+        futures: dict[int, Future[list[tokenizers.Encoding]]] = {}
+        with suppress(RuntimeError):  # A pool takes no work once the main thread has ended.
+            for index, part in enumerate(parts[1:], start=1):
+                futures[index] = self._helpers.submit(encode, part, add_special_tokens=False)
+        encodings = []
+        for index, part in enumerate(parts):
+            # A part that no helper has begun is done here, so no request waits behind another.
+            if index not in futures or futures[index].cancel():
+                encodings += encode(part, add_special_tokens=False)
+            else:
+                encodings += futures[index].result()
         return encodings
 
     def count(self, text: str) -> int:

@@ -1,14 +1,13 @@
 """Chooses the runtime. This is the one place that knows which runtimes exist."""
 
 import logging
-from contextlib import suppress
 from functools import cache
 from typing import get_args
 
 from galvan_core.bundle.architecture import lacks_architecture
 from galvan_core.bundle.choices import RuntimeName
 from galvan_core.bundle.manifest import Bundle, GraphName
-from galvan_core.runtime.native.library import choose_instruction_set
+from galvan_core.runtime.native.library import choose_instruction_set, instruction_sets
 from galvan_core.runtime.native.runtime import NativeRuntime
 from galvan_core.runtime.onnx.device import CPU, find_device
 from galvan_core.runtime.onnx.runtime import OnnxRuntime
@@ -35,7 +34,7 @@ class _NativeWherePossible:
         if lacks_architecture(bundle):
             _warn_once(
                 f"{bundle.path} was exported by an earlier release, so it runs on ONNX Runtime. "
-                "For the faster native runtime, delete it and export the model again."
+                "For the faster native runtime, use `galvan export` on its model again."
             )
         return self._onnx.load(bundle, graph)
 
@@ -75,11 +74,18 @@ def prefers_native(instruction_set: str) -> bool:
     return instruction_set != "neon-dot"
 
 
-def native_runtime() -> NativeRuntime | None:
-    """Return the native runtime, if this machine has one."""
-    with suppress(ModelError):
-        return NativeRuntime(choose_instruction_set())
-    return None
+def native_runtimes() -> list[NativeRuntime]:
+    """Return this machine's native runtime, if it has one, and then one for other int8 weights.
+
+    A bundle that is exported on a CPU with VNNI may be served on one without.
+    """
+    try:
+        chosen = NativeRuntime(choose_instruction_set())
+    except ModelError:
+        return []
+    others = map(NativeRuntime, instruction_sets())
+    narrower = [runtime for runtime in others if runtime.weight_bits < chosen.weight_bits]
+    return [chosen, *narrower[:1]]
 
 
 @cache

@@ -133,3 +133,28 @@ def test_the_native_runtime_starts_without_onnx_runtime(embedder_folder):
     )
     command = [sys.executable, "-c", program, find_bundle(str(embedder_folder)).path]
     assert subprocess.check_output(command, text=True) == "False\n"
+
+
+def test_onnx_neither_needs_the_native_runtime_nor_upgrades_for_it(
+    embedder_folder, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("GALVAN_INSTRUCTION_SET", "mmx")
+    model = shutil.copytree(embedder_folder, tmp_path / "model")
+    assert runtime_of(model, "onnx") == "onnx"
+    architecture = find_bundle(str(model), runtime="onnx").path / "architecture.json"
+    architecture.unlink()
+    assert runtime_of(model, "onnx") == "onnx"
+    assert not architecture.exists()
+
+
+def test_a_failed_upgrade_is_reported_and_the_bundle_still_serves(
+    embedder_folder, tmp_path, monkeypatch, caplog
+):
+    def full_disk(*_):
+        raise OSError("No space left on device")
+
+    model = shutil.copytree(embedder_folder, tmp_path / "model")
+    (find_bundle(str(model)).path / "architecture.json").unlink()
+    monkeypatch.setattr("galvan_export.exporter.commit", full_disk)
+    assert runtime_of(model) == "onnx"
+    assert "again for the native runtime: No space left on device" in caplog.text

@@ -8,7 +8,6 @@ from pydantic import ValidationError
 
 from galvan.api.compat import tei
 from galvan.api.errors import tei_error
-from galvan.api.inline import inline_when_small
 from galvan.api.model_routing import Models
 from galvan.api.responses import json_response
 from galvan.api.routers import make_router
@@ -45,7 +44,6 @@ class TokenClassificationRequest(Body):
 
 @router.post("/", response_model=_AnyReply)
 @router.post("/invocations", response_model=_AnyReply)
-@inline_when_small
 def infer(body: dict[str, Any], models: Models) -> Response:
     """Embed, compare, rerank, classify, tag or answer. The body and the model decide which."""
     request = _validate(InferenceRequest, body)

@@ -61,7 +61,7 @@ class OnRay:
             device="cpu" if actor_device.is_cpu else "cuda", runtime=runtime, workers=1
         )
         options = ExportOptions(precision=precision)
-        self._bundle = find_bundle(str(model), options, actor_device.precisions)
+        self._bundle = find_bundle(str(model), options, actor_device.precisions, runtime)
         self.manifest = self._bundle.manifest
         if self.manifest.task != "embed":
             raise InvalidInputError(f"{model} is not an embedder. Choose another --model.")

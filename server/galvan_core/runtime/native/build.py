@@ -46,19 +46,19 @@ def is_supported() -> bool:
 def library_path() -> Path:
     """The name holds a hash of the sources, so a library built from older ones is never loaded."""
     digest = hashlib.sha256()
-    for path in sorted(SOURCES.rglob("*.[ch]")):
+    for path in [Path(__file__), *sorted(SOURCES.rglob("*.[ch]"))]:
         digest.update(path.read_bytes())
     return SOURCES.with_name(f"kernels-{digest.hexdigest()[:12]}.so")
 
 
 def system_compiler() -> list[str] | None:
     """Return the machine's C compiler, if it has one that knows every instruction set."""
-    compiler = shlex.split(os.environ.get("CC", "cc"))
     all_flags = chain.from_iterable(INSTRUCTION_SETS[this_machine()].values())
-    command = [*compiler, *all_flags, "-x", "c", "-c", "-", "-o", os.devnull]
     try:
+        compiler = shlex.split(os.environ.get("CC", "cc"))
+        command = [*compiler, *all_flags, "-x", "c", "-c", "-", "-o", os.devnull]
         subprocess.run(command, input=b"#include <pthread.h>", capture_output=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
+    except (OSError, ValueError, subprocess.CalledProcessError):
         return None
     return compiler
 

@@ -18,7 +18,7 @@ from galvan_core.bundle.manifest import Bundle
 from galvan_core.bundle.tokenizer import Tokenizer, Tokens
 from galvan_core.runtime.native.library import instruction_sets
 from galvan_core.runtime.native.runtime import NativeRuntime
-from galvan_core.runtime.selection import native_runtime
+from galvan_core.runtime.selection import select_runtime
 from galvan_export.cache import find_bundle
 from tests import models
 from tests.models import TEXTS, expected_vectors, sentences
@@ -65,7 +65,7 @@ def test_8_bit_weights_are_exported_only_where_they_can_be_checked(
 def test_weights_are_held_once_and_a_run_keeps_no_memory(embedder_folder):
     bundle = find_bundle(str(embedder_folder))
     inputs = Tokenizer(bundle).encode(TEXTS)
-    runtime = native_runtime()
+    runtime = select_runtime("native")
     task_session = runtime.load(bundle, "task")
     task_session.run(inputs, "embedding")
     tracemalloc.start()
@@ -89,7 +89,7 @@ def test_weights_are_held_once_and_a_run_keeps_no_memory(embedder_folder):
     ],
 )
 def test_an_input_that_does_not_fit_is_an_error(embedder_folder, tokens, message):
-    session = native_runtime().load(find_bundle(str(embedder_folder)), "task")
+    session = select_runtime("native").load(find_bundle(str(embedder_folder)), "task")
     with pytest.raises(InferenceError, match=message):
         session.run([tokens], "embedding")
 
@@ -132,7 +132,7 @@ POSITIONS = "float32/embeddings.position_embeddings.weight"
 def test_shapes_and_offsets_that_do_not_fit_are_damage(embedder_folder, tmp_path, edit):
     bundle = edited_copy(find_bundle(str(embedder_folder)), tmp_path, edit)
     with pytest.raises(ModelError, match="is damaged"):
-        native_runtime().load(bundle, "task")
+        select_runtime("native").load(bundle, "task")
 
 
 def numbers_in(value):
@@ -158,4 +158,25 @@ def test_no_edited_number_can_crash_it(wide_folder, tmp_path_factory, data, prec
     inputs = Tokenizer(original).encode(TEXTS)
     bundle = edited_copy(original, tmp_path_factory.getbasetemp() / "edited", edit)
     with suppress(ModelError, InferenceError):
-        assert len(native_runtime().load(bundle, "task").run(inputs, "embedding")) == len(TEXTS)
+        assert len(select_runtime("native").load(bundle, "task").run(inputs, "embedding")) == len(
+            TEXTS
+        )
+
+
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+@pytest.mark.parametrize("pooling", ["mean", "max", "cls"])
+def test_a_number_that_is_not_finite_reaches_the_output(
+    embedder_folder, tmp_path, precision, pooling
+):
+    """The table of words is mapped, not read, so damage to it is found only in this way."""
+    original = find_bundle(
+        str(embedder_folder), ExportOptions(precision=precision, pooling=pooling)
+    )
+    bundle = edited_copy(original, tmp_path, lambda _: None)
+    table = Architecture.read(tmp_path).tensors["float32/embeddings.word_embeddings.weight"]
+    words = np.memmap(tmp_path / "weights.bin", np.float32, "r+", table.offset, table.shape)
+    healthy, damaged = Tokenizer(bundle).encode(["red fish", "red cat"])
+    words[damaged.ids[2], 5] = np.nan
+    words.flush()
+    results = select_runtime("native").load(bundle, "task").run([healthy, damaged], "embedding")
+    assert [np.isfinite(vector).all() for vector in results] == [True, False]

@@ -116,7 +116,8 @@ static void for_each_block(const Pass *pass, const Layer *layer, BlockFunction f
         return;
     }
     // The blocks are of equal size, because each reads all the weights, however few its rows.
-    int block_rows = divide_up(rows, divide_up(rows, ROW_BLOCK * threads) * threads);
+    int blocks_per_thread = divide_up(rows, ROW_BLOCK * threads);
+    int block_rows = divide_up(rows, blocks_per_thread * threads);
     BlockStep step = {pass, layer, function, block_rows};
     team_for_each(pass->team, divide_up(rows, block_rows), run_block_alone, &step);
 }

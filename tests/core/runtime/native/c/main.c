@@ -7,8 +7,12 @@ static const struct {
     void (*run)(const Kernels *);
     unsigned seed_step; // A slow test takes only some of the seeds.
 } TESTS[] = {
-    {"normalize", test_normalize, 1}, {"quantize", test_quantize, 1}, {"linear", test_linear, 1},
-    {"attention", test_attention, 2}, {"model", test_model, 4},
+    {"normalize", test_normalize, 1},
+    {"quantize", test_quantize, 1},
+    {"linear", test_linear, 1},
+    {"attention", test_attention, 2},
+    {"attention sink", test_attention_sink, 10},
+    {"model", test_model, 4},
 };
 
 int main(int count, char **arguments) {

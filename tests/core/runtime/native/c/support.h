@@ -17,6 +17,7 @@ void test_normalize(const Kernels *kernels);
 void test_quantize(const Kernels *kernels);
 void test_linear(const Kernels *kernels);
 void test_attention(const Kernels *kernels);
+void test_attention_sink(const Kernels *kernels);
 void test_model(const Kernels *kernels);
 
 // This starts a case: it frees the last one's buffers, and names this one for failures.

@@ -129,6 +129,14 @@ void test_attention(const Kernels *kernels) {
     head.queries = dense_rows(head.length, head.width, 3, is_extreme);
     head.keys = dense_rows(head.length, head.width, 3, is_extreme);
     head.values = dense_rows(head.length, head.width, 1, is_extreme);
+    if (is_extreme && random_below(2)) {
+        // If the larger scores overflowed, the halved key would get the most weight, not the least.
+        float *first_key = (float *)head.keys;
+        for (int channel = 0; channel < head.width; channel++) {
+            first_key[channel] /= 2;
+        }
+        head.values = dense_rows(head.length, head.width, 1, false);
+    }
     if (random_below(2)) {
         head.bias = dense_rows(1, 2 * head.length + 1 + PAIR_GROUP, 3, false) + head.length;
     }
@@ -137,4 +145,24 @@ void test_attention(const Kernels *kernels) {
     Matrix expected = attend(&reference_kernels, head, untouched);
     expect_matrices_close(attend(kernels, head, untouched), expected,
                           head.may_quantize ? 2e-3f : 2e-5f);
+}
+
+// The first key takes nearly all the weight and has no value, so the output comes from many tiny
+// weights. Rounding them must lose under 1% of the total, however long the input.
+void test_attention_sink(const Kernels *kernels) {
+    AttentionHead head = {.width = PAIR_GROUP, .stride = PAIR_GROUP, .may_quantize = true};
+    head.length = random_below(2) ? 512 : 4096;
+    head.window = head.length;
+    head.query_count = 2;
+    float lead = 11.5f + random_float();
+    float *keys = dense_rows(head.length, head.width, 0, true);
+    float *values = dense_rows(head.length, head.width, 1, true);
+    keys[0] = lead * sqrtf(head.width);
+    memset(values, 0, head.width * sizeof(float));
+    head.queries = dense_rows(head.length, head.width, 1, true);
+    head.keys = keys;
+    head.values = values;
+    Matrix untouched = random_matrix(2, head.width, 1);
+    Matrix expected = attend(&reference_kernels, head, untouched);
+    expect_matrices_close(attend(kernels, head, untouched), expected, 0.01f);
 }

@@ -1,7 +1,7 @@
 // One attention head of one input, with no padding tokens. Memory is linear in the length.
 //
 // In an int8 model, a long input's two products are computed in 16-bit words. They are twice as
-// fast as floats, and far more exact than the 8 bits that the output is then rounded to.
+// fast as floats, and the output is about to be rounded to 8 bits anyway.
 #pragma once
 
 #include <math.h>
@@ -12,6 +12,8 @@
 enum {
     // For a shorter input, making the words costs more than they save.
     MIN_LENGTH_FOR_WORDS = 48,
+    // A weight below half a step is lost. With this many keys, under 1% of the total can be.
+    MAX_KEYS_FOR_WORDS = 512,
     // A query's weights add up to about MAX_WEIGHT_SUM at most, so no sum can pass 31 bits.
     MAX_VALUE = 2047,
     MAX_WEIGHT = 32000,
@@ -49,15 +51,20 @@ INLINE void compute_scores(const AttentionHead *head, const Operands *operands, 
                            CellType type) {
     int depth = type == WORDS ? head->width / 2 : head->width;
     const float *queries = head->queries + block->first_query * head->stride;
-    for (int row = 0; type == WORDS && row < block->query_count; row++) {
-        float *cells = operands->queries + row * depth;
-        to_words(queries + row * head->stride, head->width, operands->query_scale, cells);
+    size_t query_stride = head->stride;
+    if (type == WORDS) {
+        for (int row = 0; row < block->query_count; row++) {
+            float *cells = operands->queries + row * depth;
+            to_words(queries + row * head->stride, head->width, operands->query_scale, cells);
+        }
+        queries = operands->queries;
+        query_stride = depth;
     }
     Tile product = {
         .rows = block->query_count,
         .depth = depth,
-        .left = type == WORDS ? operands->queries : queries,
-        .left_stride = type == WORDS ? (size_t)depth : head->stride,
+        .left = queries,
+        .left_stride = query_stride,
         .right = operands->keys + (size_t)block->first_key * depth,
         .strip_stride = (size_t)depth * STRIP,
         .sums = block->scores,
@@ -66,21 +73,30 @@ INLINE void compute_scores(const AttentionHead *head, const Operands *operands, 
     multiply_tiles(type, product, block->key_count);
 }
 
-// Write each query's mean of the values, weighted by its softmax.
-INLINE void mix_values(const AttentionHead *head, const Operands *operands, ScoreBlock *block,
-                       CellType type) {
-    int paired_keys = (int)padded_to_pairs(block->key_count);
-    for (int row = 0; type == WORDS && row < block->query_count; row++) {
+// Turn the softmax's numerators into words, as large as their sum allows.
+INLINE void quantize_weights(ScoreBlock *block, float value_scale) {
+    for (int row = 0; row < block->query_count; row++) {
         float *weights = block->scores + row * block->stride;
         float scale = MAX_WEIGHT_SUM / block->denominators[row];
         scale = scale < MAX_WEIGHT ? scale : MAX_WEIGHT;
-        to_words(weights, paired_keys, scale, weights);
-        block->denominators[row] *= scale * operands->value_scale;
+        to_words(weights, (int)padded_to_pairs(block->key_count), scale, weights);
+        block->denominators[row] *= scale * value_scale;
     }
-    size_t first_step = type == WORDS ? block->first_key / 2 : block->first_key;
+}
+
+// Write each query's mean of the values, weighted by its softmax.
+INLINE void mix_values(const AttentionHead *head, const Operands *operands, ScoreBlock *block,
+                       CellType type) {
+    size_t first_step = block->first_key;
+    int depth = block->key_count;
+    if (type == WORDS) {
+        quantize_weights(block, operands->value_scale);
+        first_step /= 2;
+        depth = (int)padded_to_pairs(depth) / 2;
+    }
     Tile product = {
         .rows = block->query_count,
-        .depth = type == WORDS ? paired_keys / 2 : block->key_count,
+        .depth = depth,
         .left = block->scores,
         .left_stride = block->stride,
         .right = operands->values + first_step * STRIP,
@@ -141,8 +157,10 @@ INLINE void attend_in(const AttentionHead *head, float *scratch, CellType type) 
 }
 
 static void attend(const AttentionHead *head, float *scratch) {
-    bool suits_words = head->length >= MIN_LENGTH_FOR_WORDS && head->length <= MAX_WEIGHT_SUM &&
-                       head->query_count > 1 && head->width % PAIR_GROUP == 0;
+    int keys_in_reach = smaller(head->length, 2 * head->window + 1);
+    bool suits_words = head->length >= MIN_LENGTH_FOR_WORDS &&
+                       keys_in_reach <= MAX_KEYS_FOR_WORDS && head->query_count > 1 &&
+                       head->width % PAIR_GROUP == 0;
     if (head->may_quantize && suits_words) {
         attend_in(head, scratch, WORDS);
     } else {

@@ -68,7 +68,8 @@ static void multiply_columns(const Product *product, int first_column, int end) 
     int tile_count = divide_up(rows, TILE_ROWS);
     int next_columns = smaller(TILE_COLUMNS, columns_left - columns);
     tile.prefetch = cell_at(tile.right, (size_t)columns * depth);
-    tile.prefetch_step = next_columns * CELL_BYTES / tile_count;
+    int next_bytes_per_step = next_columns * CELL_BYTES;
+    tile.prefetch_step = next_bytes_per_step / tile_count;
 
     for (int index = 0, row = 0; index < tile_count; index++, row += tile.rows) {
         // The rows are shared evenly, because a tile of one or two rows leaves the CPU half idle.

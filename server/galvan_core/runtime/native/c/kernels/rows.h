@@ -72,6 +72,7 @@ INLINE void quantize_group(const float *gains, Matrix input, int first_row, Quan
         float range = maximum_of_lanes(highest) + below_zero + 1e-20f;
         steps_per_unit[row] = INPUT_STEPS / range;
         // Zero falls on a whole step, so that the many values near it are not all rounded one way.
+        // Its step is rounded up, which keeps the lowest value at or above step 0.
         zero_points[row] = (below_zero * steps_per_unit[row] + 0.5f + ROUNDER) - ROUNDER;
         float scale = range * (1.0f / INPUT_STEPS);
         output.scales[first_row + row] = scale;

@@ -15,7 +15,7 @@ typedef struct {
     int query_count;
     int first_key;
     int key_count;
-    float *scores;
+    float *scores; // These start as the tile's sums, and each step of the softmax overwrites them.
     size_t stride;
     float denominators[QUERY_BLOCK];
 } ScoreBlock;
