@@ -130,10 +130,10 @@ void test_attention(const Kernels *kernels) {
     head.keys = dense_rows(head.length, head.width, 3, is_extreme);
     head.values = dense_rows(head.length, head.width, 1, is_extreme);
     if (is_extreme && random_below(2)) {
-        // If the larger scores overflowed, the halved key would get the most weight, not the least.
-        float *first_key = (float *)head.keys;
-        for (int channel = 0; channel < head.width; channel++) {
-            first_key[channel] /= 2;
+        // If the larger scores overflowed, smaller keys would get the most weight.
+        float *keys = (float *)head.keys;
+        for (int index = 0; index < head.length * head.width; index++) {
+            keys[index] *= (index / head.width + 1.0f) / head.length;
         }
         head.values = dense_rows(head.length, head.width, 1, false);
     }

@@ -1,7 +1,7 @@
 // AVX2 with FMA: Intel since Haswell, and every AMD Zen.
 
-// The dot products need two of the sixteen registers for themselves, so the tile is smaller.
-enum { TILE_ROWS = 5 };
+// The dot products need two of the sixteen registers for themselves, so their tile is smaller.
+enum { INTEGER_TILE_ROWS = 5 };
 
 #include "x86_256.h"
 

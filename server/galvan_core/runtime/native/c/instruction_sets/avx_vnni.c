@@ -1,5 +1,5 @@
 // AVX2 with VNNI on 256 bits: Intel's desktop and laptop cores since Alder Lake.
-enum { TILE_ROWS = 6 };
+enum { INTEGER_TILE_ROWS = 6 };
 
 #include "x86_256.h"
 

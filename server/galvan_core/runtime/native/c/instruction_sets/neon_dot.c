@@ -2,7 +2,7 @@
 #include <arm_neon.h>
 
 // Arm multiplies signed bytes, so an input's 0 to 255 is stored as -128 to 127.
-enum { LANES = 4, TILE_ROWS = 6, TILE_VECTORS = 4, INPUT_SHIFT = 128 };
+enum { LANES = 4, TILE_ROWS = 6, INTEGER_TILE_ROWS = 6, TILE_VECTORS = 4, INPUT_SHIFT = 128 };
 
 #include "../kernels/vector.h"
 

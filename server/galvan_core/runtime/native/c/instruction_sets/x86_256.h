@@ -1,7 +1,7 @@
 // The primitives on 256-bit vectors, apart from the dot products.
 #include <immintrin.h>
 
-enum { LANES = 8, TILE_VECTORS = 2, INPUT_SHIFT = 0 };
+enum { LANES = 8, TILE_ROWS = 6, TILE_VECTORS = 2, INPUT_SHIFT = 0 };
 
 #include "../kernels/vector.h"
 

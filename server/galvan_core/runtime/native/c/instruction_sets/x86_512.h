@@ -1,7 +1,7 @@
 // The primitives on 512-bit vectors, apart from the dot products.
 #include <immintrin.h>
 
-enum { LANES = 16, TILE_ROWS = 6, TILE_VECTORS = 4, INPUT_SHIFT = 0 };
+enum { LANES = 16, TILE_ROWS = 6, INTEGER_TILE_ROWS = 6, TILE_VECTORS = 4, INPUT_SHIFT = 0 };
 
 #include "../kernels/vector.h"
 

@@ -38,8 +38,8 @@ static void multiply_tiles(CellType type, Tile whole, int columns) {
     for (int column = 0; column < columns; column += TILE_COLUMNS) {
         tile.vectors = smaller(TILE_VECTORS, divide_up(columns - column, LANES));
         tile.right = cell_at(whole.right, column / STRIP * whole.strip_stride);
-        for (int row = 0; row < whole.rows; row += TILE_ROWS) {
-            tile.rows = smaller(TILE_ROWS, whole.rows - row);
+        for (int row = 0; row < whole.rows; row += max_tile_rows(type)) {
+            tile.rows = smaller(max_tile_rows(type), whole.rows - row);
             tile.left = cell_at(whole.left, row * whole.left_stride);
             tile.sums = (float *)whole.sums + row * whole.sums_stride + column;
             multiply_tile(type, &tile);

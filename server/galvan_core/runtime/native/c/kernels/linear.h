@@ -48,6 +48,7 @@ INLINE void finish(const Product *product, const Tile *tile, int row, int column
 static void multiply_columns(const Product *product, int first_column, int end) {
     const Linear *linear = product->linear;
     bool is_int8 = linear->input_gains != NULL;
+    CellType type = is_int8 ? BYTES : FLOATS;
     int rows = product->input.rows;
     int columns_left = end - first_column;
     int columns = smaller(TILE_COLUMNS, columns_left);
@@ -65,7 +66,7 @@ static void multiply_columns(const Product *product, int first_column, int end) 
         .sums_stride = TILE_COLUMNS,
     };
     // Between them, the tiles fetch the next columns' weights, which may be as far as main memory.
-    int tile_count = divide_up(rows, TILE_ROWS);
+    int tile_count = divide_up(rows, max_tile_rows(type));
     int next_columns = smaller(TILE_COLUMNS, columns_left - columns);
     tile.prefetch = cell_at(tile.right, (size_t)columns * depth);
     int next_bytes_per_step = next_columns * CELL_BYTES;
@@ -75,7 +76,7 @@ static void multiply_columns(const Product *product, int first_column, int end) 
         // The rows are shared evenly, because a tile of one or two rows leaves the CPU half idle.
         tile.rows = divide_up(rows - row, tile_count - index);
         tile.left = cell_at(input, row * tile.left_stride);
-        multiply_tile(is_int8 ? BYTES : FLOATS, &tile);
+        multiply_tile(type, &tile);
         if (is_int8) {
             finish(product, &tile, row, first_column, true);
         } else {

@@ -28,6 +28,10 @@ typedef struct {
     size_t prefetch_step;
 } Tile;
 
+INLINE int max_tile_rows(CellType type) {
+    return type == FLOATS ? (int)TILE_ROWS : (int)INTEGER_TILE_ROWS;
+}
+
 INLINE const char *cell_at(const void *cells, size_t index) {
     return (const char *)cells + index * CELL_BYTES;
 }
@@ -81,7 +85,7 @@ INLINE void multiply_fixed_tile(CellType type, int rows, int vectors, const Tile
 
 INLINE void multiply_fixed_width(CellType type, int vectors, const Tile *tile) {
 #pragma GCC unroll 8
-    for (int rows = 1; rows <= TILE_ROWS; rows++) {
+    for (int rows = 1; rows <= max_tile_rows(type); rows++) {
         if (tile->rows == rows) {
             multiply_fixed_tile(type, rows, vectors, tile);
         }

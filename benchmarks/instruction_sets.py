@@ -1,6 +1,6 @@
 """Measure each instruction set's kernels on one core, and their share of the CPU's limit.
 
-python benchmarks/kernels.py PASSAGES [--embedder MODEL]
+python benchmarks/instruction_sets.py PASSAGES [--embedder MODEL]
 
 Only the multiply-adds of matrix products are counted, but all of the model's time is. The limit is
 the rate of a loop of independent instructions, which needs an x86 CPU and a C compiler.
