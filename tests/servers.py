@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import deque
 from contextlib import contextmanager
 from unittest.mock import patch
 
@@ -33,9 +34,9 @@ def serving(engine, data, **settings):
 
 
 @contextmanager
-def serving_process(*flags, **popen):
+def serving_process(*flags, launcher=(), **popen):
     """`galvan serve` as a child. Yields the process and a client."""
-    command = [*GALVAN, "serve", "--port", "0", *map(str, flags)]
+    command = [*launcher, *GALVAN, "serve", "--port", "0", *map(str, flags)]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **popen) as process:
         try:
             seen = ""
@@ -47,6 +48,33 @@ def serving_process(*flags, **popen):
                 yield process, client
         finally:
             process.kill()
+
+
+@contextmanager
+def capped_server(*flags):
+    """`galvan serve` as a child that has 2 GB of memory and 512 file handles."""
+    caps = ["prlimit", f"--data={2**31}", "--nofile=512"]
+    with serving_process("--no-token-ids", *flags, launcher=caps) as (process, client):
+        # A full pipe would block the server's log.
+        threading.Thread(target=deque, args=[process.stderr, 0], daemon=True).start()
+        yield process, client
+
+
+def check_serves(client):
+    """Check that the server answers, embeds a text, and runs a small job."""
+    assert client.get("/health").status_code == 200
+    assert client.post("/v1/embeddings", json={"input": "a cat"}).status_code == 200
+    assert client.put("/v1/collections/still-serving").status_code == 200
+    reply = client.post("/v1/collections/still-serving/jobs?filename=a.txt", content=b"a cat")
+    assert finished_job(client, reply)["state"] == "done"
+
+
+def finished_job(client, reply):
+    """Wait for the job that a reply started, and return it."""
+    assert reply.status_code == 202, reply.text
+    route = f"/v1/jobs/{reply.json()['id']}"
+    wait_until(lambda: client.get(route).json()["state"] not in ("queued", "running"))
+    return client.get(route).json()
 
 
 def galvan(*arguments, **options):

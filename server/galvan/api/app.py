@@ -20,6 +20,7 @@ from galvan.api.model_routing import ModelRoutingMiddleware
 from galvan.api.routes import collections, contextual, jobs, operations
 from galvan.api.settings import ServerSettings
 from galvan.engine import Engine
+from galvan.engine.memory import MemoryBudget
 from galvan.indexing.jobs import Jobs
 from galvan.search import Database
 from galvan_core.support.errors import GalvanError
@@ -44,6 +45,7 @@ def create_app(
     app.state.engine = engine
     app.state.database = database
     app.state.settings = settings
+    app.state.memory = MemoryBudget(settings.request_memory_bytes)
     app.state.metrics = Metrics(engine.workers)
     app.state.vocabulary = openai.OpenAIVocabulary()
 
@@ -61,7 +63,7 @@ def create_app(
 
     # A request meets the middleware in the reverse of this order.
     app.add_middleware(AdmissionMiddleware, settings=settings)
-    app.add_middleware(TelemetryMiddleware, metrics=app.state.metrics)
+    app.add_middleware(TelemetryMiddleware, metrics=app.state.metrics, memory=app.state.memory)
     app.add_middleware(ModelRoutingMiddleware, engine=engine)
     if settings.cors_origins:
         app.add_middleware(

@@ -23,6 +23,8 @@ class ServerSettings:
     cors_origins: tuple[str, ...] = ()
     max_body_bytes: int = 32 * MEGABYTE
     max_upload_bytes: int = 2048 * MEGABYTE
+    request_memory_bytes: int = 768 * MEGABYTE
+    """The memory that all requests in progress may hold, from their bodies to their replies."""
     max_requests: int = 512
     """The most requests in progress. Each has a thread, which sleeps while the workers compute."""
     token_ids: bool = True

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+from galvan.engine.memory import Reservation
 from galvan_core.support.errors import AbandonedError, TooLargeError
 
 
@@ -22,6 +23,8 @@ class Caller:
     """Whether this is a job, which waits behind requests and is never refused."""
     token_limit: int | None = None
     """The most tokens that one call may hold."""
+    memory: Reservation = field(default_factory=Reservation)
+    """Work whose memory grows with a request, or with what is stored, claims it here first."""
     seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     """The time spent in each stage."""
     tokens: int = 0

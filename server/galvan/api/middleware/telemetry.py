@@ -14,6 +14,7 @@ from galvan.api.errors import error_response
 from galvan.api.metrics import Metrics
 from galvan.api.settings import MAX_TOKENS
 from galvan.engine.caller import Caller
+from galvan.engine.memory import MemoryBudget, Reservation
 
 log = logging.getLogger("galvan.requests")
 
@@ -21,15 +22,16 @@ _VALID_REQUEST_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
 
 
 class TelemetryMiddleware:
-    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+    def __init__(self, app: ASGIApp, metrics: Metrics, memory: MemoryBudget) -> None:
         self._app = app
+        self._memory = memory
         self._metrics = metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         start = time.perf_counter()
-        caller = Caller(token_limit=MAX_TOKENS)
+        caller = Caller(token_limit=MAX_TOKENS, memory=Reservation(self._memory))
         request_id = _request_id(scope)
 
         async def send_with_headers(message: Message) -> None:
@@ -48,6 +50,8 @@ class TelemetryMiddleware:
             log.error("Request %s raised %s\n%s", request_id, type(error).__name__, frames)
             response = await error_response(Request(scope), error)
             return await response(scope, receive, send_with_headers)
+        finally:
+            caller.memory.resize(0)
 
     def _record(
         self, scope: Scope, status: int, request_id: str, seconds: float, caller: Caller
