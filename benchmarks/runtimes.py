@@ -104,6 +104,15 @@ def openvino_encoder(graph, precision: str, streams: int):
     return encode
 
 
+def convert_for_ctranslate2(name: str, folder: Path) -> Path | None:
+    try:
+        ctranslate2.converters.TransformersConverter(name).convert(str(folder), force=True)
+    except ValueError:
+        print("CTranslate2 cannot run this model's family, so it is left out.")
+        return None
+    return folder
+
+
 def ctranslate2_encoder(folder: Path, precision: str, streams: int):
     threads = {"inter_threads": streams, "intra_threads": CORES // streams}
     model = ctranslate2.Encoder(str(folder), compute_type=precision, **threads)
@@ -149,12 +158,11 @@ def main(args) -> None:
         tokenizer = engine.embedder().tokenizer
     sample = tokenizer.encode(pool.take(passages=16, sentences=48))
     graphs = convert_for_openvino(args.embedder, sample)
-    converter = ctranslate2.converters.TransformersConverter(args.embedder)
-    converted = Path(converter.convert(str(args.scratch / "ctranslate2"), force=True))
+    converted = convert_for_ctranslate2(args.embedder, args.scratch / "ctranslate2")
     workloads = {
-        "passages": [pool.take(passages=64)],
-        "sentences": [pool.take(sentences=1024)],
-        "lone": [[text] for text in pool.take(sentences=200)],
+        "passages": [pool.take(passages=64 // args.fewer)],
+        "sentences": [pool.take(sentences=1024 // args.fewer)],
+        "lone": [[text] for text in pool.take(sentences=200 // args.fewer)],
     }
     exact = galvan_embedder(args.embedder, "native", "float32")
     print("| Workload | Library | Texts a second | Native's ratio | Mean cosine | Worst |")
@@ -164,10 +172,9 @@ def main(args) -> None:
         }
         for workload, calls in workloads.items():
             streams = 1 if workload == "lone" else CORES
-            encoders = {
-                "OpenVINO": openvino_encoder(graph, precision, streams),
-                "CTranslate2": ctranslate2_encoder(converted, precision, streams),
-            }
+            encoders = {"OpenVINO": openvino_encoder(graph, precision, streams)}
+            if converted:
+                encoders["CTranslate2"] = ctranslate2_encoder(converted, precision, streams)
             for name, encode in encoders.items():
                 libraries[name] = rival_embedder(tokenizer, encode)
             print_row(f"{precision} {workload}", libraries, calls, exact, args.rounds)
@@ -176,4 +183,5 @@ def main(args) -> None:
 if __name__ == "__main__":
     parser = speed_parser(__doc__)
     parser.add_argument("scratch", type=Path, help="a folder for the converted model")
+    parser.add_argument("--fewer", type=int, default=1, help="divide each round's texts by this")
     main(parser.parse_args())
