@@ -6,46 +6,12 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from galvan.search.settings import CollectionSettings
-from galvan.search.stores.sqlite import fts, reads
+from galvan.search.stores.sqlite import reads, schema
 from galvan.search.stores.sqlite.transaction import Transaction
 from galvan_core.support.errors import ConflictError, StorageError, UnavailableError
 from galvan_core.support.files import replacing, sync
 
-FORMAT = 1
-_APPLICATION_ID = 0x47414C56  # "GALV"
 _MAX_IDLE_READERS = 8
-
-# AUTOINCREMENT never reuses a row, so a row in an old index is either still right or deleted.
-_SCHEMA = f"""
-PRAGMA page_size = 8192;
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
-BEGIN;
-CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE documents (
-    row INTEGER PRIMARY KEY AUTOINCREMENT,
-    id TEXT NOT NULL UNIQUE,
-    source TEXT,
-    digest BLOB NOT NULL,
-    title TEXT,
-    metadata BLOB NOT NULL,
-    text TEXT NOT NULL
-);
-CREATE INDEX documents_by_source ON documents (source) WHERE source IS NOT NULL;
-CREATE TABLE passages (
-    row INTEGER PRIMARY KEY AUTOINCREMENT,
-    document INTEGER NOT NULL,
-    start INTEGER NOT NULL,
-    end INTEGER NOT NULL,
-    vector BLOB NOT NULL
-);
-CREATE INDEX passages_by_document ON passages (document);
-CREATE TABLE fields (
-    path TEXT, kind INTEGER, value, document INTEGER, PRIMARY KEY (path, kind, value, document)
-) WITHOUT ROWID;
-CREATE INDEX fields_by_document ON fields (document);
-{fts.CREATE_TABLE};
-"""
 
 _WRITER_PRAGMAS = """
 PRAGMA journal_mode = WAL;
@@ -66,7 +32,7 @@ class CollectionFile:
         _check_header(path)
         with self.reading() as db:
             # The WAL may hold a newer format number than the header does.
-            _check_format(path, db.execute("PRAGMA user_version").fetchall()[0][0])
+            schema.check_format(path, db.execute("PRAGMA user_version").fetchall()[0][0])
             self.settings = CollectionSettings.model_validate(reads.file_metadata(db, "settings"))
         with _storage_errors(path):
             self._writer = _connect(path, "rw")
@@ -125,7 +91,7 @@ class CollectionFile:
 def create(path: Path, settings: CollectionSettings) -> None:
     with _storage_errors(path), replacing(path) as draft, closing(_connect(draft, "rwc")) as db:
         db.execute("PRAGMA journal_mode = MEMORY")
-        db.executescript(_SCHEMA.format(tokenizer=settings.keyword_tokenizer))
+        schema.create_tables(db, settings)
         transaction = Transaction(db)
         transaction.set_file_metadata("settings", settings.model_dump())
         transaction.commit()
@@ -189,20 +155,13 @@ def _check_header(path: Path) -> None:
     is_in_wal_mode = header[18:19] != b"\x01"
     user_version = int.from_bytes(header[60:64])
     application_id = int.from_bytes(header[68:72])
-    if application_id != _APPLICATION_ID:
+    if application_id != schema.APPLICATION_ID:
         raise ConflictError(f"{path} is damaged, or is not a collection. Restore it from a backup.")
-    _check_format(path, user_version)
+    schema.check_format(path, user_version)
     # A new or restored file is not yet in WAL mode. A WAL beside it belongs to an earlier file
     # of that name, and SQLite would apply it.
     if not is_in_wal_mode:
         _remove_side_files(path)
-
-
-def _check_format(path: Path, version: int) -> None:
-    if version > FORMAT:
-        raise ConflictError(
-            f"{path} has format {version}, and this release reads up to {FORMAT}. Upgrade Galvan."
-        )
 
 
 @contextmanager

@@ -1,0 +1,55 @@
+"""The tables of a collection's file, and the number of its format."""
+
+from pathlib import Path
+from sqlite3 import Connection
+
+from galvan.search.settings import CollectionSettings
+from galvan.search.stores.sqlite import fts
+from galvan_core.support.errors import ConflictError
+
+FORMAT = 1
+APPLICATION_ID = 0x47414C56  # "GALV"
+
+# AUTOINCREMENT never reuses a row, so a row in an old index is either still right or deleted.
+_SCHEMA = f"""
+PRAGMA page_size = 8192;
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+BEGIN;
+CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE documents (
+    row INTEGER PRIMARY KEY AUTOINCREMENT,
+    id TEXT NOT NULL UNIQUE,
+    source TEXT,
+    digest BLOB NOT NULL,
+    title TEXT,
+    metadata BLOB NOT NULL,
+    text TEXT NOT NULL
+);
+CREATE INDEX documents_by_source ON documents (source) WHERE source IS NOT NULL;
+CREATE TABLE passages (
+    row INTEGER PRIMARY KEY AUTOINCREMENT,
+    document INTEGER NOT NULL,
+    start INTEGER NOT NULL,
+    end INTEGER NOT NULL,
+    vector BLOB NOT NULL
+);
+CREATE INDEX passages_by_document ON passages (document);
+CREATE TABLE fields (
+    path TEXT, kind INTEGER, value, document INTEGER, PRIMARY KEY (path, kind, value, document)
+) WITHOUT ROWID;
+CREATE INDEX fields_by_document ON fields (document);
+{fts.CREATE_TABLE};
+"""
+
+
+def create_tables(db: Connection, settings: CollectionSettings) -> None:
+    """Begin a transaction that makes the tables. The caller commits it."""
+    db.executescript(_SCHEMA.format(tokenizer=settings.keyword_tokenizer))
+
+
+def check_format(path: Path, version: int) -> None:
+    if version > FORMAT:
+        raise ConflictError(
+            f"{path} has format {version}, and this release reads up to {FORMAT}. Upgrade Galvan."
+        )
