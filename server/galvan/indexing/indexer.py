@@ -7,10 +7,10 @@ from itertools import islice
 from galvan.data.documents import Entry
 from galvan.data.readers import Found, Rejected, SeenIds
 from galvan.engine.caller import stop_if_abandoned
-from galvan.indexing.feeds import Feed
+from galvan.indexing.batches import entry_batches
+from galvan.indexing.feeds import Checked, Feed, check
 from galvan.search import Collection
 from galvan.search.stores.records import Cursor, Progress
-from galvan_core.support.batching import text_batches
 from galvan_core.support.errors import ConflictError, InvalidInputError
 from galvan_core.support.hashing import digest
 
@@ -18,7 +18,7 @@ from galvan_core.support.hashing import digest
 class Indexer:
     """One run. `progress` starts from the stored cursor, and any thread may read it."""
 
-    def __init__(self, collection: Collection, feed: Feed) -> None:
+    def __init__(self, collection: Collection, feed: Feed[Found] | Feed[Checked]) -> None:
         self._collection = collection
         self._feed = feed
         self._cursor_name = digest(feed.names)
@@ -45,13 +45,15 @@ class Indexer:
         with SeenIds() as seen:
             # Rows before the cursor are read again for their ids and rejects, but not stored.
             entries = islice(self._entries(seen, on_reject), self._position, None)
-            for batch in text_batches(entries, lambda entry: len(entry.text)):
+            for batch in entry_batches(entries, self._collection.settings):
                 self._write(batch)
                 self.progress.fraction = self._bytes_read / size if size else None
                 on_progress(self.progress)
+            # The cursor holds the run's counts, so it is kept until no long work is left.
+            refusal = self._prune(seen) if prune else None
             self._collection.store.delete_cursor(self._cursor_name)
-            if prune:
-                self._prune(seen)
+        if refusal:
+            raise InvalidInputError(refusal)
         self.progress.fraction = 1.0
         return self.progress
 
@@ -68,7 +70,8 @@ class Indexer:
     def _entries(self, seen: SeenIds, on_reject: Callable[[Rejected], object]) -> Iterator[Entry]:
         for source, row in self._feed.read(seen, self._count_bytes):
             stop_if_abandoned()
-            item = self._entry(row) if isinstance(row, Found) else row
+            checked = check(row)
+            item = self._entry(checked) if isinstance(checked, Checked) else checked
             if item.id is not None:
                 seen.add(item.id)
             if isinstance(item, Entry):
@@ -83,7 +86,7 @@ class Indexer:
     def _count_bytes(self, count: int) -> None:
         self._bytes_read += count
 
-    def _entry(self, row: Found) -> Entry | Rejected:
+    def _entry(self, row: Checked) -> Entry | Rejected:
         settings = self._collection.settings
         model = settings.model
         if row.space_id and model and row.space_id != model.space_id:
@@ -93,22 +96,21 @@ class Indexer:
                 "Index it into a new collection, with the --model that embedded it."
             )
         try:
-            entry = row.entry or Entry.of(row.document, settings.dimensions)
-            settings.check_vector(entry)
+            settings.check_vector(row.entry)
         except InvalidInputError as error:
-            return Rejected(row.file, row.line, str(error), row.document.id)
-        return entry
+            return Rejected(row.file, row.line, str(error), row.id)
+        return row.entry
 
-    def _prune(self, seen: SeenIds) -> None:
+    def _prune(self, seen: SeenIds) -> str | None:
+        """Prune, or return why that would not be safe."""
         if self._empty_sources:
-            raise InvalidInputError(
-                f"Nothing was pruned, because {min(self._empty_sources)} holds no documents."
-            )
+            return f"Nothing was pruned, because {min(self._empty_sources)} holds no documents."
         if self._first_reject_without_id:
-            raise InvalidInputError(
+            return (
                 "The other rows were indexed, but nothing was pruned. A rejected row has no id, "
                 "so its stored document could be deleted by mistake "
                 f"({self._first_reject_without_id}). Fix the row and run again."
             )
         store = self._collection.store
         self.progress.pruned = store.prune(self._feed.names, keep=lambda id_: id_ in seen)
+        return None

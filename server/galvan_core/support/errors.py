@@ -3,6 +3,8 @@
 A message names the cause and, where there is one, the remedy.
 """
 
+import traceback
+
 
 class GalvanError(Exception):
     """A failure that the user can act on, shown without a traceback."""
@@ -67,3 +69,10 @@ class StorageError(GalvanError):
 def summarize(cause: object) -> str:
     """Return another library's error as one short line, to quote in a message."""
     return " ".join(str(cause).split())[:300]
+
+
+def describe_fault(error: BaseException) -> str:
+    """Return an error's type and place for a log. Its message could quote a user's text."""
+    frames = reversed(traceback.extract_tb(error.__traceback__))
+    places = ", from ".join(f"{frame.filename}:{frame.lineno}" for frame in frames)
+    return f"{type(error).__name__} at {places}"

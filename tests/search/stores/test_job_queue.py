@@ -37,7 +37,7 @@ def test_jobs_are_leased_in_order_with_their_uploads(queue):
 
     job, upload = lease(queue)
     assert (job.id, upload.read_text()) == (first.id, "first")
-    assert [listed.state for listed in queue.of_collection("c")] == ["queued", "running"]
+    assert [listed.state for listed in queue.newest("c")] == ["queued", "running"]
     job.progress.added = 3
     wait_until(lambda: queue.get(first.id).progress.added == 3)
     queue.finish(job, None)
@@ -46,7 +46,7 @@ def test_jobs_are_leased_in_order_with_their_uploads(queue):
     assert (job.id, upload.read_text()) == (second.id, "second")
     queue.finish(job, "It broke.")
 
-    listed = [(job.state, job.error, job.progress.added) for job in queue.of_collection("c")]
+    listed = [(job.state, job.error, job.progress.added) for job in queue.newest("c")]
     assert listed == [("failed", "It broke.", 0), ("done", None, 3)]
     assert queue.count_unfinished() == 0
     assert list(queue.staging_folder().iterdir()) == []
@@ -114,7 +114,7 @@ def test_the_jobs_of_a_deleted_collection_are_dropped(catalog, queue):
     queue.finish(running, None)
     job, _ = lease(queue)
     assert job.id == kept.id
-    assert [listed.id for listed in queue.of_collection("c")] == [kept.id]
+    assert [listed.id for listed in queue.newest("c")] == [kept.id]
 
 
 def test_a_job_survives_the_swap_that_it_makes(catalog, store, queue):
@@ -123,4 +123,4 @@ def test_a_job_survives_the_swap_that_it_makes(catalog, store, queue):
     with catalog.draft("c", SETTINGS) as draft:
         catalog.swap(store, draft, lambda: None)
     queue.finish(job, None)
-    assert [listed.state for listed in queue.of_collection("c")] == ["done"]
+    assert [listed.state for listed in queue.newest("c")] == ["done"]

@@ -15,11 +15,10 @@ from galvan.cli.options import common as flags
 from galvan.cli.options import reading
 from galvan.cli.options.collection_reference import connect, open_database
 from galvan.cli.progress import follow_job, print_summary, show_progress
-from galvan.cli.terminal import printable
 from galvan_core.support.errors import InvalidInputError
 
 if TYPE_CHECKING:
-    from galvan.data.readers import ReadOptions, Rejected, Source
+    from galvan.data.readers import Found, ReadOptions, Rejected, Source
     from galvan.indexing.feeds import Feed, FeedItem
     from galvan.search.stores.records import Progress
     from galvan_client import Client
@@ -131,14 +130,15 @@ def _warn_of_skipped_files(sources: Iterable["Source"]) -> None:
     for source in sources:
         skipped += source.skipped
     if skipped:
-        message = f"Skipped files of other types: {len(skipped):,}, such as {skipped[0]}."
-        log.warning(printable(message))
+        log.warning(
+            "Skipped files of other types: %s, such as %s.", f"{len(skipped):,}", skipped[0]
+        )
 
 
 def _index_on_server(
     client: "Client",
     name: str,
-    feed: "Feed",
+    feed: "Feed[Found]",
     on_reject: Callable[["Rejected"], object],
     *,
     prune: bool,
@@ -147,15 +147,16 @@ def _index_on_server(
     """Read the files here, so that folders and pipes work too, and upload the rows as one job."""
     from galvan.data.readers import Rejected, SeenIds
     from galvan.indexing.feeds import write_prepared
+    from galvan.search.stores.jobs import RejectedRow
 
     with tempfile.TemporaryFile() as file, SeenIds() as seen, SeenIds() as reported:
 
         def reject_once(row: Rejected) -> None:
-            # The server reports the rows that were rejected here as well as its own.
-            if reported.add(str(row)):
+            # The server reports the rows that were rejected here as well as its own, shortened.
+            if reported.add(repr(RejectedRow.model_validate(row, from_attributes=True))):
                 on_reject(row)
 
-        def items() -> Iterator["FeedItem"]:
+        def items() -> Iterator["FeedItem[Found]"]:
             for source, row in feed.read(seen, lambda _: None):
                 if isinstance(row, Rejected):
                     reject_once(row)

@@ -4,40 +4,42 @@ import hashlib
 import secrets
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
-from galvan.indexing.jobs.worker import work
+from galvan.indexing.feeds import check_source_name
+from galvan.indexing.jobs.worker import Worker
 from galvan.indexing.reindexer import new_settings
 from galvan.search import Chunking, Database
 from galvan.search.stores.jobs import Job, Move, Upload
 from galvan_core.support.errors import (
     ConflictError,
-    GalvanError,
+    InvalidInputError,
     NotFoundError,
     OverloadedError,
     StorageError,
 )
 
 _MAX_UNFINISHED = 100
+_MAX_OPTIONS_LENGTH = 32_768
+_CANCEL_SECONDS = 5
 
 
 class Jobs:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._queue = database.catalog.open_job_queue()
-        self._worker = threading.Thread(
-            target=work, args=(self._queue, database), name="galvan-jobs", daemon=True
-        )
+        self._worker = Worker(self._queue, database)
+        self._thread = threading.Thread(target=self._worker.run, name="galvan-jobs", daemon=True)
 
     def __enter__(self) -> Self:
-        self._worker.start()
+        self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._queue.close()
-        self._worker.join()
+        self._thread.join()
 
     def reserve(self, collection: str) -> Path:
         """Check that a job can be accepted, and return a path at which to stage its upload."""
@@ -63,6 +65,8 @@ class Jobs:
         self, collection: str, task: Upload | Move, path: Path, idempotency_key: str | None
     ) -> Job:
         """Queue a job, which then survives a crash. A repeated key returns its earlier job."""
+        if isinstance(task, Upload):
+            _check_size(task)
         job = Job(id=_job_id(collection, idempotency_key), collection=collection, task=task)
         accepted = self._queue.add(job, path)
         if accepted.task != task:
@@ -91,20 +95,26 @@ class Jobs:
 
     def of_collection(self, name: str) -> list[Job]:
         """Return a collection's jobs, newest first."""
-        return self._queue.of_collection(name)
+        return self._queue.newest(name)
 
     def all(self) -> list[Job]:
-        """Return the jobs of every collection that can be opened, newest first."""
-        jobs: list[Job] = []
-        for name in self._database.names():
-            with suppress(GalvanError):
-                jobs += self.of_collection(name)
-        return sorted(jobs, key=lambda job: job.created, reverse=True)
+        """Return the newest jobs of all collections, newest first."""
+        return self._queue.newest()
 
     def cancel(self, id_: str) -> Job:
         """Stop a job. The documents that it has stored stay."""
         self._queue.cancel(id_)
+        # A batch may be being stored, and the reply's counts should include it.
+        self._worker.wait_until_left(id_, _CANCEL_SECONDS)
         return self.get(id_)
+
+
+def _check_size(task: Upload) -> None:
+    """Every listing of jobs repeats the task."""
+    check_source_name(task.filename)
+    check_source_name(task.source)
+    if len(task.options.model_dump_json(exclude_defaults=True)) > _MAX_OPTIONS_LENGTH:
+        raise InvalidInputError(f"options may have at most {_MAX_OPTIONS_LENGTH:,} characters.")
 
 
 def _job_id(collection: str, idempotency_key: str | None) -> str:

@@ -1,77 +1,106 @@
 """Leases jobs from a queue and runs them, recording their progress as they go."""
 
+import threading
 import time
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
-from galvan.data.readers import Rejected, Source
+from galvan.data.readers import Rejected
 from galvan.engine.caller import Caller
-from galvan.indexing.feeds import Feed, files_feed, prepared_feed, source_name
 from galvan.indexing.indexer import Indexer
+from galvan.indexing.reading.messages import Request
+from galvan.indexing.reading.process import Reader
 from galvan.indexing.reindexer import reindex
 from galvan.search import Database
-from galvan.search.stores.jobs import Job, Move, RejectedRow, Upload, failure_message
+from galvan.search.stores.jobs import MAX_REJECTS, Job, Move, RejectedRow, Upload, failure_message
 from galvan.search.stores.protocols import JobQueue
 from galvan.search.stores.records import Progress
 from galvan_core.support.errors import InvalidInputError
 
-_MAX_REJECTS = 1000
 
+class Worker:
+    def __init__(self, queue: JobQueue, database: Database) -> None:
+        self._queue = queue
+        self._database = database
+        self._reader = Reader()
+        self._current_id: str | None = None
+        self._job_ended = threading.Condition()
 
-def work(queue: JobQueue, database: Database) -> None:
-    """Run jobs until the queue is closed."""
-    while True:
+    def run(self) -> None:
+        """Run jobs until the queue is closed."""
+        with closing(self._reader):
+            while self._run_next():
+                with self._job_ended:
+                    self._current_id = None
+                    self._job_ended.notify_all()
+
+    def wait_until_left(self, id_: str, timeout: float) -> None:
+        """Wait until the worker is not running this job."""
+        with self._job_ended:
+            self._job_ended.wait_for(lambda: self._current_id != id_, timeout)
+
+    def _run_next(self) -> bool:
         caller = Caller(background=True)
-        lease = queue.lease(on_lost=caller.leave)
+        lease = self._queue.lease(on_lost=caller.leave)
         if lease is None:
-            return
+            return False
         job, path = lease
+        self._current_id = job.id
         message = None
         try:
             with caller.calling():
                 if isinstance(job.task, Upload):
-                    _run_upload(job, job.task, path, database)
+                    self._run_upload(job, job.task, path)
                 else:
-                    _run_reindex(job, job.task, database)
+                    self._run_reindex(job, job.task)
         except Exception as error:
             message = failure_message(job, error)
-        queue.finish(job, message)
+        self._queue.finish(job, message)
+        return True
 
+    def _run_upload(self, job: Job, task: Upload, path: Path) -> None:
+        def record_reject(row: Rejected) -> None:
+            if len(job.rejects) < MAX_REJECTS:
+                job.rejects.append(RejectedRow.model_validate(row, from_attributes=True))
+            if task.strict:
+                raise InvalidInputError(str(row))
 
-def _run_upload(job: Job, task: Upload, path: Path, database: Database) -> None:
-    def record_reject(row: Rejected) -> None:
-        if len(job.rejects) < _MAX_REJECTS:
-            job.rejects.append(RejectedRow.model_validate(row, from_attributes=True))
-        if task.strict:
-            raise InvalidInputError(str(row))
+        collection = self._database.collection(job.collection)
+        request = Request(
+            path=path,
+            filename=task.filename,
+            source=task.source,
+            options=task.options,
+            prepared=task.prepared,
+        )
+        with self._reader.reading(request) as feed:
+            indexer = Indexer(collection, feed)
+            # The cursor's counts are exact, whereas a crash leaves the job's a batch behind.
+            job.progress = indexer.progress
+            self._queue.save_progress(job)
+            record_progress = self._progress_recorder(job, job.progress.documents)
+            indexer.run(on_reject=record_reject, on_progress=record_progress, prune=task.prune)
+        record_progress(indexer.progress)
 
-    indexer = Indexer(database.collection(job.collection), _feed(task, path))
-    job.progress = indexer.progress
-    record_progress = _progress_recorder(job, resumed_documents=indexer.progress.documents)
-    progress = indexer.run(on_reject=record_reject, on_progress=record_progress, prune=task.prune)
-    record_progress(progress)
+    def _run_reindex(self, job: Job, task: Move) -> None:
+        record_progress = self._progress_recorder(job, resumed_documents=0)
+        progress = reindex(
+            self._database,
+            job.collection,
+            task.model,
+            chunking=task.chunking,
+            on_progress=record_progress,
+        )
+        record_progress(progress)
 
+    def _progress_recorder(self, job: Job, resumed_documents: int) -> Callable[[Progress], None]:
+        start = time.monotonic()
 
-def _run_reindex(job: Job, task: Move, database: Database) -> None:
-    record_progress = _progress_recorder(job, resumed_documents=0)
-    progress = reindex(
-        database, job.collection, task.model, chunking=task.chunking, on_progress=record_progress
-    )
-    record_progress(progress)
+        def record(progress: Progress) -> None:
+            job.progress = progress
+            seconds = time.monotonic() - start
+            job.rate = round((progress.documents - resumed_documents) / seconds, 1)
+            self._queue.save_progress(job)
 
-
-def _feed(task: Upload, path: Path) -> Feed:
-    if task.prepared:
-        return prepared_feed(path)
-    source = Source(path, task.options, name=task.filename)
-    return files_feed({source_name(task.source, task.options): source})
-
-
-def _progress_recorder(job: Job, resumed_documents: int) -> Callable[[Progress], None]:
-    start = time.monotonic()
-
-    def record(progress: Progress) -> None:
-        job.progress = progress
-        job.rate = round((progress.documents - resumed_documents) / (time.monotonic() - start), 1)
-
-    return record
+        return record

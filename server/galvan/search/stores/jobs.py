@@ -2,18 +2,33 @@
 
 import logging
 from datetime import UTC, datetime
-from typing import Literal
+from functools import partial
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 
 from galvan.data.readers import ReadOptions
 from galvan.search.settings import Chunking
 from galvan.search.stores.records import Progress
-from galvan_core.support.errors import GalvanError
+from galvan_core.support.errors import GalvanError, describe_fault
 
 log = logging.getLogger("galvan")
 
 JobState = Literal["queued", "running", "done", "failed", "cancelled"]
+
+MAX_REJECTS = 1000
+_MAX_ERROR_LENGTH = 2000
+
+
+def _shortened(text: str, limit: int) -> str:
+    """Cut out the middle, since a message ends with its remedy and a path with its file."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}…{text[1 - limit // 2 :]}"
+
+
+_Name = Annotated[str, AfterValidator(partial(_shortened, limit=200))]
+_Reason = Annotated[str, AfterValidator(partial(_shortened, limit=500))]
 
 
 class Upload(BaseModel):
@@ -35,10 +50,10 @@ class Move(BaseModel):
 
 
 class RejectedRow(BaseModel):
-    file: str
+    file: _Name
     line: int | None
-    reason: str
-    id: str | None
+    reason: _Reason
+    id: _Name | None
 
 
 class Job(BaseModel):
@@ -63,6 +78,8 @@ class Job(BaseModel):
 def failure_message(job: Job, error: Exception) -> str:
     """Return what a failed job tells its user. An unexpected error goes only to the log."""
     if isinstance(error, GalvanError):
-        return str(error)
-    log.error("The job %s failed.", job.id, exc_info=error)
+        return _shortened(str(error), _MAX_ERROR_LENGTH)
+    log.error("The job %s raised %s", job.id, describe_fault(error))
+    if isinstance(error, MemoryError):
+        return "The server ran out of memory. Give it more, or send smaller documents."
     return "Galvan failed. The server's log has the cause."

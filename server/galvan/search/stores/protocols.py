@@ -90,8 +90,9 @@ class Store(Protocol):
 class JobQueue(Protocol):
     """Durable jobs, each of which is leased to one worker at a time.
 
-    A job that is leased but never finished is leased again when the queue is next opened.
-    The jobs of a deleted collection are dropped.
+    A job that is leased but never finished is leased again when the queue is next opened. After
+    three such crashes with no progress between them, it fails instead. The jobs of a deleted
+    collection are dropped.
     """
 
     def staging_folder(self) -> Path:
@@ -102,8 +103,8 @@ class JobQueue(Protocol):
 
     def get(self, id_: str) -> Job | None: ...
 
-    def of_collection(self, name: str) -> list[Job]:
-        """Return a collection's jobs, newest first."""
+    def newest(self, collection: str | None = None) -> list[Job]:
+        """List the jobs of one collection or of all, newest first, within a bounded size."""
 
     def count_unfinished(self) -> int: ...
 
@@ -114,8 +115,11 @@ class JobQueue(Protocol):
         `on_lost` tells the worker to stop, because the job was cancelled or the queue closed.
         """
 
+    def save_progress(self, job: Job) -> None:
+        """Make the progress of a leased job outlast a crash."""
+
     def finish(self, job: Job, error: str | None) -> None:
-        """End a lease. If it was lost, the job does not become done or failed."""
+        """End a lease. If it was lost, the error does not fail the job."""
 
     def cancel(self, id_: str) -> None:
         """Cancel the job if it is unfinished."""

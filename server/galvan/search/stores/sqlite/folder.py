@@ -11,6 +11,7 @@ from galvan.search.settings import COLLECTION_NAME, CollectionSettings, IndexSet
 from galvan.search.stores.protocols import Store
 from galvan.search.stores.sqlite import file, reads
 from galvan.search.stores.sqlite.job_queue import JOB_PREFIX, SqliteJobQueue
+from galvan.search.stores.sqlite.job_table import JobTable
 from galvan.search.stores.sqlite.store import CURSOR_PREFIX, SqliteStore
 from galvan_core.support.errors import ConflictError, NotFoundError, StorageError, UnavailableError
 
@@ -21,6 +22,7 @@ class DataFolder:
         self._index_settings = index_settings
         self._stores: dict[str, SqliteStore] = {}
         self._name_locks: dict[str, threading.RLock] = {}
+        self._job_queue: SqliteJobQueue | None = None
         self._closed = False
         self._process_lock = FileLock(folder / "galvan.lock", thread_local=False)
         try:
@@ -65,6 +67,7 @@ class DataFolder:
             file.remove(path)
             if self._draft_path(name).exists():
                 file.remove(self._draft_path(name))
+            (self._job_queue or JobTable(self._folder)).drop(name)
 
     @contextmanager
     def draft(self, name: str, settings: CollectionSettings) -> Iterator[SqliteStore]:
@@ -95,7 +98,14 @@ class DataFolder:
             file.move(draft.local.file.path, current.local.file.path)
 
     def open_job_queue(self) -> SqliteJobQueue:
-        return SqliteJobQueue(self._folder / "jobs", self.open)
+        self._job_queue = SqliteJobQueue(self._folder, self.names, self.file_metadata)
+        return self._job_queue
+
+    def file_metadata(self, name: str, prefix: str) -> dict[str, str]:
+        """Return the JSON texts that a collection keeps under the keys with this prefix."""
+        with self.open(name).local.reading() as db:
+            query = "SELECT key, value FROM notes WHERE key GLOB ?"
+            return dict(reads.select(db, query, f"{prefix}*"))
 
     def close(self) -> None:
         self._closed = True

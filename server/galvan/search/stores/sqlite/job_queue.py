@@ -1,163 +1,267 @@
 """The `JobQueue` protocol, for the one process that owns a data folder.
 
-A job's record is in its collection's file. An unfinished job also has a file in the `jobs`
-folder, which holds its upload or is empty. A lease lasts until the process ends.
+A job's record is in the `JobTable`. An unfinished job also has a file in the `jobs` folder, which
+holds its upload or is empty. A lease lasts until the process ends.
+
+Collections of format 1 hold the records of their own jobs. These are copied into the table when
+they are first asked for.
 """
 
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from queue import SimpleQueue
 
 from galvan.search.stores.jobs import Job, failure_message
-from galvan.search.stores.sqlite import reads
-from galvan.search.stores.sqlite.store import SqliteStore
-from galvan_core.support.errors import GalvanError, InvalidInputError, NotFoundError
+from galvan.search.stores.sqlite.job_table import DamagedTableError, JobTable, parse_jobs
+from galvan_core.support.errors import GalvanError, InvalidInputError, NotFoundError, StorageError
 from galvan_core.support.files import sync
 
 log = logging.getLogger("galvan")
 
 JOB_PREFIX = "job:"
-_MAX_FINISHED_JOBS = 100  # Each collection keeps this many records.
+_MAX_CRASHES = 3
+_MAX_LISTED_REJECTS = 2000
+_ALL_ADOPTED = "adopt the jobs of every collection"
+_CRASHED = (
+    f"The server ended abruptly {_MAX_CRASHES} times while this job made no progress, so the job "
+    "was given up. It may need more memory than the server has. The documents that it stored stay."
+)
 
 
 class SqliteJobQueue:
-    def __init__(self, folder: Path, open_store: Callable[[str], SqliteStore]) -> None:
-        self._folder = folder
-        self._open_store = open_store
-        self._waiting: SimpleQueue[Job | None] = SimpleQueue()  # None marks a closed queue.
-        self._active: dict[str, Job] = {}  # These are newer than their stored records.
-        self._on_lost: dict[str, Callable[[], None]] = {}
+    def __init__(
+        self,
+        data_folder: Path,
+        collection_names: Callable[[], list[str]],
+        file_metadata: Callable[[str, str], dict[str, str]],
+    ) -> None:
+        self._folder = data_folder / "jobs"
+        self._table = JobTable(data_folder)
+        self._collection_names = collection_names
+        self._file_metadata = file_metadata
+        self._adopted: set[str] = set()
+        self._live: dict[str, Job] = {}  # These are newer than their records, and oldest first.
+        self._on_lost: dict[str, Callable[[], None]] = {}  # These are the jobs that are leased.
         self._closed = False
-        self._lock = threading.Lock()
-        self._add_lock = threading.Lock()
-        folder.mkdir(exist_ok=True)
-        for upload in sorted(folder.iterdir(), key=lambda path: path.stat().st_mtime_ns):
-            self._recover(upload)
-
-    def _recover(self, upload: Path) -> None:
+        self._lock = threading.Condition()
+        self._folder.mkdir(exist_ok=True)
         try:
-            job = self.get(upload.name)
-        except GalvanError as error:
-            log.warning("The job %s cannot be resumed: %s", upload.name, error)
-            return
-        if job and job.unfinished:
-            self._enqueue(job)
-        else:
-            upload.unlink()  # The job has ended, or its upload was never acknowledged.
+            self._recover()
+        except DamagedTableError:
+            kept = self._table.path.replace(self._table.path.with_suffix(".damaged"))
+            log.warning("The records of jobs are damaged. They have been moved to %s.", kept)
+            self._recover()
 
     def staging_folder(self) -> Path:
         return self._folder
 
     def add(self, job: Job, upload: Path) -> Job:
         sync(upload)
-        with self._add_lock:  # Two attempts with one id may arrive together.
-            existing = self.get(job.id)
+        self._adopt(job.collection)
+        with self._lock:
+            existing = self._find(job.id)
             if existing:
                 upload.unlink()
                 return existing
             path = upload.replace(self._folder / job.id)
             try:
                 sync(self._folder)
-                self._save(job)
+                self._table.save(job)
             except BaseException:
                 path.unlink(missing_ok=True)
                 raise
-            self._enqueue(job)
+            self._live[job.id] = job
+            self._lock.notify()
         return job
 
     def get(self, id_: str) -> Job | None:
-        return self._active.get(id_) or self._stored_job(id_)
+        job = self._find(id_)
+        if job is None:
+            with suppress(NotFoundError, InvalidInputError):
+                self._adopt(_collection_of(id_))
+                return self._find(id_)
+        return job
 
-    def of_collection(self, name: str) -> list[Job]:
-        return [self._active.get(job.id, job) for job in self._stored_jobs(name)]
+    def newest(self, collection: str | None = None) -> list[Job]:
+        if collection is None:
+            self._adopt_all()
+        else:
+            self._adopt_unless_damaged(collection)
+        with self._lock:
+            jobs = {job.id: job for job in self._table.newest(collection)}
+            for job in self._live.values():
+                if collection in (None, job.collection):
+                    jobs[job.id] = job.model_copy()
+        listed = sorted(jobs.values(), key=lambda job: job.created, reverse=True)
+        room = _MAX_LISTED_REJECTS
+        for job in listed:
+            job.rejects = []
+            if room and job.progress.rejected:
+                with suppress(StorageError):
+                    job.rejects = (self._find(job.id) or job).rejects[:room]
+            room -= len(job.rejects)
+        return listed
 
     def count_unfinished(self) -> int:
-        return sum(job.unfinished for job in list(self._active.values()))
+        return sum(job.unfinished for job in list(self._live.values()))
 
     def lease(self, on_lost: Callable[[], None]) -> tuple[Job, Path] | None:
-        while True:
-            job = self._waiting.get()
-            with self._lock:
-                if job is None or self._closed:
-                    self._waiting.put(None)  # Any other worker must wake too.
-                    return None
-                message = None
-                try:
-                    if job.state != "cancelled" and self._stored_job(job.id):
-                        job.state = "running"
-                        self._on_lost[job.id] = on_lost
-                        return job, self._folder / job.id
-                except Exception as error:
-                    message = failure_message(job, error)
-                self._end(job, message)
+        with self._lock:
+            while not self._closed:
+                job = next((job for job in self._live.values() if job.state == "queued"), None)
+                if job is None:
+                    self._lock.wait()
+                    continue
+                error = self._count_attempt(job)
+                if error is None:
+                    job.state = "running"
+                    self._on_lost[job.id] = on_lost
+                    return job, self._folder / job.id
+                self._end(job, error)
+        return None
+
+    def save_progress(self, job: Job) -> None:
+        # The documents are stored already, so this is no reason to fail the job.
+        with self._lock, suppress(StorageError):
+            if self._is_live(job):
+                self._table.save_progress(job)
 
     def finish(self, job: Job, error: str | None) -> None:
         with self._lock:
+            if not self._is_live(job):
+                return
             del self._on_lost[job.id]
-            # A job that was stopped by closing stays unfinished, so the next process resumes it.
-            if job.state == "cancelled" or not self._closed:
+            if self._closed and error and job.state != "cancelled":
+                # The job stays unfinished, so the next process resumes it.
+                with suppress(StorageError):
+                    self._table.add_crashes(job.id, -1)
+            else:
                 self._end(job, error)
 
     def cancel(self, id_: str) -> None:
         with self._lock:
-            job = self._active.get(id_)
-            if job is None:
+            job = self._live.get(id_)
+            if job is None or not job.unfinished:
                 return
             job.state = "cancelled"
-            if id_ in self._on_lost:
-                self._on_lost[id_]()
-            self._save(job)
+            if id_ not in self._on_lost:
+                self._end(job, None)
+                return
+            self._on_lost[id_]()
+            with suppress(StorageError):  # `finish` saves it again.
+                self._table.save(job)
+
+    def drop(self, collection: str) -> None:
+        """Stop and forget the jobs of a collection that has been deleted."""
+        with self._lock:
+            self._adopted.discard(collection)
+            for job in [job for job in self._live.values() if job.collection == collection]:
+                del self._live[job.id]
+                (self._folder / job.id).unlink(missing_ok=True)
+                if job.id in self._on_lost:
+                    self._on_lost.pop(job.id)()
+            self._table.drop(collection)
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
             for on_lost in self._on_lost.values():
                 on_lost()
-        self._waiting.put(None)
+            self._lock.notify_all()
 
-    def _enqueue(self, job: Job) -> None:
-        self._active[job.id] = job
-        self._waiting.put(job)
+    def _find(self, id_: str) -> Job | None:
+        with self._lock:
+            return self._live.get(id_) or self._table.get(id_)
+
+    def _is_live(self, job: Job) -> bool:
+        """A deleted collection's successor may have a job with the same id."""
+        return self._live.get(job.id) is job
+
+    def _count_attempt(self, job: Job) -> str | None:
+        """Count a crash in advance, and return why the job cannot be run, if it cannot."""
+        try:
+            crashes = self._table.add_crashes(job.id, 1) - 1
+        except Exception as error:
+            return failure_message(job, error)
+        if crashes < _MAX_CRASHES:
+            return None
+        log.warning("The job %s was running at the last %d crashes, and fails.", job.id, crashes)
+        return _CRASHED
 
     def _end(self, job: Job, error: str | None) -> None:
-        # Readers go on seeing the unfinished job until its end is on disk.
+        # Whoever holds the job goes on seeing it unfinished until its end is on disk.
         ended = job.model_copy()
         if job.state != "cancelled":
             ended.state = "failed" if error else "done"
             ended.error = error
+        upload = self._folder / job.id
         try:
-            # The record is gone if the collection was deleted, even if another has its name now.
-            if self._stored_job(job.id):
-                self._save(ended)
-        except Exception as save_error:
-            # The worker must go on. The stored job is unfinished, so a restart tries it again.
-            job.state = "failed"
-            job.error = error or str(save_error)
+            try:
+                self._table.save(ended)
+            except StorageError:
+                upload.unlink(missing_ok=True)  # On a full disk, this makes room for the record.
+                self._table.save(ended)
+            upload.unlink(missing_ok=True)
+            del self._live[job.id]
+        except (StorageError, OSError):
+            log.warning("The end of the job %s could not be recorded.", job.id)
+            self._live[job.id] = ended
+
+    def _recover(self) -> None:
+        self._adopted.clear()
+        self._table.prepare(self._collection_names())
+        uploads = {path.name: path for path in self._folder.iterdir() if path.is_file()}
+        recorded = {job.id for job in self._table.unfinished()}
+        for id_ in uploads.keys() - recorded:
+            with suppress(NotFoundError, InvalidInputError):
+                if not self._adopt_unless_damaged(_collection_of(id_)):
+                    log.warning("The job %s waits, because its collection cannot be read.", id_)
+                    uploads.pop(id_)
+        for job in self._table.unfinished():
+            job.state = "queued"
+            self._live[job.id] = job
+        for id_ in uploads.keys() - self._live.keys():
+            uploads[id_].unlink()  # The job has ended, or its upload was never acknowledged.
+
+    def _adopt(self, collection: str) -> None:
+        """Copy the records that a collection's own file holds. It must exist."""
+        if collection in self._adopted:
             return
-        (self._folder / job.id).unlink(missing_ok=True)
-        del self._active[job.id]
+        # Deleting a collection takes its lock and then the queue's, so neither is held here.
+        jobs = parse_jobs(self._file_metadata(collection, JOB_PREFIX).values())
+        # A collection that was copied under another name holds its original's records.
+        jobs = [job for job in jobs if job.collection == collection]
+        for job in jobs:
+            if job.unfinished and not (self._folder / job.id).exists():
+                job.state = "failed"
+                job.error = "The collection was copied before this job had ended."
+        with self._lock:
+            if jobs:
+                self._table.save_if_absent(jobs)
+            self._adopted.add(collection)
 
-    def _stored_job(self, id_: str) -> Job | None:
-        collection, _, _ = id_.rpartition("-")
+    def _adopt_unless_damaged(self, collection: str) -> bool:
         try:
-            store = self._open_store(collection)
+            self._adopt(collection)
         except (NotFoundError, InvalidInputError):
-            return None
-        with store.local.reading() as db:
-            record = reads.file_metadata(db, JOB_PREFIX + id_)
-        return None if record is None else Job.model_validate(record)
+            raise
+        except GalvanError:
+            return False
+        return True
 
-    def _stored_jobs(self, collection: str) -> list[Job]:
-        with self._open_store(collection).local.reading() as db:
-            records = reads.file_metadata_with_prefix(db, JOB_PREFIX).values()
-        jobs = [Job.model_validate(record) for record in records]
-        return sorted(jobs, key=lambda job: job.created, reverse=True)
+    def _adopt_all(self) -> None:
+        """This reads every collection, once in a data folder's life."""
+        with self._lock:
+            if self._table.has_migrated(_ALL_ADOPTED):
+                return
+        for name in self._collection_names():
+            with suppress(GalvanError):
+                self._adopt(name)
+        with self._lock, suppress(StorageError):
+            self._table.record_migration(_ALL_ADOPTED)
 
-    def _save(self, job: Job) -> None:
-        finished = [other for other in self._stored_jobs(job.collection) if not other.unfinished]
-        with self._open_store(job.collection).local.writing() as transaction:
-            transaction.set_file_metadata(JOB_PREFIX + job.id, job.model_dump(mode="json"))
-            for expired in finished[_MAX_FINISHED_JOBS:]:
-                transaction.set_file_metadata(JOB_PREFIX + expired.id, None)
+
+def _collection_of(job_id: str) -> str:
+    return job_id.rpartition("-")[0]
