@@ -24,7 +24,7 @@ from galvan.cli.commands import (
     search,
     serve,
 )
-from galvan.cli.terminal import printable, start_logging
+from galvan.cli.terminal import print_line, print_notice, print_traceback, start_logging
 from galvan_core.support.errors import GalvanError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -43,7 +43,7 @@ app.command()(doctor.doctor)
 
 def _print_version(requested: bool) -> None:
     if requested:
-        print(version("galvan"))
+        print_line(version("galvan"))
         raise typer.Exit
 
 
@@ -62,6 +62,10 @@ def main() -> None:
     try:
         app(prog_name="galvan")
     except (GalvanError, OSError) as error:
-        sys.exit(f"error: {printable(str(error))}")
+        print_notice(f"error: {error}")
+        sys.exit(1)
+    except Exception as error:
+        print_traceback(error)
+        sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from galvan.cli.terminal import out, print_json, progress_bar
+from galvan.cli.terminal import print_json, print_line, progress_bar
 
 if TYPE_CHECKING:
     from galvan.search.stores.records import Progress
@@ -80,4 +80,4 @@ def print_summary(name: str, progress: "Progress", total: int, start: float, jso
     for outcome, count in counts.items():
         if count or outcome not in _HIDDEN_IF_ZERO:
             parts.append(f"{count:,} {outcome}")
-    out.print(f"{', '.join(parts)} in {seconds:.1f} s. {name} holds {total:,} documents.")
+    print_line(f"{', '.join(parts)} in {seconds:.1f} s. {name} holds {total:,} documents.")

@@ -1,14 +1,19 @@
-"""Results go to standard output; progress and notices go to standard error."""
+"""Everything that a command prints or logs, with users' text made harmless.
+
+Results go to standard output; progress and notices go to standard error.
+"""
 
 import logging
 import re
 import sys
+import traceback
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 import orjson
 from rich import box
 from rich.console import Console
+from rich.padding import Padding
 from rich.progress import (
     BarColumn,
     Progress,
@@ -17,13 +22,17 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 from rich.table import Table
+from rich.text import Text
+
+from galvan_core.support.errors import describe_fault
 
 # Without markup, emoji codes or highlighting, users' text is printed as it is.
 out = Console(markup=False, emoji=False, highlight=False)
 _err = Console(stderr=True, markup=False, emoji=False, highlight=False)
 
-# These are the control characters, the bidirectional overrides and the lone surrogates.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# These are the control characters that JSON allows, and the bidirectional overrides.
+_UNPRINTABLE_IN_JSON = "\x7f-\x9f\u202a-\u202e\u2066-\u2069"
+_UNPRINTABLE = re.compile(f"[\x00-\x1f{_UNPRINTABLE_IN_JSON}\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
@@ -32,16 +41,61 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), line)
 
 
-def start_logging() -> None:
-    logging.basicConfig(format="%(message)s", level=logging.WARNING)
-    logging.getLogger("galvan").setLevel(logging.INFO)
+def print_line(text: str) -> None:
+    sys.stdout.write(_indented_line(text))
 
 
-class _JsonFormatter(logging.Formatter):
+def print_notice(text: str) -> None:
+    sys.stderr.write(_indented_line(text))
+
+
+def _indented_line(text: str) -> str:
+    indent = len(text) - len(text.lstrip(" "))
+    return f"{' ' * indent}{printable(text)}\n"
+
+
+def print_heading(label: str, title: str, details: Iterable[str]) -> None:
+    dimmed = "  ".join(map(printable, details))
+    out.print(Text.assemble(label, (printable(title), "bold"), "  ", (dimmed, "dim")))
+
+
+def print_excerpt(text: str, length: int) -> None:
+    """Print the start of a text as an indented paragraph."""
+    excerpt = printable(text)
+    if len(excerpt) > length:
+        excerpt = f"{excerpt[:length].rstrip()}..."
+    out.print(Padding(Text(excerpt), (0, 0, 1, 4), expand=False))
+
+
+def print_traceback(error: BaseException) -> None:
+    for line in "".join(traceback.format_exception(error)).splitlines():
+        print_notice(line)
+
+
+class _LineFormatter(logging.Formatter):
+    """Gives a record one line, whichever library logged it."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        message = record.getMessage()
+        if record.exc_info and record.exc_info[1]:
+            message += f" {describe_fault(record.exc_info[1])}"
+        return printable(message)
+
+
+class _JsonFormatter(_LineFormatter):
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC)
-        line = {"time": time, "level": record.levelname.lower(), "message": record.getMessage()}
+        line = {"time": time, "level": record.levelname.lower(), "message": super().format(record)}
         return orjson.dumps(line | getattr(record, "fields", {})).decode()
+
+
+def start_logging() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_LineFormatter())
+    logging.basicConfig(handlers=[handler], level=logging.WARNING)
+    logging.captureWarnings(True)
+    logging.getLogger("galvan").setLevel(logging.INFO)
+    logging.getLogger("python_multipart").setLevel(logging.CRITICAL)  # It quotes damaged forms.
 
 
 def log_as_json() -> None:
@@ -53,13 +107,15 @@ def log_as_json() -> None:
 
 def print_json(content: object) -> None:
     options = orjson.OPT_INDENT_2 | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
-    sys.stdout.buffer.write(orjson.dumps(content, option=options))
+    text = orjson.dumps(content, option=options).decode()
+    escaped = re.sub(f"[{_UNPRINTABLE_IN_JSON}]", lambda match: f"\\u{ord(match[0]):04x}", text)
+    sys.stdout.buffer.write(escaped.encode())
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, show_header=any(header))
     for name in header:
-        table.add_column(name, overflow="fold")
+        table.add_column(printable(name), overflow="fold")
     for row in rows:
         table.add_row(*map(printable, row))
     out.print(table)

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from galvan import defaults
-from galvan.cli import terminal
 from galvan.cli.options import common as flags
 from galvan.cli.options import reading
-from galvan.cli.terminal import print_json, printable, progress_bar
+from galvan.cli.terminal import print_json, print_line, progress_bar
 
 if TYPE_CHECKING:
     from galvan.indexing.embedding import Output, Summary
@@ -85,7 +84,7 @@ def embed(
         print_json(written | asdict(summary) | {"skipped": skipped})
     else:
         for line in _report(summary, output, skipped):
-            terminal.out.print(printable(line), soft_wrap=True)
+            print_line(line)
     if summary.rejected:
         raise Exit(1)
 

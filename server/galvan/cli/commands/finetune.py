@@ -10,8 +10,7 @@ from typer import Argument, Option
 from galvan.cli.options import columns, reading, training
 from galvan.cli.options import common as flags
 from galvan.cli.options.training import flag
-from galvan.cli.terminal import out as console
-from galvan.cli.terminal import print_json, print_table, printable
+from galvan.cli.terminal import print_json, print_line, print_table
 from galvan_core.bundle.choices import TaskName
 from galvan_core.support.errors import InvalidInputError
 
@@ -140,5 +139,5 @@ def _print_outcome(tuned: "Tuned", out: Path) -> None:
             "weights. Try more examples, more steps or another --learning-rate."
         )
     if tuned.caution:
-        console.print(printable(tuned.caution), soft_wrap=True)
-    console.print(printable(verdict), soft_wrap=True)
+        print_line(tuned.caution)
+    print_line(verdict)

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from galvan.cli.options import common as flags
 from galvan.cli.options import reading, training
-from galvan.cli.terminal import print_json, print_table, printable
+from galvan.cli.terminal import print_json, print_line, print_table
 from galvan_core.support.errors import InvalidInputError
 from galvan_core.support.extras import require
 
@@ -101,7 +101,7 @@ def pretrain(
         print_json({"path": str(out)} | asdict(outcome))
     else:
         _print_metrics(outcome)
-        print(printable(f"Serve it with: galvan serve --model {shlex.quote(str(out))}"))
+        print_line(f"Serve it with: galvan serve --model {shlex.quote(str(out))}")
 
 
 def _print_metrics(outcome: "Outcome") -> None:

@@ -2,14 +2,12 @@
 
 from typing import Annotated, Any
 
-from rich.padding import Padding
-from rich.text import Text
 from typer import Argument, Option
 
 from galvan import defaults
 from galvan.cli.options import common as flags
 from galvan.cli.options.collection_reference import connect, open_database
-from galvan.cli.terminal import out, print_json, printable
+from galvan.cli.terminal import print_excerpt, print_heading, print_json, print_line
 
 _EXCERPT_LENGTH = 300
 
@@ -57,14 +55,12 @@ def search(
 
 def _print_hits(hits: list[dict[str, Any]]) -> None:
     if not hits:
-        out.print("No documents match.")
+        print_line("No documents match.")
     for rank, hit in enumerate(hits, 1):
-        title = printable(hit["title"] or "")
-        id_ = printable(hit["id"])
-        details = f"{hit['score']:.3f}  id {id_}" if title else f"{hit['score']:.3f}"
-        out.print(Text.assemble(f"{rank:>2}. ", (title or id_, "bold"), "  ", (details, "dim")))
+        title = (hit["title"] or "").strip()
+        details = [f"{hit['score']:.3f}"]
+        if title:
+            details.append(f"id {hit['id']}")
+        print_heading(f"{rank:>2}. ", title or hit["id"], details)
         for passage in hit["passages"]:
-            text = printable(passage["text"])
-            if len(text) > _EXCERPT_LENGTH:
-                text = f"{text[:_EXCERPT_LENGTH].rstrip()}..."
-            out.print(Padding(Text(text), (0, 0, 1, 4), expand=False))
+            print_excerpt(passage["text"], _EXCERPT_LENGTH)

@@ -1,9 +1,9 @@
 """The flags that several commands share."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import orjson
 from typer import Argument, Option
 
 from galvan_core.bundle import choices
@@ -91,8 +91,8 @@ def json_object(text: str | None, flag: str) -> dict[str, Any] | None:
     if text is None:
         return None
     try:
-        value = orjson.loads(text)
-    except orjson.JSONDecodeError as error:
+        value = json.loads(text)  # orjson would round the integers beyond 64 bits.
+    except (ValueError, RecursionError) as error:
         raise InvalidInputError(f"{flag} is not valid JSON: {error}.") from error
     if not isinstance(value, dict | None):
         raise InvalidInputError(f"{flag} must be a JSON object.")

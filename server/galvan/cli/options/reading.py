@@ -1,6 +1,5 @@
 """Flags and reports for the commands that read users' files."""
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import chain
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import orjson
 from typer import Exit, Option
 
-from galvan.cli.terminal import print_json, printable
+from galvan.cli.terminal import print_json, print_line, print_notice, printable
 from galvan.data.format_table import FORMATS
 from galvan_core.support.errors import InvalidInputError
 
@@ -132,13 +131,13 @@ def rejects(path: Path | None, strict: bool) -> Iterator[Callable[["Rejected"], 
             if strict:
                 raise InvalidInputError(str(rejected))
             if count <= _PRINTED_REJECTS:
-                print(f"rejected: {printable(str(rejected))}", file=sys.stderr)
+                print_notice(f"rejected: {rejected}")
 
         yield reject
     if count > _PRINTED_REJECTS:
         unprinted = count - _PRINTED_REJECTS
         hint = f"All are in {path}." if path else "--rejects FILE collects them all."
-        print(printable(f"{unprinted:,} more were rejected. {hint}"), file=sys.stderr)
+        print_notice(f"{unprinted:,} more were rejected. {hint}")
 
 
 def dry_run(sources: Sequence["Source"], json: bool) -> None:
@@ -174,7 +173,7 @@ def dry_run(sources: Sequence["Source"], json: bool) -> None:
         print_json(report)
     else:
         _print_preview(layout, previews, skipped)
-        print(f"Would read {document_count:,} documents and reject {reject_count:,}.")
+        print_line(f"Would read {document_count:,} documents and reject {reject_count:,}.")
     if reject_count:
         raise Exit(1)
 
@@ -190,13 +189,12 @@ def _preview(document: "Document") -> dict[str, Any]:
 
 def _print_preview(layout: list[str], previews: list[dict[str, Any]], skipped: list[str]) -> None:
     for line in layout:
-        indent = "  " if line.startswith(" ") else ""  # `printable` would strip it.
-        print(indent + printable(line))
+        print_line(line)
     for preview in previews:
         shortened = preview | {"text": preview["text"][:80]}
-        print(printable(orjson.dumps(shortened).decode()[:400]))
+        print_line(orjson.dumps(shortened).decode()[:400])
     if skipped:
-        print(f"Skipped {len(skipped):,} files of other types, such as {skipped[0]}.")
+        print_line(f"Skipped {len(skipped):,} files of other types, such as {skipped[0]}.")
 
 
 def _holds_rejects(path: Path) -> bool:
