@@ -2,6 +2,7 @@
 
 from galvan.data.readers import (
     Found,
+    Note,
     OnRead,
     ReadOptions,
     Rejected,
@@ -16,6 +17,7 @@ from galvan.data.readers import (
 
 __all__ = [
     "Found",
+    "Note",
     "OnRead",
     "ReadOptions",
     "Rejected",

@@ -9,7 +9,8 @@ from pathlib import Path
 from galvan.data.readers.files import File
 from galvan.data.readers.formats import table_rows
 from galvan.data.readers.options import ReadOptions, folded
-from galvan.data.readers.rows import Row, escaped
+from galvan.data.readers.quoting import escaped, quote
+from galvan.data.readers.rows import Row
 from galvan_core.support.errors import InvalidInputError
 
 _FIRST_NAMES = ("sentence1", "text1", "query", "anchor", "question", "premise")
@@ -109,11 +110,11 @@ class DatasetFile:
         for column, value in self._sample_row.fields.items():
             is_id = folded(column).endswith(("id", "idx", "index"))
             if isinstance(value, int | float) and not is_id:
-                self._file.warn(
+                self._file.note(
                     "unread",
                     None,
-                    f"every pair is taken to match, and {column!r} is not read. If it holds "
-                    "scores, name it with --label-field.",
+                    f"every pair is taken to match, and {quote(column)} is not read. If it "
+                    "holds scores, name it with --label-field.",
                 )
 
     @cached_property
@@ -183,5 +184,5 @@ def valid_text(row: Row, column: str) -> str:
     """Return a cell's text. JSON can hold a lone surrogate, which no tokenizer accepts."""
     text = row.text(column)
     if escaped(text) != text:
-        raise row.error(f"{column!r} is not valid Unicode: it holds half of a character.")
+        raise row.error(f"{quote(column)} is not valid Unicode: it holds half of a character.")
     return text

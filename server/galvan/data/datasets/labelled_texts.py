@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from galvan.data.datasets.files import DatasetFile
-from galvan.data.readers.rows import Row, quoted
-
-_MAX_LABELS_SHOWN = 20
+from galvan.data.readers.quoting import quote, quoted
+from galvan.data.readers.rows import Row
 
 
 @dataclass(frozen=True)
@@ -44,12 +43,9 @@ def class_indices(examples: Sequence[LabelledText], classes: Sequence[str]) -> l
 
 
 def unseen_label_error(row: Row, label: str, known_labels: Sequence[str]) -> Exception:
-    shown = quoted(known_labels[:_MAX_LABELS_SHOWN])
-    if len(known_labels) > _MAX_LABELS_SHOWN:
-        shown += ", ..."
     return row.error(
-        f"the label {label!r} was not seen in training (labels: {shown}). Correct it, or train "
-        "on examples of it."
+        f"the label {quote(label)} was not seen in training (labels: {quoted(known_labels)}). "
+        "Correct it, or train on examples of it."
     )
 
 
@@ -65,5 +61,5 @@ def _class_name(row: Row, column: str) -> str:
         return str(int(value))
     name = row.text(column).strip()
     if not name:
-        raise row.error(f"{column!r} is empty.")
+        raise row.error(f"{quote(column)} is empty.")
     return name

@@ -7,6 +7,7 @@ from typing import Any
 
 from galvan.data.datasets.files import DatasetFile, valid_text
 from galvan.data.readers.formats import read_rows
+from galvan.data.readers.quoting import quote
 from galvan.data.readers.rows import Row
 from galvan_core.support.errors import InvalidInputError
 
@@ -48,7 +49,7 @@ def _flatten(row: Row) -> Iterator[Row]:
         if children is None:
             continue
         if not isinstance(children, list) or not all(isinstance(item, dict) for item in children):
-            raise row.error(f"{name!r} must be a list of objects.")
+            raise row.error(f"{quote(name)} must be a list of objects.")
         for child in children:
             yield from _flatten(replace(row, fields={"context": row.fields.get("context")} | child))
         return
@@ -70,7 +71,9 @@ def _parse_question(row: Row) -> AnsweredQuestion | None:
         reason = "'answers' must give each answer's text and answer_start."
         raise _question_error(row, question, reason) from None
     if not context.startswith(first_answer, start):
-        reason = f"the context does not have {first_answer!r} at {start}. Correct answer_start."
+        reason = (
+            f"the context does not have {quote(first_answer)} at {start}. Correct answer_start."
+        )
         raise _question_error(row, question, reason)
     if not answers[0]:
         return None
@@ -85,4 +88,4 @@ def _answer_spans(answers: Any) -> list[tuple[Any, Any]]:
 
 
 def _question_error(row: Row, question: str, reason: str) -> Exception:
-    return row.error(f"at the question {question[:60]!r}: {reason}")
+    return row.error(f"at the question {quote(question)}: {reason}")

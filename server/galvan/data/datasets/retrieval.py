@@ -9,6 +9,7 @@ from galvan.data.documents import Document
 from galvan.data.readers.formats import read_rows
 from galvan.data.readers.formats.delimited import read_tsv
 from galvan.data.readers.options import ReadOptions
+from galvan.data.readers.quoting import quote
 from galvan.data.readers.rows import ReadError, Rejected, Row
 from galvan.data.readers.seen import SeenIds
 from galvan.data.readers.source import Source
@@ -48,7 +49,7 @@ class RetrievalDataset:
         missing = [id_ for id_ in self.judgement_rows if id_ not in corpus_ids]
         if not missing:
             return None
-        reason = f"the corpus has no document {missing[0]!r}"
+        reason = f"the corpus has no document {quote(missing[0])}"
         if len(missing) > 1:
             reason += f", nor {len(missing) - 1:,} more that are judged"
         row = self.judgement_rows[missing[0]]
@@ -70,7 +71,7 @@ def read_beir(folder: Path, split: str | Path = "test") -> RetrievalDataset:
         query_id = row.text("query")
         document_id = row.text("document")
         if query_id not in query_texts:
-            raise row.error(f"queries.jsonl has no query {query_id!r}.")
+            raise row.error(f"queries.jsonl has no query {quote(query_id)}.")
         grade = row.number("grade")
         if not grade.is_integer():
             raise row.error("a grade must be a whole number.")

@@ -7,6 +7,7 @@ from itertools import accumulate, dropwhile, groupby
 
 from galvan.data.datasets.files import DatasetFile
 from galvan.data.readers.files import File
+from galvan.data.readers.quoting import quote
 from galvan.data.readers.rows import Row
 from galvan_core.support.errors import InvalidInputError
 
@@ -60,8 +61,8 @@ def _parse_sentence(source: File, lines: list[tuple[int, str]]) -> TaggedSentenc
     words = []
     tags = []
     for number, line in lines:
-        separator = r" *\t[ \t]*" if "\t" in line else " +"
-        cells = re.split(separator, line)
+        separator = "\t" if "\t" in line else " "
+        cells = [cell.strip(" ") for cell in line.split(separator)]
         if len(cells) < 2:
             raise source.error("expected a word and its tag, with a tab or a space.", number)
         words.append(cells[0])
@@ -81,6 +82,6 @@ def _check_layout(sentences: Sequence[TaggedSentence]) -> None:
     for tag, row in tags_with_rows(sentences):
         if tag != "O" and not _PREFIXED_TAG.fullmatch(tag):
             raise row.error(
-                f"{tag!r} is not a tag like the others, which are the letter O or have a prefix, "
-                "as in B-PER. Correct the line, or remove it."
+                f"{quote(tag)} is not a tag like the others, which are the letter O or have a "
+                "prefix, as in B-PER. Correct the line, or remove it."
             )

@@ -8,6 +8,7 @@ from typing import Any
 from galvan.data.readers.files import File
 from galvan.data.readers.inference import possible_values
 from galvan.data.readers.options import FieldType, folded
+from galvan.data.readers.quoting import printable, quote
 from galvan.data.readers.rows import Row
 from galvan.data.readers.values import convert
 
@@ -25,8 +26,9 @@ def convert_row(row: Row, types: dict[str, FieldType]) -> Row:
         if field_type := types.get(folded(key)):
             try:
                 fields[key] = convert(value, field_type)
-            except ValueError:
-                return replace(row, fault=f"{str(value)[:40]!r} in {key!r} is not a {field_type}.")
+            except (ValueError, RecursionError):
+                fault = f"{quote(value)} in {quote(key)} is not a {field_type}."
+                return replace(row, fault=fault)
     return replace(row, fields=fields)
 
 
@@ -54,16 +56,16 @@ def with_given_types(file: File, rows: Iterable[Row]) -> Iterator[Row]:
                     _note_doubtful_type(file, row, key, value)
             elif is_text != starts_as_text[key] and folded(key) not in not_metadata:
                 message = (
-                    f"{key!r} holds both numbers and text, which filters keep apart. Give "
-                    f"--field-type {key}=number or {key}=text."
+                    f"{quote(key)} holds both numbers and text, which filters keep apart. Give "
+                    f"--field-type {printable(key)}=number or {printable(key)}=text."
                 )
-                file.warn(key, row.line, message)
+                file.note(key, row.line, message)
         is_empty = False
         yield row
     if is_empty:
-        file.warn("empty", None, "the file holds no rows.")
+        file.note("empty", None, "the file holds no rows.")
     for name in sorted(unseen_names):
-        file.warn(name, None, f"--field-type names {name!r}, which no row has.")
+        file.note(name, None, f"--field-type names {quote(name)}, which no row has.")
 
 
 def _nested_metadata(row: Row) -> dict[str, Any]:
@@ -85,10 +87,10 @@ def _note_doubtful_type(file: File, row: Row, key: str, value: str | float) -> N
     if not isinstance(value, str):
         if "date" in key.lower() and _SPREADSHEET_DAYS.start <= value < _SPREADSHEET_DAYS.stop:
             message = (
-                f"{key!r} is read as numbers. If {value} is a spreadsheet's count of days, format "
-                "the column as dates and save it again."
+                f"{quote(key)} is read as numbers. If {value} is a spreadsheet's count of days, "
+                "format the column as dates and save it again."
             )
-            file.warn(key, row.line, message)
+            file.note(key, row.line, message)
         return
     if key in file.types or _ISO_DATE.match(value):
         return
@@ -97,9 +99,10 @@ def _note_doubtful_type(file: File, row: Row, key: str, value: str | float) -> N
     for field_type, converted in possible_values(value.strip()).items():
         simplest_types.setdefault(converted, field_type)
     if simplest_types:
-        choices = " or ".join(f"{key}={field_type}" for field_type in simplest_types.values())
+        name = printable(key)
+        choices = " or ".join(f"{name}={field_type}" for field_type in simplest_types.values())
         message = (
-            f"{key!r} is read as text, as {value!r} is written. To convert it, give "
+            f"{quote(key)} is read as text, as {quote(value)} is written. To convert it, give "
             f"--field-type {choices}."
         )
-        file.warn(key, row.line, message)
+        file.note(key, row.line, message)

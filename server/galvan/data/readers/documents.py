@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from galvan.data.documents import Document, Entry
 from galvan.data.readers.files import File
 from galvan.data.readers.options import ReadOptions, folded
+from galvan.data.readers.quoting import quote
 from galvan.data.readers.rows import ReadError, Rejected, Row
 from galvan_core.support.errors import InvalidInputError
 
@@ -85,7 +86,7 @@ def to_document(row: Row, options: ReadOptions) -> Found | Rejected:
         if row.fault:
             raise row.error(row.fault)
         if options.id_field and id_ is None:
-            raise row.error(f"no value for {options.id_field!r}.")
+            raise row.error(f"no value for {quote(options.id_field)}.")
         return _checked_document(row, id_, options)
     except ReadError as error:
         reason = error.rejected.reason
@@ -132,7 +133,7 @@ def _checked_document(row: Row, id_: str | None, options: ReadOptions) -> Found:
         if "title" not in keys:
             raise row.error("the text is empty, and there is no title.")
     if options.vector_field and "vector" not in keys:
-        raise row.error(f"no value for {options.vector_field!r}.")
+        raise row.error(f"no value for {quote(options.vector_field)}.")
     document = Document(
         id=id_,
         text="\n\n".join(text for text in texts if text),
@@ -183,7 +184,7 @@ def _metadata(row: Row, roles: dict[str, str], options: ReadOptions) -> dict[str
 def _vector(row: Row, key: str) -> list[float]:
     vector = _parse_if_json(row.fields[key])
     if not isinstance(vector, list) or not vector or not set(map(type, vector)) <= {int, float}:
-        raise row.error(f"{key!r} must be a list of numbers.")
+        raise row.error(f"{quote(key)} must be a list of numbers.")
     return vector
 
 

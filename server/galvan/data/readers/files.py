@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from galvan.data.readers.options import ReadOptions
-from galvan.data.readers.rows import ReadError, Rejected, Row, quoted
+from galvan.data.readers.quoting import printable, quote, quoted
+from galvan.data.readers.rows import Note, OnNote, ReadError, Rejected, Row
 from galvan_core.support.errors import InvalidInputError
 
 OnRead = Callable[[int], object]
@@ -26,6 +27,8 @@ BYTE_ORDER_MARK = "\ufeff"
 """Files that were joined end to end keep theirs, so one can start any line."""
 
 _GZIP_MAGIC = b"\x1f\x8b"
+_MAX_NOTES = 50
+_MAX_CAUSE_CHARACTERS = 300
 _log = logging.getLogger(__name__)
 
 
@@ -40,6 +43,7 @@ class File:
         *,
         header_names: tuple[str, ...] = (),
         column_hint: str | None = None,
+        on_note: OnNote | None = None,
     ) -> None:
         self.path = path
         self.options = options
@@ -56,30 +60,34 @@ class File:
         """The names in the header, if there is one."""
         self.types: dict[str, str] = {}
         """The type that the reader gave each column, in formats that state no types."""
-        self._warned_topics: set[str] = set()
+        self._on_note = on_note or _log_note
+        self._noted_topics: set[str] = set()
 
     def error(self, reason: str, line: int | None = None) -> ReadError:
         return ReadError(Rejected(self.name, line, reason))
 
     def missing_column(self, names: tuple[str, ...], flag: str, columns: list[str]) -> ReadError:
-        present = quoted(column[:40] for column in columns[:50])
+        present = quoted(columns)
         if self._column_hint:
             return self.error(
                 f"no column has a usual name, or one that was given (found: {present}). "
                 f"{self._column_hint}",
                 int(self.layout.get("header on line", 1)),
             )
-        wanted = " or ".join(map(repr, names))
+        wanted = " or ".join(map(quote, names))
         return self.error(
             f"no column is named {wanted} (found: {present}). Choose one with {flag}."
         )
 
-    def warn(self, topic: str, line: int | None, message: str) -> None:
-        """Log a choice that the user may want to overrule, once for each topic."""
-        if topic not in self._warned_topics:
-            self._warned_topics.add(topic)
-            name = self.name if self.name.isprintable() else ascii(self.name)
-            _log.warning("note: %s", Rejected(name, line, message))
+    def note(self, topic: str, line: int | None, message: str) -> None:
+        """Tell the caller of a choice that the user may want to overrule, once for each topic."""
+        if topic in self._noted_topics or len(self._noted_topics) == _MAX_NOTES:
+            return
+        self._noted_topics.add(topic)
+        if len(self._noted_topics) < _MAX_NOTES:
+            self._on_note(Note(self.name, line, message))
+        else:
+            self._on_note(Note(self.name, None, "there are more notes, which are left out."))
 
     def as_row(self, text: str, title: str | None = None) -> Row:
         """Return the row of a file that is one document."""
@@ -126,10 +134,10 @@ class File:
         """Turn any error into a `ReadError`, since parsers raise all kinds at a damaged file."""
         try:
             yield
-        except InvalidInputError:
+        except (InvalidInputError, MemoryError):
             raise
         except Exception as error:
-            cause = str(error).rstrip(".")
+            cause = printable(str(error).strip().rstrip("."), _MAX_CAUSE_CHARACTERS)
             raise self.error(f"cannot be read as {format_name}: {cause}.") from error
 
     @contextmanager
@@ -143,6 +151,10 @@ class File:
         except (OSError, EOFError, zlib.error) as error:
             reason = getattr(error, "strerror", None) or error
             raise self.error(f"cannot be read: {reason}.") from error
+
+
+def _log_note(note: Note) -> None:
+    _log.warning("note: %s", note)
 
 
 class _CountingStream(io.RawIOBase):

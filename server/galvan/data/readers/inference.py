@@ -7,6 +7,7 @@ from typing import Any
 
 from galvan.data.readers.files import File
 from galvan.data.readers.options import FieldType
+from galvan.data.readers.quoting import printable, quote
 from galvan.data.readers.values import MISSING, convert
 
 # If several of these fit a column, the first is chosen.
@@ -77,19 +78,20 @@ class TypeInference:
         alternative = _ALTERNATIVES[field_type]
         first = convert(value, field_type)
         second = convert(value, alternative)
-        flag = f"--field-type {self.name}="
+        flag = f"--field-type {printable(self.name)}="
         # Programs write 1.234 for a fraction, so with commas or tabs between cells a note will do.
         has_usual_separator = file.layout.get("separator") in (repr(","), repr("\t"))
         if field_type == "number" and "." in value and has_usual_separator:
             message = (
-                f"{value!r} in {self.name!r} is read as {first}. For {second}, give "
+                f"{quote(value)} in {quote(self.name)} is read as {first}. For {second}, give "
                 f"{flag}{alternative}."
             )
-            file.warn(self.name, line, message)
+            file.note(self.name, line, message)
             return
         raise file.error(
-            f"{value!r} in {self.name!r} could be {first} or {second}. Give {flag}{field_type} for "
-            f"the first, {flag}{alternative} for the second, or {flag}text.",
+            f"{quote(value)} in {quote(self.name)} could be {first} or {second}. Give "
+            f"{flag}{field_type} for the first, {flag}{alternative} for the second, or "
+            f"{flag}text.",
             line,
         )
 
@@ -99,17 +101,18 @@ class TypeInference:
             if 2 * fit_count >= self._cell_count:
                 line, value = self._first_misfit[field_type]
                 message = (
-                    f"{self.name!r} is read as text because of {str(value)[:40]!r}. To read it as "
-                    f"{field_type}, give --field-type {self.name}={field_type}."
+                    f"{quote(self.name)} is read as text because of {quote(value)}. To read it as "
+                    f"{field_type}, give --field-type {printable(self.name)}={field_type}."
                 )
-                file.warn(self.name, line, message)
+                file.note(self.name, line, message)
                 return
         line, value = self._first_cell
         if _TWO_DIGIT_YEAR.fullmatch(str(value)) or _AMOUNT.fullmatch(str(value)):
             message = (
-                f"{self.name!r} is read as text: {value!r} is not a plain number or full date."
+                f"{quote(self.name)} is read as text: {quote(value)} is not a plain number or "
+                "full date."
             )
-            file.warn(self.name, line, message)
+            file.note(self.name, line, message)
 
 
 def possible_values(cell: Any) -> dict[FieldType, Any]:

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from galvan.data.readers.files import File
+from galvan.data.readers.quoting import quote
 from galvan.data.readers.rows import Row
 
 
@@ -35,7 +36,7 @@ DECODER = json.JSONDecoder(
 
 def json_row(file: File, line: int, value: Any) -> Row:
     if isinstance(value, _AmbiguousObject):
-        fault = f"the field {value.repeated_name!r} has two values."
+        fault = f"the field {quote(value.repeated_name)} has two values."
         return Row(file.name, line, dict(value), fault)
     if isinstance(value, dict):
         return Row(file.name, line, value)

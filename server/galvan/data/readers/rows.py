@@ -1,21 +1,37 @@
 """A row of any format, with the place that it came from."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from galvan.data.documents import MAX_ID
 from galvan.data.readers.options import folded
+from galvan.data.readers.quoting import escaped as escaped
+from galvan.data.readers.quoting import printable, quote, quoted
 from galvan_core.support.errors import InvalidInputError
 
-
-def escaped(text: str) -> str:
-    """Return the text with any half of a surrogate pair written as an escape."""
-    return text.encode(errors="backslashreplace").decode()
+_MAX_MESSAGE_CHARACTERS = 1000
+_SHOWN_PATH_CHARACTERS = 200
 
 
-def quoted(names: Iterable[str]) -> str:
-    """Return the names as a message lists them: 'a', 'b'."""
-    return ", ".join(map(repr, names))
+@dataclass(frozen=True)
+class Note:
+    """A choice that a reader made, which the user may want to overrule."""
+
+    file: str
+    line: int | None
+    message: str
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "file", printable(self.file, _SHOWN_PATH_CHARACTERS))
+        object.__setattr__(self, "message", printable(self.message, _MAX_MESSAGE_CHARACTERS))
+
+    def __str__(self) -> str:
+        location = self.file if self.line is None else f"{self.file}, line {self.line}"
+        return f"{location}: {self.message}"
+
+
+OnNote = Callable[[Note], object]
 
 
 @dataclass(frozen=True)
@@ -30,15 +46,16 @@ class Rejected:
     """What the row held, in a form that JSON can carry."""
 
     def __post_init__(self) -> None:
-        # What made the row bad may be broken Unicode, which could not be printed or stored.
-        for name in ("file", "reason", "id"):
+        object.__setattr__(self, "reason", printable(self.reason, _MAX_MESSAGE_CHARACTERS))
+        # Programs match on these two, so they stay exact wherever they can be stored.
+        for name in ("file", "id"):
             value = getattr(self, name)
             if isinstance(value, str):
-                object.__setattr__(self, name, escaped(value))
+                kept = escaped(value) if len(value) <= MAX_ID else printable(value)
+                object.__setattr__(self, name, kept)
 
     def __str__(self) -> str:
-        location = self.file if self.line is None else f"{self.file}, line {self.line}"
-        return f"{location}: {self.reason}"
+        return str(Note(self.file, self.line, self.reason))
 
 
 class ReadError(InvalidInputError):
@@ -63,7 +80,7 @@ class Row:
         return ReadError(Rejected(self.file, self.line, reason))
 
     def lacks(self, *names: str) -> ReadError:
-        wanted = " or ".join(map(repr, names))
+        wanted = " or ".join(map(quote, names))
         present = quoted(self.fields) or "none"
         return self.error(f"no value for {wanted} (fields: {present}).")
 
@@ -81,7 +98,7 @@ class Row:
     def text(self, *names: str) -> str:
         value = self._value(names)
         if isinstance(value, bool) or not isinstance(value, str | int | float):
-            raise self.error(f"{self.key(*names)!r} must be text.")
+            raise self.error(f"{quote(self.key(*names))} must be text.")
         return str(value)
 
     def id(self, *names: str) -> str:
@@ -90,14 +107,14 @@ class Row:
             return str(int(value))
         # Whatever wrote or read a longer number may have rounded it.
         if isinstance(value, float) or (isinstance(value, int) and abs(value) >= 2**64):
-            raise self.error(f"the number {value} is not safe as an id. Put it in quotes.")
+            raise self.error(f"the number {quote(value)} is not safe as an id. Put it in quotes.")
         return self.text(*names)
 
     def number(self, *names: str) -> float:
         try:
             return float(self.text(*names))
         except ValueError:
-            raise self.error(f"{self._value(names)!r} is not a number.") from None
+            raise self.error(f"{quote(self._value(names))} is not a number.") from None
 
     def _value(self, names: tuple[str, ...]) -> Any:
         key = self.key(*names)

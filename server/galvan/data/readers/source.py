@@ -22,7 +22,8 @@ from galvan.data.readers.documents import (
 from galvan.data.readers.files import STDIN, File, OnRead
 from galvan.data.readers.formats import format_of, is_table, table_rows, whole_file_row
 from galvan.data.readers.options import ReadOptions
-from galvan.data.readers.rows import ReadError, Rejected, Row
+from galvan.data.readers.quoting import quote
+from galvan.data.readers.rows import OnNote, ReadError, Rejected, Row
 from galvan.data.readers.seen import SeenIds
 from galvan_core.support.errors import InvalidInputError
 
@@ -40,8 +41,14 @@ class _ListedFile(NamedTuple):
 
 class Source:
     def __init__(
-        self, path: Path, options: ReadOptions | None = None, *, name: str | None = None
+        self,
+        path: Path,
+        options: ReadOptions | None = None,
+        *,
+        name: str | None = None,
+        on_note: OnNote | None = None,
     ) -> None:
+        """Without `on_note`, notes are logged. They quote the files, so a server must give it."""
         if path != STDIN and not path.exists():
             raise InvalidInputError(f"{path} does not exist.")
         self.path = path
@@ -49,6 +56,7 @@ class Source:
         self.skipped: list[str] = []
         """The files in a folder that are of no known type, and its links to other folders."""
         self._name = name or (None if path == STDIN else str(path))
+        self._on_note = on_note
         self._is_folder = path != STDIN and path.is_dir()
         self._is_pipe = path == STDIN or not (self._is_folder or path.is_file())
         if self._is_folder:
@@ -139,10 +147,12 @@ class Source:
 
     @cached_property
     def _only_file(self) -> File:
-        return File(self.path, self.options, self._name)
+        return File(self.path, self.options, self._name, on_note=self._on_note)
 
     def _file(self, listed: _ListedFile) -> File:
-        return File(self.path / listed.id, self.options) if self._is_folder else self._only_file
+        if self._is_folder:
+            return File(self.path / listed.id, self.options, on_note=self._on_note)
+        return self._only_file
 
     def _read_file(
         self, file: File, listed: _ListedFile
@@ -169,7 +179,7 @@ class Source:
     def _reject_repeat(self, item: Found, row: Row) -> Rejected:
         id_ = item.document.id
         if row.key(*self.options.id_names) or row.line is None:
-            reason = f"the id {id_!r} is repeated. Only the first row that has it is read."
+            reason = f"the id {quote(id_)} is repeated. Only the first row that has it is read."
         else:
             reason = "a repeated row with no id. Only the first of them is read."
         return Rejected(item.file, item.line, reason, id_, json_safe_contents(row))
@@ -208,7 +218,7 @@ def _explain_table(file: File) -> list[str]:
     for key, type_names in types.items():
         type_name = file.types.get(key) or " and ".join(sorted(type_names)) or "empty"
         role = roles.get(key) or f"metadata, {type_name}"
-        lines.append(f"  {key!r}: {role}")
+        lines.append(f"  {quote(key)}: {role}")
     if "id" not in roles.values():
         lines.append("  no id column: each id is derived from the row's contents")
     return lines

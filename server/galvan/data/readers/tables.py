@@ -9,6 +9,7 @@ from galvan.data.readers.conversion import convert_row
 from galvan.data.readers.files import File
 from galvan.data.readers.inference import TypeInference
 from galvan.data.readers.options import folded
+from galvan.data.readers.quoting import quote
 from galvan.data.readers.rows import Row
 
 _HEADER_SEARCH_ROWS = 50
@@ -81,7 +82,7 @@ def rows_under_header(
             if has_broken_row:  # This may be the rest of that row.
                 row = replace(row, fault=mismatch, raw=record.cells)
             else:
-                file.warn("short rows", record.line, f"{mismatch} The rest are taken as empty.")
+                file.note("short rows", record.line, f"{mismatch} The rest are taken as empty.")
         yield convert_row(row, folded_types)
 
 
@@ -92,8 +93,8 @@ def _column_names(file: File, header: Record) -> list[str]:
         name = str(cell).strip() or f"column {number}"
         while folded(name) in names:
             new_name = f"{name} ({number})"
-            message = f"a second column named {name!r} is read as {new_name!r}."
-            file.warn(new_name, header.line, message)
+            message = f"a second column named {quote(name)} is read as {quote(new_name)}."
+            file.note(new_name, header.line, message)
             name = new_name
         names[folded(name)] = name
     return list(names.values())
@@ -117,7 +118,7 @@ def _body(file: File, header: Record, records: Iterable[Record]) -> Iterator[Rec
         if not record.fault and all(map(_is_blank, record.cells)):
             continue
         if record.line < header.line:
-            file.warn("above", header.line, "this is the header. What is above it is not read.")
+            file.note("above", header.line, "this is the header. What is above it is not read.")
         elif record.cells != header.cells:  # Files that were joined end to end repeat the header.
             yield record
 

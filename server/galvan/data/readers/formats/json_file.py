@@ -7,7 +7,8 @@ from galvan.data.readers.files import File
 from galvan.data.readers.json_events import Event, parse_events
 from galvan.data.readers.json_values import json_object, json_row
 from galvan.data.readers.options import folded
-from galvan.data.readers.rows import Row, quoted
+from galvan.data.readers.quoting import quote, quoted
+from galvan.data.readers.rows import Row
 
 
 def read(file: File) -> Iterator[Row]:
@@ -19,7 +20,7 @@ def read(file: File) -> Iterator[Row]:
             if list_name is None or kind != "start_map":
                 yield from _rows(file, (line, kind, value), events)
                 continue
-            file.layout["rows under"] = repr(list_name)
+            file.layout["rows under"] = quote(list_name)
             for name, first_event in _members(events):
                 for row in _rows(file, first_event, events):
                     if name == list_name:

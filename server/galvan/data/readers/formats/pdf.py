@@ -10,7 +10,7 @@ from galvan.data.readers.rows import Row
 
 
 def read(file: File) -> Row:
-    logging.getLogger("pypdf").setLevel(logging.ERROR)  # It logs each flaw that it repairs.
+    logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # Its log quotes the file.
     with file.binary() as stream:
         content = io.BytesIO(stream.read())
     with file.parsing("a PDF"):
@@ -23,7 +23,7 @@ def read(file: File) -> Row:
         fault = "the PDF holds no text. If it is a scan, run OCR on it first."
         return Row(file.name, None, {}, fault)
     if not all(pages):
-        file.warn("pages", None, f"{pages.count('')} of {len(pages)} pages hold no text.")
+        file.note("pages", None, f"{pages.count('')} of {len(pages)} pages hold no text.")
     text = "\n\n".join(page for page in pages if page)
     # A font's table can give half of a surrogate pair, which cannot be stored.
     text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

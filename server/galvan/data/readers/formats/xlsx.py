@@ -12,7 +12,8 @@ import openpyxl
 
 from galvan.data.readers.files import File
 from galvan.data.readers.options import folded
-from galvan.data.readers.rows import Row, quoted
+from galvan.data.readers.quoting import printable, quote, quoted
+from galvan.data.readers.rows import Row
 from galvan.data.readers.tables import Record, find_header, rows_under_header
 
 # Excel stores a control character as its code, such as _x000D_.
@@ -51,7 +52,7 @@ def _candidate_sheets(file: File, workbook: Any) -> list[Any]:
     sheets = [sheet for sheet in workbook.worksheets if folded(sheet.title) == folded(name)]
     if not sheets:
         titles = quoted(workbook.sheetnames)
-        raise file.error(f"the workbook has no sheet {name!r} (found: {titles}).")
+        raise file.error(f"the workbook has no sheet {quote(name)} (found: {titles}).")
     return sheets
 
 
@@ -63,9 +64,9 @@ def _choose_sheet(file: File, headers: dict[str, Record]) -> str:
     if len(titles) > 1:
         raise file.error(f"the workbook has the sheets {quoted(titles)}. Choose one with --sheet.")
     title = titles[0]
-    file.layout["sheet"] = repr(title)
+    file.layout["sheet"] = quote(title)
     if len(headers) > 1:
-        file.warn("sheets", None, f"only the sheet {title!r} is read. See --sheet.")
+        file.note("sheets", None, f"only the sheet {quote(title)} is read. See --sheet.")
     return title
 
 
@@ -110,7 +111,7 @@ def _fault(cells: Any, results: Any) -> str | None:
                 "spreadsheet program, and save it."
             )
         elif result.data_type == "e" and result.value != "#N/A":
-            fault = f"the cell {cell.coordinate} holds the error {result.value}."
+            fault = f"the cell {cell.coordinate} holds the error {printable(str(result.value))}."
     return fault
 
 

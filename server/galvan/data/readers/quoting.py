@@ -1,0 +1,49 @@
+"""Puts users' text into messages, shortened and unable to control a terminal or forge a line."""
+
+from collections.abc import Collection
+
+_QUOTED_CHARACTERS = 60
+_LISTED_CHARACTERS = 600
+
+
+def printable(text: str, limit: int = _QUOTED_CHARACTERS) -> str:
+    """Escape what is not printable, and keep at most `limit` characters."""
+    text = _shortened(text, limit)
+    if text.isprintable():
+        return text
+    pieces = (each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return _shortened("".join(pieces), limit)
+
+
+def quote(value: object) -> str:
+    """Return a name or a value as a message shows it: 'a'."""
+    if isinstance(value, list | dict):
+        return "a list" if isinstance(value, list) else "an object"
+    if isinstance(value, str):
+        return repr(_shortened(value, _QUOTED_CHARACTERS))
+    return printable(repr(value))
+
+
+def quoted(names: Collection[str]) -> str:
+    """Return the names as a message lists them: 'a', 'b' and 20 more."""
+    shown: list[str] = []
+    length = 0
+    for name in names:
+        if length > _LISTED_CHARACTERS:
+            return f"{', '.join(shown)} and {len(names) - len(shown):,} more"
+        shown.append(quote(name))
+        length += len(shown[-1]) + len(", ")
+    return ", ".join(shown)
+
+
+def escaped(text: str) -> str:
+    """Return the text with any half of a surrogate pair written as an escape."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _shortened(text: str, limit: int) -> str:
+    """The middle is left out, since a path ends in its name and a message in its remedy."""
+    if len(text) <= limit:
+        return text
+    kept = (limit - len("...")) // 2
+    return f"{text[:kept]}...{text[len(text) - kept :]}"
