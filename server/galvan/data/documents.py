@@ -49,10 +49,7 @@ class Entry:
         _check_strings(document)
         vector = None if document.vector is None else unit_vector(document.vector, dimensions)
         metadata_fields = fields.of_metadata(document.metadata)
-        contents = to_json([document.title, document.text])
-        if vector is not None:
-            contents += vector.tobytes()
-        digest = hashlib.sha256(contents).digest()[:16]
+        digest = content_digest(document.title, document.text, vector)
         id_ = document.id
         if id_ is None:
             sorted_metadata = to_json(document.metadata, orjson.OPT_SORT_KEYS)
@@ -77,6 +74,13 @@ class Passages:
     vectors: Floats
     truncated: bool = False
     """Whether the model read only part of the text."""
+
+
+def content_digest(title: str | None, text: str, vector: Floats | None) -> bytes:
+    contents = to_json([title, text])
+    if vector is not None:
+        contents += vector.tobytes()
+    return hashlib.sha256(contents).digest()[:16]
 
 
 def _check_strings(document: Document) -> None:

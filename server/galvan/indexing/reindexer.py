@@ -46,7 +46,7 @@ def reindex(
         progress = _copy_all(current, draft, on_progress)
         # Some documents may have been deleted since an earlier run copied them.
         for ids in batched((document.id for document in _scan(draft)), _IDS_PER_BATCH):
-            _delete_missing(draft, ids, current.store.fetch(ids))
+            _delete_missing(current, draft, ids)
         for _ in range(_MAX_ROUNDS):
             changed_ids = take_changed_ids()
             _copy_changes(current, draft, changed_ids)
@@ -97,13 +97,15 @@ def _copy_all(
 
 def _copy_changes(current: Collection, draft: Collection, changed_ids: Iterable[str]) -> None:
     for ids in batched(changed_ids, _IDS_PER_BATCH):
-        documents = current.store.fetch(ids)
-        _delete_missing(draft, ids, documents)
-        _copy(draft, documents)
+        _delete_missing(current, draft, ids)
+        # They are read singly, because any of them may be a book.
+        documents = (document for id_ in ids for document in current.store.fetch([id_]))
+        for batch in text_batches(documents, lambda document: len(document.text)):
+            _copy(draft, batch)
 
 
-def _delete_missing(draft: Collection, ids: list[str], existing: list[StoredDocument]) -> None:
-    missing = set(ids) - {document.id for document in existing}
+def _delete_missing(current: Collection, draft: Collection, ids: list[str]) -> None:
+    missing = set(ids) - current.store.existing_ids(ids)
     if missing:
         draft.store.delete(missing)
 

@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 
 from galvan.data.documents import Document, Entry, Passages, unit_vector
+from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search import analysis, filters, passages, stages
 from galvan.search.models import ModelFinder
 from galvan.search.query import Mode, Query
 from galvan.search.results import Description, Hit, Upserted
 from galvan.search.stages import SearchPlan
 from galvan.search.stores.protocols import Store
-from galvan.search.stores.records import Cursor, Progress
+from galvan.search.stores.records import Cursor, Progress, are_unit_vectors
 from galvan_core.support.arrays import Floats
-from galvan_core.support.errors import InvalidInputError, NotFoundError
+from galvan_core.support.errors import InferenceError, InvalidInputError, NotFoundError
+
+_MEMORY_PER_FIELD = 200
 
 
 class Collection:
@@ -42,6 +45,8 @@ class Collection:
                 self.settings.check_vector(entry)
             except InvalidInputError as error:
                 raise InvalidInputError(f"Document {position}: {error}") from error
+            current_caller().memory.reserve(_memory_of(entry))
+            stop_if_abandoned()
             entries.append(entry)
 
         truncated_ids: list[str] = []
@@ -71,10 +76,14 @@ class Collection:
         return matches[0].as_document()
 
     def page(self, *, limit: int = 100, after: int = 0) -> tuple[list[Document], int | None]:
-        """Return documents in the order first stored, and the `after` of the next page, if any."""
-        stored = self.store.scan(after, limit + 1)
-        next_after = stored[limit - 1].key if len(stored) > limit else None
-        return [document.as_document() for document in stored[:limit]], next_after
+        """Return documents in the order first stored, and the `after` of the next page, if any.
+
+        Large documents end a page before `limit`.
+        """
+        stored = self.store.scan(after, limit)
+        has_more = bool(stored) and stored[-1].key < self.store.last_key()
+        next_after = stored[-1].key if has_more else None
+        return [document.as_document() for document in stored], next_after
 
     def patch(self, id: str, metadata: dict[str, Any]) -> Document:
         """Merge into a document's metadata. A value of None removes its key."""
@@ -112,10 +121,13 @@ class Collection:
         with self.store.retrieve(filter_) as retriever:
             dense, keyword, deeper = stages.retrieve(plan, retriever)
             ranking = stages.fuse(mode, dense, keyword, deeper)
-            candidates = stages.load(plan, retriever, ranking, keyword)
+            ranking = stages.select(plan, retriever, ranking)
+            documents = retriever.load(list(ranking))
+            retriever.release()
+            candidates = stages.present(plan, documents, ranking, keyword)
         if reranker:
             candidates = stages.rerank(plan, candidates, reranker)
-        return stages.present(plan, candidates)
+        return stages.page(plan, candidates)
 
     def rank_all(self, queries: Sequence[str], *, k: int) -> list[list[str]]:
         """Return each query's best k ids. This is dense retrieval alone, exact and in bulk."""
@@ -157,8 +169,16 @@ class Collection:
             embedder = self._models.embedder_of(self.store)
             results = passages.embed(without_vectors, embedder, self.settings.chunking)
             for entry, result in zip(without_vectors, results, strict=True):
+                if not are_unit_vectors(result.vectors).all():
+                    raise InferenceError(f"{embedder.name} gave a document a vector of zeros.")
                 embedded[entry.id] = result
         return embedded
 
     def _no_document(self, id_: str) -> NotFoundError:
         return NotFoundError(f"{self.name} has no document {id_!r}.")
+
+
+def _memory_of(entry: Entry) -> int:
+    """Count what an entry adds to its document."""
+    vector_bytes = 0 if entry.vector is None else entry.vector.nbytes
+    return vector_bytes + len(entry.metadata) + _MEMORY_PER_FIELD * len(entry.fields)

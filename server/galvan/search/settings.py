@@ -30,6 +30,8 @@ class IndexSettings:
     """With more passages than this, a collection changes to an approximate index."""
     threads: int = 1
     """How many threads build an index. A search always uses one."""
+    memory_mb: int | None = None
+    """The memory that all loaded indexes share. The default follows from the process's limit."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,23 +1,32 @@
-"""The stages of a search: retrieve, fuse, load, rerank and present. Each returns a new value."""
+"""The stages of a search: retrieve, fuse, select, present, rerank and page.
+
+Each returns a new value. Until `present`, a document is only a key, so the documents that a page
+skips are never read.
+"""
 
 import math
+import sys
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
-import orjson
 
 from galvan.data.documents import Passages, with_title
 from galvan.engine import Reranker
+from galvan.engine.caller import current_caller
 from galvan.search.query import Mode, Query
 from galvan.search.results import Hit, Passage, Scores
 from galvan.search.standalone import keyword_scores
 from galvan.search.stores.protocols import Retriever
-from galvan.search.stores.records import Ranking, StoredDocument
+from galvan.search.stores.records import DocumentKey, Ranking, StoredDocument
 from galvan_core.support.arrays import Floats
 
 _FUSION_DEPTH = 300  # This is the same for every page, so that pages agree.
 _MIN_RERANK_BLOCK = 20
-_MAX_RERANKED_CHARACTERS = 2500  # This is about as much as a reranker reads.
+_MAX_WHOLE_CHARACTERS = 2500  # This is about as much as a reranker usually reads.
+_MAX_RERANKED_CHARACTERS = 2**16  # No reranker reads as far as this.
+_MEMORY_PER_OBJECT = 400
+_MEMORY_PER_NUMBER = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,15 +50,21 @@ class SearchPlan:
             return math.ceil(self.query.depth / self.rerank_block) * self.rerank_block
         return self.query.depth
 
+    @property
+    def skipped(self) -> int:
+        """How many documents are known to come before the page, without reading them."""
+        if not self.query.rerank:
+            return self.query.offset
+        if self.query.min_score is not None:
+            return 0  # The reranker may rule out any of them.
+        return self.query.offset // self.rerank_block * self.rerank_block
+
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate:
-    document: StoredDocument
-    passages: Passages
-    score: float
-    scores: Scores
-    passage_scores: Floats | None = None
-    """These are slow to compute, so a stage that has needed them passes them on."""
+    hit: Hit
+    reranker_text: str
+    """This is empty unless the search reranks."""
 
 
 def retrieve(plan: SearchPlan, retriever: Retriever) -> tuple[Ranking, Ranking, Ranking]:
@@ -79,55 +94,65 @@ def fuse(mode: Mode, dense: Ranking, keyword: Ranking, deeper: Ranking) -> Ranki
     return ranking
 
 
-def load(
-    plan: SearchPlan, retriever: Retriever, ranking: Ranking, keyword: Ranking
-) -> list[Candidate]:
-    """Read the ranked documents that the page may need, and compute their exact cosines."""
+def select(plan: SearchPlan, retriever: Retriever, ranking: Ranking) -> Ranking:
+    """Narrow a ranking to the documents that the page or the reranker needs."""
+    min_cosine = None if plan.query.rerank else plan.query.min_score
     keys = list(ranking)
-    # Without a reranker, `min_score` can rule out any candidate, so all of them may be needed.
-    if plan.query.min_score is None or plan.query.rerank:
+    if min_cosine is None:
         keys = keys[: plan.depth]
+    # The store's scores may be approximate, and must not decide which documents are left out.
+    needs_exact_order = plan.mode == "dense" and plan.skipped > 0
+    if needs_exact_order or min_cosine is not None:
+        cosines = _best_cosines(plan, retriever, keys)
+        if plan.mode == "dense":
+            keys.sort(key=lambda key: -cosines[key])
+        if min_cosine is not None:
+            keys = [key for key in keys if cosines[key] >= min_cosine]
+    return {key: ranking[key] for key in keys[plan.skipped : plan.depth]}
+
+
+def present(
+    plan: SearchPlan,
+    documents: Iterable[tuple[StoredDocument, Passages]],
+    ranking: Ranking,
+    keyword: Ranking,
+) -> list[Candidate]:
+    """Make a hit of each document, keeping only what the query asks for."""
     candidates = []
-    for document, passages in retriever.load(keys):
+    for document, passages in documents:
         score = ranking[document.key]
-        cosine = None
-        if plan.mode != "keyword":
-            cosine = float((passages.vectors @ plan.vector).max())
-            if plan.mode == "dense":
-                score = cosine  # The store's score may be approximate.
-        scores = Scores(dense=cosine, keyword=keyword.get(document.key))
-        candidate = Candidate(document=document, passages=passages, score=score, scores=scores)
-        candidates.append(candidate)
+        candidates.append(_candidate(plan, document, passages, score, keyword.get(document.key)))
     if plan.mode == "dense":
-        candidates.sort(key=lambda candidate: -candidate.score)
+        candidates.sort(key=lambda candidate: -candidate.hit.score)
     return candidates
 
 
 def rerank(plan: SearchPlan, candidates: list[Candidate], reranker: Reranker) -> list[Candidate]:
     """Fuse in the reranker's scores. Each block is reordered within itself, so that pages agree."""
-    candidates = [_with_passage_scores_if_long(plan, candidate) for candidate in candidates]
-    texts = [_reranker_text(plan, candidate) for candidate in candidates]
+    texts = [candidate.reranker_text for candidate in candidates]
     result = reranker.rerank(plan.query.text or "", texts)
     logits = result.logits.tolist()
     probabilities = result.scores.tolist()
 
     reranked = []
-    for block_number, start in enumerate(range(0, len(candidates), plan.rerank_block)):
+    for start in range(0, len(candidates), plan.rerank_block):
+        block_number = (plan.skipped + start) // plan.rerank_block
         block = range(start, min(start + plan.rerank_block, len(candidates)))
-        earlier_scores = {position: candidates[position].score for position in block}
+        earlier_scores = {position: candidates[position].hit.score for position in block}
         block_logits = {position: logits[position] for position in block}
         for position, score in _mean_of_scaled(earlier_scores, block_logits).items():
-            candidate = candidates[position]
-            scores = replace(candidate.scores, rerank=probabilities[position])
-            # Fused scores are from 0 to 1, so this puts each block below the one before.
-            reranked.append(replace(candidate, score=score - block_number, scores=scores))
+            if plan.query.min_score is None or probabilities[position] >= plan.query.min_score:
+                candidate = candidates[position]
+                scores = replace(candidate.hit.scores, rerank=probabilities[position])
+                # Fused scores are from 0 to 1, so this puts each block below the one before.
+                hit = replace(candidate.hit, score=score - block_number, scores=scores)
+                reranked.append(replace(candidate, hit=hit))
     return reranked
 
 
-def present(plan: SearchPlan, candidates: list[Candidate]) -> list[Hit]:
-    query = plan.query
-    passing = [candidate for candidate in candidates if _reaches_min_score(query, candidate)]
-    return [_hit(plan, candidate) for candidate in passing[query.offset : query.depth]]
+def page(plan: SearchPlan, candidates: list[Candidate]) -> list[Hit]:
+    start = plan.query.offset - plan.skipped
+    return [candidate.hit for candidate in candidates[start : start + plan.query.k]]
 
 
 def _mean_of_scaled(*rankings: Ranking) -> Ranking:
@@ -145,71 +170,94 @@ def _mean_of_scaled(*rankings: Ranking) -> Ranking:
     return dict(sorted(totals.items(), key=lambda item: -item[1]))
 
 
-def _reaches_min_score(query: Query, candidate: Candidate) -> bool:
-    if query.min_score is None:
-        return True
-    score = candidate.scores.rerank if query.rerank else candidate.scores.dense
-    return (score or 0.0) >= query.min_score
+def _cosines(plan: SearchPlan, vectors: Floats) -> Floats:
+    # Unlike a matrix product, this gives a vector the same cosine wherever it lies in the matrix.
+    return np.asarray(np.einsum("ij,j->i", vectors, plan.vector))
 
 
-def _is_long(candidate: Candidate) -> bool:
-    return len(candidate.document.text) > _MAX_RERANKED_CHARACTERS
+def _best_cosines(plan: SearchPlan, retriever: Retriever, keys: list[DocumentKey]) -> Ranking:
+    best = dict.fromkeys(keys, -math.inf)
+    for passage_keys, vectors in retriever.vectors(keys):
+        for key, cosine in zip(passage_keys, _cosines(plan, vectors).tolist(), strict=True):
+            best[key] = max(best[key], cosine)
+    return best
 
 
-def _with_passage_scores_if_long(plan: SearchPlan, candidate: Candidate) -> Candidate:
-    if _is_long(candidate):
-        return replace(candidate, passage_scores=_passage_scores(plan, candidate))
+def _candidate(
+    plan: SearchPlan,
+    document: StoredDocument,
+    passages: Passages,
+    score: float,
+    keyword_score: float | None,
+) -> Candidate:
+    query = plan.query
+    cosines = None if plan.mode == "keyword" else _cosines(plan, passages.vectors)
+    cosine = None if cosines is None else float(cosines.max())
+    if plan.mode == "dense" and cosine is not None:
+        score = cosine  # The store's score may be approximate.
+
+    reranks_passage = query.rerank and len(document.text) > _MAX_WHOLE_CHARACTERS
+    passage_scores = np.zeros(1, np.float32)
+    if query.passages or "vector" in query.include or reranks_passage:
+        passage_scores = _passage_scores(plan, document, passages, cosines, keyword_score)
+    order = (-passage_scores).argsort(kind="stable").tolist()
+    best_passages = []
+    for position in order[: query.passages]:
+        start, end = passages.spans[position]
+        text = document.text[start:end]
+        passage_score = float(passage_scores[position])
+        best_passages.append(Passage(text=text, start=start, end=end, score=passage_score))
+
+    reranker_text = ""
+    if query.rerank:
+        start, end = passages.spans[order[0]] if reranks_passage else (0, len(document.text))
+        reranker_text = with_title(document.title, document.text[start:end])
+    hit = Hit(
+        id=document.id,
+        score=score,
+        scores=Scores(dense=cosine, keyword=keyword_score),
+        title=document.title,
+        metadata=document.parse_metadata(),
+        passages=best_passages,
+        text=document.text if "text" in query.include else None,
+        vector=passages.vectors[order[0]].tolist() if "vector" in query.include else None,
+    )
+    candidate = Candidate(hit=hit, reranker_text=reranker_text[:_MAX_RERANKED_CHARACTERS])
+    # The store's claim ends when it reads the next documents, and this much outlives them.
+    current_caller().memory.reserve(_memory_of(candidate, document))
     return candidate
 
 
-def _reranker_text(plan: SearchPlan, candidate: Candidate) -> str:
-    """Return a short document whole, or the best passage of a long one."""
-    text = candidate.document.text
-    if _is_long(candidate):
-        start, end = candidate.passages.spans[int(_passage_scores(plan, candidate).argmax())]
-        text = text[start:end]
-    return with_title(candidate.document.title, text)
+def _memory_of(candidate: Candidate, document: StoredDocument) -> int:
+    hit = candidate.hit
+    texts = [hit.id, hit.title, hit.text, candidate.reranker_text]
+    texts += [passage.text for passage in hit.passages]
+    # Writing a text as JSON leaves its UTF-8 beside it, unless it is ASCII.
+    size = sum(sys.getsizeof(text) * (1 if text.isascii() else 3) for text in texts if text)
+    size += len(document.metadata) * (1 if document.metadata.isascii() else 5)
+    return size + _MEMORY_PER_OBJECT * len(texts) + _MEMORY_PER_NUMBER * len(hit.vector or ())
 
 
-def _passage_scores(plan: SearchPlan, candidate: Candidate) -> Floats:
-    if candidate.passage_scores is not None:
-        return candidate.passage_scores
-    if plan.mode == "keyword":
-        return _relative_keyword_scores(plan, candidate)
-    cosines = candidate.passages.vectors @ plan.vector
-    if plan.mode == "dense":
+def _passage_scores(
+    plan: SearchPlan,
+    document: StoredDocument,
+    passages: Passages,
+    cosines: Floats | None,
+    keyword_score: float | None,
+) -> Floats:
+    if plan.mode == "dense" and cosines is not None:
         return cosines
-    return np.asarray((cosines + _relative_keyword_scores(plan, candidate)) / 2, np.float32)
+    shares = _relative_keyword_scores(plan, document, passages, keyword_score)
+    return shares if cosines is None else np.asarray((cosines + shares) / 2, np.float32)
 
 
-def _relative_keyword_scores(plan: SearchPlan, candidate: Candidate) -> Floats:
+def _relative_keyword_scores(
+    plan: SearchPlan, document: StoredDocument, passages: Passages, keyword_score: float | None
+) -> Floats:
     """Return each passage's BM25 score as a share of the best one in its document."""
-    spans = candidate.passages.spans
-    if len(spans) == 1 or not plan.words:
-        share = 0.0 if candidate.scores.keyword is None else 1.0
-        return np.full(len(spans), share, np.float32)
-    texts = [candidate.document.text[start:end] for start, end in spans]
+    if len(passages.spans) == 1 or not plan.words:
+        share = 0.0 if keyword_score is None else 1.0
+        return np.full(len(passages.spans), share, np.float32)
+    texts = [document.text[start:end] for start, end in passages.spans]
     scores = np.array(keyword_scores(texts, plan.words, plan.keyword_tokenizer), np.float32)
     return np.asarray(scores / (scores.max() or 1))
-
-
-def _hit(plan: SearchPlan, candidate: Candidate) -> Hit:
-    document = candidate.document
-    include = plan.query.include
-    passage_scores = _passage_scores(plan, candidate)
-    order = (-passage_scores).argsort(kind="stable").tolist()
-    passages = []
-    for position in order[: plan.query.passages]:
-        start, end = candidate.passages.spans[position]
-        score = float(passage_scores[position])
-        passages.append(Passage(text=document.text[start:end], start=start, end=end, score=score))
-    return Hit(
-        id=document.id,
-        score=candidate.score,
-        scores=candidate.scores,
-        title=document.title,
-        metadata=orjson.loads(document.metadata),
-        passages=passages,
-        text=document.text if "text" in include else None,
-        vector=candidate.passages.vectors[order[0]].tolist() if "vector" in include else None,
-    )

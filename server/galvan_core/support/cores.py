@@ -1,7 +1,8 @@
-"""Counts the cores that this process may use, which in a container can be fewer than the host's."""
+"""The cores and memory that this process may use, which can be less than the host has."""
 
 import math
 import os
+import sys
 from pathlib import Path
 
 
@@ -22,6 +23,26 @@ def usable_cores(
             quota, period = map(int, limit)
             cores = min(cores, math.ceil(quota / period))
     return cores
+
+
+def usable_memory(
+    cgroup_root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
+) -> int:
+    """Return the lowest limit on this process's memory, in bytes."""
+    if sys.platform == "win32":
+        return sys.maxsize
+    import resource
+
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for kind in (resource.RLIMIT_DATA, resource.RLIMIT_AS):
+        limit, _ = resource.getrlimit(kind)
+        if limit != resource.RLIM_INFINITY:
+            limits.append(limit)
+    for group in _control_groups(membership):
+        version_2 = _words(cgroup_root / group / "memory.max")
+        version_1 = _words(cgroup_root / "memory" / group / "memory.limit_in_bytes")
+        limits += [int(word) for word in version_2 + version_1 if word.isdigit()]
+    return min(limits)
 
 
 def _control_groups(membership: Path) -> set[Path]:

@@ -66,6 +66,10 @@ class StorageError(GalvanError):
     """The disk refused a read or a write. A refused write stored nothing."""
 
 
+class DamagedError(ConflictError, StorageError):
+    """What a collection has stored is no longer what was written."""
+
+
 def summarize(cause: object) -> str:
     """Return another library's error as one short line, to quote in a message."""
     return " ".join(str(cause).split())[:300]

@@ -12,6 +12,7 @@ from galvan.api.model_routing import Models
 from galvan.api.responses import json_response
 from galvan.api.routers import make_router
 from galvan.api.schemas import Batch, StrictBody, Text
+from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search import Chunking, Database, Description, Document, Hit, Upserted
 from galvan.search.query import Extra, Mode
 from galvan.search.settings import MAX_DIMENSIONS
@@ -19,6 +20,7 @@ from galvan_core.support.errors import ConflictError, NotFoundError, StorageErro
 
 router = make_router("Collections", "/v1/collections")
 
+_MEMORY_PER_DESCRIPTION = 600
 _Vector = Annotated[list[FiniteFloat], Field(max_length=MAX_DIMENSIONS, fail_fast=True)]
 
 
@@ -89,7 +91,10 @@ def create(
 def list_collections(database: Readable) -> Response:
     """List every collection. One that cannot be opened is listed with the reason."""
     entries: list[Description | Unreadable] = []
-    for name in database.names():
+    names = database.names()
+    current_caller().memory.reserve(_MEMORY_PER_DESCRIPTION * len(names))
+    for name in names:
+        stop_if_abandoned()
         try:
             entries.append(database.collection(name).describe())
         except (NotFoundError, UnavailableError):

@@ -16,7 +16,7 @@ def backup(
     data: flags.Data = defaults.DATA,
     json: flags.Json = False,
 ) -> None:
-    """Copy a collection to one file, even while a server is writing to it."""
+    """Copy a collection to one file and check it, even while a server is writing to it."""
     from galvan.search.stores.sqlite.folder import back_up
 
     back_up(data, name, file)

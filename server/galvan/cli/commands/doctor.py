@@ -5,7 +5,8 @@ from importlib import metadata
 
 import typer
 
-from galvan.cli.options.common import Json
+from galvan import defaults
+from galvan.cli.options.common import Data, Json
 from galvan.cli.terminal import print_json, print_table
 from galvan_core.support.errors import GalvanError
 
@@ -27,8 +28,8 @@ _PACKAGES = (
 )
 
 
-def doctor(json: Json = False) -> None:
-    """Report what Galvan can use here, and what clashes. Exits with 1 if anything does."""
+def doctor(json: Json = False, data: Data = defaults.DATA) -> None:
+    """Report what Galvan can use here, and check the collections. Exits with 1 on a problem."""
     from galvan_core.support.cores import usable_cores
     from galvan_export.cache import cache_folder
 
@@ -44,6 +45,12 @@ def doctor(json: Json = False) -> None:
         facts |= _library_facts()
     except (ImportError, AttributeError, OSError) as error:
         problems.append(f"ONNX Runtime or FAISS does not load ({error}). Install it again.")
+    else:
+        from galvan.search.stores.sqlite.folder import check_collections
+
+        collection_problems = check_collections(data)
+        facts |= {"data": str(data), "collections": len(collection_problems)}
+        problems += filter(None, collection_problems.values())
     if json:
         print_json(facts | {"versions": versions, "problems": problems})
     else:

@@ -29,14 +29,27 @@ class Retriever(Protocol):
     def by_keywords(self, words: list[str], k: int) -> Ranking:
         """Rank by BM25 the documents that have any of the words."""
 
-    def load(self, keys: Sequence[DocumentKey]) -> list[tuple[StoredDocument, Passages]]:
-        """Return these documents with their passages, in the order given."""
+    def vectors(
+        self, keys: Sequence[DocumentKey]
+    ) -> Iterable[tuple[Sequence[DocumentKey], Floats]]:
+        """Yield pages of these documents' exact vectors, with the document's key for each."""
+
+    def load(self, keys: Sequence[DocumentKey]) -> Iterable[tuple[StoredDocument, Passages]]:
+        """Yield these documents with their passages, in the order given.
+
+        Large ones are read as they are needed, with their memory claimed only until the next.
+        """
+
+    def release(self) -> None:
+        """Let writers go on. Only what `load` has returned may be used after this."""
 
 
 class Store(Protocol):
     """One collection's documents. Any number of threads may use it.
 
     Each write is atomic. Once it has returned, it is durable and every later read sees it.
+    A read claims its memory from the current caller, and raises `DamagedError` for damaged values.
+    Holding a store holds no connection, so any number of them may be held.
     """
 
     name: str
@@ -69,11 +82,19 @@ class Store(Protocol):
     def fetch(self, ids: Iterable[str]) -> list[StoredDocument]:
         """Return those of the documents that exist, in any order."""
 
+    def existing_ids(self, ids: Iterable[str]) -> set[str]: ...
+
     def scan(self, after: DocumentKey, limit: int) -> list[StoredDocument]:
-        """Return documents in the order first stored. The first page is after 0."""
+        """Return documents in the order first stored. The first page is after 0.
+
+        Large documents end a page before `limit`, so only an empty page marks the end.
+        """
+
+    def last_key(self) -> DocumentKey:
+        """Return the key of the last document, or 0 if there is none."""
 
     def retrieve(self, filter_: Filter | None) -> AbstractContextManager[Retriever]:
-        """Open one state for a search. Writers may wait for it, so it must be brief."""
+        """Open one state for a search. Writers may wait until it is released."""
 
     def retrieve_exact(self, vectors: Floats, k: int) -> list[list[str]]:
         """For many vectors at once, return the ids that an exact `by_vector` would rank."""

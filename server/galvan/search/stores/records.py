@@ -1,17 +1,31 @@
 """The values that pass to and from a store."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import orjson
+from numpy.typing import NDArray
 
+from galvan.data import fields
 from galvan.data.documents import Document
+from galvan.engine.caller import current_caller
+from galvan_core.support.arrays import Floats
+
+_MEMORY_PER_VALUE = 200
 
 DocumentKey = int
 """A store's handle for a document. It survives updates, and a later document gets a larger one."""
 
 Ranking = dict[DocumentKey, float]
 """The scores of some documents, best first."""
+
+
+def are_unit_vectors(vectors: Floats) -> NDArray[np.bool_]:
+    """Flag the vectors that a store may hold. One that is not finite is never flagged."""
+    with np.errstate(all="ignore"):
+        squared_lengths = np.einsum("ij,ij->i", vectors, vectors)
+    return np.asarray(np.abs(squared_lengths - 1) < 1e-3)
 
 
 class StoredDocument(NamedTuple):
@@ -23,8 +37,15 @@ class StoredDocument(NamedTuple):
     metadata: bytes
     text: str
 
+    def parse_metadata(self) -> dict[str, Any]:
+        # Each value becomes a Python object, which is far larger than a short value's JSON.
+        values = sum(map(self.metadata.count, (b",", b"[", b"{")))
+        current_caller().memory.reserve(_MEMORY_PER_VALUE * min(values, fields.MAX_FIELDS))
+        metadata: dict[str, Any] = orjson.loads(self.metadata)
+        return metadata
+
     def as_document(self) -> Document:
-        metadata = orjson.loads(self.metadata)
+        metadata = self.parse_metadata()
         return Document(id=self.id, title=self.title, text=self.text, metadata=metadata)
 
 

@@ -77,9 +77,10 @@ def test_results_are_never_short(collection):
 
 
 def test_many_deletes_are_compacted(collection):
+    assert len(nearest_ids(collection, QUERIES[0])) == 10
     collection.delete(filter={"n": {"$gte": 2000}})
     collection.store.wait_for_index()
-    assert len(collection.store.local.index.vectors) == 2000
+    assert len(collection.store.local.cache.vectors) == 2000
     assert recall(collection, range(2000)) >= 0.95
 
 
@@ -139,11 +140,11 @@ def test_a_damaged_snapshot_loses_nothing(engine, tmp_path, caplog, damage):
     DAMAGE[damage](tmp_path / "c.faiss")
     with Database(tmp_path, engine, index=SMALL) as database:
         collection = database.collection("c")
-        assert ("built again" in caplog.text) == (damage != "none")
         assert [nearest_ids(collection, VECTORS[n], k=1)[0] for n in range(1, 2001)] == [
             *range(1, 2001)
         ]
         assert 0 not in nearest_ids(collection, VECTORS[0])
+        assert ("built again" in caplog.text) == (damage != "none")
         collection.store.wait_for_index()
         assert collection.describe().index == "approximate"
 

@@ -1,95 +1,174 @@
-"""A collection's SQLite file: its format, its connections, and what its failures mean."""
+"""A collection's SQLite file and its connections, which are open only while it is in use."""
 
 import sqlite3
+import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
+from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search.settings import CollectionSettings
-from galvan.search.stores.sqlite import reads, schema
+from galvan.search.stores.sqlite import schema
+from galvan.search.stores.sqlite.failures import damaged, storage_errors
+from galvan.search.stores.sqlite.pool import Pool
 from galvan.search.stores.sqlite.transaction import Transaction
-from galvan_core.support.errors import ConflictError, StorageError, UnavailableError
+from galvan_core.support.errors import ConflictError, UnavailableError
 from galvan_core.support.files import replacing, sync
 
-_MAX_IDLE_READERS = 8
+_WRITER_HANDLES = 3  # These are for the file, its WAL and the WAL's index.
+_READER_HANDLES = 2
+_MAX_SHARE_OF_HANDLES = 0.3  # The readers of one file leave the rest to the other files.
+_RETRY_SECONDS = 0.1
+_STEPS_BETWEEN_CHECKS = 500_000  # SQLite takes some tens of milliseconds for these.
 
 _WRITER_PRAGMAS = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
 PRAGMA fullfsync = ON;
 PRAGMA journal_size_limit = 67108864;
-PRAGMA cache_size = -65536;
+PRAGMA cache_size = -16384;
 """
 
 
 class CollectionFile:
-    """One connection writes and checkpoints. With two, SQLite before 3.51.3 can corrupt the WAL."""
+    """One connection writes and checkpoints. With two, SQLite before 3.51.3 can corrupt the WAL.
 
-    def __init__(self, path: Path) -> None:
+    A thread must not ask for a connection while it holds one, because it may have to wait.
+    """
+
+    def __init__(self, path: Path, handles: Pool) -> None:
         self.path = path
         self.closed = False
+        self._handles = handles
+        self._changed = threading.Condition(threading.Lock())
+        self._writer: sqlite3.Connection | None = None
+        # SQLite keeps a closed reader's handle until the file's last connection is closed.
+        # Readers therefore stay until then too.
         self._idle_readers: list[sqlite3.Connection] = []
-        _check_header(path)
-        with self.reading() as db:
-            # The WAL may hold a newer format number than the header does.
-            schema.check_format(path, db.execute("PRAGMA user_version").fetchall()[0][0])
-            self.settings = CollectionSettings.model_validate(reads.file_metadata(db, "settings"))
-        with _storage_errors(path):
-            self._writer = _connect(path, "rw")
-            self._writer.executescript(_WRITER_PRAGMAS)
+        self._reader_count = 0
+        self._signature_when_released: tuple[int, ...] | None = None
 
     @property
     def size(self) -> int:
-        paths = [self.path, *_side_files(self.path)]
-        return sum(path.stat().st_size for path in paths if path.exists())
+        size = 0
+        for path in (self.path, *_side_files(self.path)):
+            with suppress(FileNotFoundError):
+                size += path.stat().st_size
+        return size
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
-        self._check_open()
-        with _storage_errors(self.path):
+        with self._connected():
+            db = self._take_reader()
             try:
-                db = self._idle_readers.pop()
-            except IndexError:
-                db = _connect(self.path, "ro")
-            try:
+                _stop_when_abandoned(db)
                 yield db
             finally:
-                if len(self._idle_readers) < _MAX_IDLE_READERS:
+                db.rollback()  # This ends a snapshot, if the block took one.
+                with self._changed:
                     self._idle_readers.append(db)
-                else:
-                    db.close()
+                    self._changed.notify()
 
     @contextmanager
-    def writing(self) -> Iterator[Transaction]:
+    def writing(self, *, record_ids: bool = False) -> Iterator[Transaction]:
         """Begin a transaction, which is undone unless committed. Callers must take turns."""
-        self._check_open()
-        with _storage_errors(self.path):
-            self._writer.execute("BEGIN IMMEDIATE")
+        with self._connected() as writer:
             try:
-                yield Transaction(self._writer)
+                _stop_when_abandoned(writer)
+                writer.execute("BEGIN IMMEDIATE")
+                yield Transaction(writer, record_ids=record_ids)
             finally:
-                self._writer.rollback()
+                writer.set_progress_handler(None, 0)
+                writer.rollback()
+                writer.execute("PRAGMA shrink_memory")  # Only a write in progress needs its cache.
 
     def checkpoint(self) -> None:
         """Empty the WAL into the file. Closing does not do so while a backup is reading."""
-        with _storage_errors(self.path):
-            is_blocked = self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        with self._connected() as writer:
+            is_blocked = writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
         if is_blocked:
             raise ConflictError(f"Another process is reading {self.path}. Try again when it ends.")
 
-    def close(self) -> None:
-        self.closed = True
-        while self._idle_readers:
-            self._idle_readers.pop().close()
-        self._writer.close()  # The last connection to close makes the checkpoint.
+    def was_replaced(self) -> bool:
+        """Return whether the file was changed or removed while it had no connections."""
+        with self._changed:
+            return self._was_replaced()
 
-    def _check_open(self) -> None:
+    def check_open(self) -> None:
         if self.closed:
             raise UnavailableError(f"The collection {self.path.stem} has just been closed.")
 
+    def close(self) -> None:
+        """Refuse new users, and wait for the present ones."""
+        self.closed = True
+        self._handles.remove(self)
+
+    def release(self) -> None:
+        """Close the connections, because the pool wants their handles. The next use opens them."""
+        with self._changed:
+            if self._writer is None:
+                return
+            while self._idle_readers:
+                self._idle_readers.pop().close()
+            self._writer.close()  # The last connection to close makes the checkpoint.
+            self._writer = None
+            self._signature_when_released = _signature(self.path)
+
+    @contextmanager
+    def _connected(self) -> Iterator[sqlite3.Connection]:
+        """Keep the connections open for the length of the block, and yield the writer."""
+        with self._handles.using(self), storage_errors(self.path):
+            self.check_open()
+            with self._changed:
+                if self._writer is None:
+                    self._writer = self._connect()
+            yield self._writer
+
+    def _connect(self) -> sqlite3.Connection:
+        """Open the writer and one reader. With those, every user can finish."""
+        if self._was_replaced():
+            raise UnavailableError(
+                f"{self.path.name} has been changed by another program. Open it again."
+            )
+        self._handles.claim(self, _WRITER_HANDLES + _READER_HANDLES)
+        _check_header(self.path)
+        with ExitStack() as on_failure:
+            reader = on_failure.enter_context(closing(connect(self.path, "ro")))
+            # The WAL may hold a newer format number than the header does.
+            schema.check_format(self.path, reader.execute("PRAGMA user_version").fetchall()[0][0])
+            writer = on_failure.enter_context(closing(connect(self.path, "rw")))
+            writer.executescript(_WRITER_PRAGMAS)
+            on_failure.pop_all()
+        self._idle_readers = [reader]
+        self._reader_count = 1
+        self._signature_when_released = None
+        return writer
+
+    def _take_reader(self) -> sqlite3.Connection:
+        with self._changed:
+            while not self._idle_readers:
+                handles = _WRITER_HANDLES + _READER_HANDLES * (self._reader_count + 1)
+                is_fair = handles <= _MAX_SHARE_OF_HANDLES * self._handles.limit
+                if is_fair and self._handles.try_claim(self, handles):
+                    reader = connect(self.path, "ro")
+                    self._reader_count += 1
+                    return reader
+                stop_if_abandoned()
+                self._changed.wait(_RETRY_SECONDS)
+            return self._idle_readers.pop()
+
+    def _was_replaced(self) -> bool:
+        known = self._signature_when_released
+        return known is not None and known != _signature(self.path)
+
+
+def connect(path: Path, mode: str) -> sqlite3.Connection:
+    uri = f"{path.absolute().as_uri()}?mode={mode}"
+    return sqlite3.connect(uri, uri=True, timeout=30, isolation_level=None, check_same_thread=False)
+
 
 def create(path: Path, settings: CollectionSettings) -> None:
-    with _storage_errors(path), replacing(path) as draft, closing(_connect(draft, "rwc")) as db:
+    with storage_errors(path), replacing(path) as draft, closing(connect(draft, "rwc")) as db:
         db.execute("PRAGMA journal_mode = MEMORY")
         schema.create_tables(db, settings)
         transaction = Transaction(db)
@@ -98,14 +177,15 @@ def create(path: Path, settings: CollectionSettings) -> None:
 
 
 def remove(path: Path) -> None:
-    path.unlink(missing_ok=True)
-    _remove_side_files(path)
-    sync(path.parent)
+    with storage_errors(path):
+        path.unlink(missing_ok=True)
+        _remove_side_files(path)
+        sync(path.parent)
 
 
 def move(path: Path, target: Path) -> None:
     """Replace one file with another. Both must have been checkpointed and closed."""
-    with _storage_errors(target):
+    with storage_errors(target):
         _remove_side_files(target)
         path.replace(target)
         sync(target.parent)
@@ -113,25 +193,48 @@ def move(path: Path, target: Path) -> None:
             snapshot_path(path).replace(snapshot_path(target))
 
 
-def copy(path: Path, out: Path) -> None:
-    """Copy one committed state of a file, which another process may be writing."""
-    if out.exists():
-        raise ConflictError(f"{out} exists. Choose another name.")
-    with (
-        _storage_errors(out),
-        replacing(out) as draft,
-        closing(_connect(path, "ro")) as original,
-        closing(_connect(draft, "rwc")) as backup,
-    ):
-        original.backup(backup)
-        backup.execute("PRAGMA journal_mode = DELETE")  # A backup is one file, with no WAL.
-        (verdict,) = backup.execute("PRAGMA quick_check(1)").fetchone()
-        if verdict != "ok":
-            raise StorageError(f"{path} is damaged ({verdict}). No backup was written.")
-
-
 def snapshot_path(path: Path) -> Path:
     return path.with_suffix(".faiss")
+
+
+def check_identity(path: Path, application_id: int, version: int) -> None:
+    if application_id != schema.APPLICATION_ID:
+        raise damaged(path, "its file is not a collection")
+    schema.check_format(path, version)
+
+
+def _check_header(path: Path) -> None:
+    """Read the header before SQLite opens the file, so that a foreign file is left untouched."""
+    with path.open("rb") as file:
+        header = file.read(72)
+    is_in_wal_mode = header[18:19] != b"\x01"
+    user_version = int.from_bytes(header[60:64])
+    application_id = int.from_bytes(header[68:72])
+    check_identity(path, application_id, user_version)
+    # A new or restored file is not yet in WAL mode. A WAL beside it belongs to an earlier file
+    # of that name, and SQLite would apply it.
+    if not is_in_wal_mode:
+        _remove_side_files(path)
+
+
+def _stop_when_abandoned(db: sqlite3.Connection) -> None:
+    """Have SQLite interrupt its statements once the caller has left."""
+    if threading.current_thread() is threading.main_thread():
+        db.set_progress_handler(None, 0)  # A handler here would swallow KeyboardInterrupt.
+    else:
+        db.set_progress_handler(_caller_has_left, _STEPS_BETWEEN_CHECKS)
+
+
+def _caller_has_left() -> bool:
+    return current_caller().left
+
+
+def _signature(path: Path) -> tuple[int, ...]:
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _side_files(path: Path) -> list[Path]:
@@ -141,42 +244,3 @@ def _side_files(path: Path) -> list[Path]:
 def _remove_side_files(path: Path) -> None:
     for side_file in _side_files(path):
         side_file.unlink(missing_ok=True)
-
-
-def _connect(path: Path, mode: str) -> sqlite3.Connection:
-    uri = f"{path.resolve().as_uri()}?mode={mode}"
-    return sqlite3.connect(uri, uri=True, timeout=30, isolation_level=None, check_same_thread=False)
-
-
-def _check_header(path: Path) -> None:
-    """Read the header before SQLite opens the file, so that a foreign file is left untouched."""
-    with _storage_errors(path), path.open("rb") as file:
-        header = file.read(72)
-    is_in_wal_mode = header[18:19] != b"\x01"
-    user_version = int.from_bytes(header[60:64])
-    application_id = int.from_bytes(header[68:72])
-    if application_id != schema.APPLICATION_ID:
-        raise ConflictError(f"{path} is damaged, or is not a collection. Restore it from a backup.")
-    schema.check_format(path, user_version)
-    # A new or restored file is not yet in WAL mode. A WAL beside it belongs to an earlier file
-    # of that name, and SQLite would apply it.
-    if not is_in_wal_mode:
-        _remove_side_files(path)
-
-
-@contextmanager
-def _storage_errors(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (sqlite3.OperationalError, OSError) as error:
-        raise StorageError(
-            f"Cannot read or write {path.name} ({error}), so nothing was changed. "
-            "If the disk is full, make room and try again."
-        ) from error
-    except sqlite3.DatabaseError as error:
-        # SQLite reports corruption as this very class. Its other subclasses are our own faults.
-        if type(error) is not sqlite3.DatabaseError:
-            raise
-        raise StorageError(
-            f"{path.name} is damaged ({error}). Restore it from a backup."
-        ) from error

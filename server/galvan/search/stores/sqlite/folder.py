@@ -9,17 +9,31 @@ from filelock import FileLock, Timeout
 
 from galvan.search.settings import COLLECTION_NAME, CollectionSettings, IndexSettings, check_name
 from galvan.search.stores.protocols import Store
-from galvan.search.stores.sqlite import file, reads
+from galvan.search.stores.sqlite import checks, file, reads
+from galvan.search.stores.sqlite.failures import storage_errors
 from galvan.search.stores.sqlite.job_queue import JOB_PREFIX, SqliteJobQueue
 from galvan.search.stores.sqlite.job_table import JobTable
+from galvan.search.stores.sqlite.resources import Resources
 from galvan.search.stores.sqlite.store import CURSOR_PREFIX, SqliteStore
-from galvan_core.support.errors import ConflictError, NotFoundError, StorageError, UnavailableError
+from galvan_core.support.errors import (
+    ConflictError,
+    DamagedError,
+    GalvanError,
+    NotFoundError,
+    StorageError,
+    UnavailableError,
+)
+
+_MAX_FILE_CHANGES = 4
+_MAX_NAMES_SHOWN = 20
 
 
 class DataFolder:
     def __init__(self, folder: Path, index_settings: IndexSettings) -> None:
         self._folder = folder
-        self._index_settings = index_settings
+        self._resources = Resources(index_settings)
+        # Making or removing a file takes handles that the pool does not count.
+        self._file_changes = threading.Semaphore(_MAX_FILE_CHANGES)
         self._stores: dict[str, SqliteStore] = {}
         self._name_locks: dict[str, threading.RLock] = {}
         self._job_queue: SqliteJobQueue | None = None
@@ -45,18 +59,21 @@ class DataFolder:
         path = _collection_path(self._folder, name)
         with self._locked(name):
             if not path.exists():
-                file.create(path, settings)
+                with self._file_changes:
+                    file.create(path, settings)
             return self.open(name)
 
     def open(self, name: str) -> SqliteStore:
         store = self._stores.get(name)
-        if store:
+        if store and not store.local.file.was_replaced():
             return store
         _existing_path(self._folder, name)  # An unknown name must not leave a lock behind.
         with self._locked(name):
+            if name in self._stores and self._stores[name].local.file.was_replaced():
+                self._stores.pop(name).local.close(save_index=False)
             if name not in self._stores:
                 path = _existing_path(self._folder, name)
-                self._stores[name] = SqliteStore(path, self._index_settings)
+                self._stores[name] = SqliteStore(path, self._resources)
             return self._stores[name]
 
     def delete(self, name: str) -> None:
@@ -64,18 +81,19 @@ class DataFolder:
         with self._locked(name):
             if name in self._stores:
                 self._stores.pop(name).local.close(save_index=False)
-            file.remove(path)
-            if self._draft_path(name).exists():
-                file.remove(self._draft_path(name))
+            with self._file_changes:
+                file.remove(path)
+                if self._draft_path(name).exists():
+                    file.remove(self._draft_path(name))
             (self._job_queue or JobTable(self._folder)).drop(name)
 
     @contextmanager
     def draft(self, name: str, settings: CollectionSettings) -> Iterator[SqliteStore]:
         path = self._draft_path(name)
         path.parent.mkdir(exist_ok=True)
-        if not _holds_same_vectors(path, settings):
+        if not self._holds_same_vectors(path, settings):
             file.create(path, settings)
-        draft = SqliteStore(path, self._index_settings)
+        draft = SqliteStore(path, self._resources)
         with closing(draft.local):
             yield draft
 
@@ -123,31 +141,50 @@ class DataFolder:
                 raise UnavailableError(f"The data folder {self._folder} has been closed.")
             yield
 
+    def _holds_same_vectors(self, draft_path: Path, settings: CollectionSettings) -> bool:
+        if not draft_path.exists():
+            return False
+        try:
+            with closing(SqliteStore(draft_path, self._resources).local) as earlier:
+                return earlier.settings.same_vectors(settings)
+        except DamagedError:
+            return False
+
     def _draft_path(self, name: str) -> Path:
         return _collection_path(self._folder / "drafts", name)
 
 
 def back_up(folder: Path, name: str, out: Path) -> None:
     """Copy a collection to one file. This takes no lock, so a server may own the folder."""
-    file.copy(_existing_path(folder, name), out)
+    checks.back_up(_existing_path(folder, name), out)
 
 
-def _holds_same_vectors(path: Path, settings: CollectionSettings) -> bool:
-    if not path.exists():
-        return False
-    with closing(file.CollectionFile(path)) as earlier:
-        return earlier.settings.same_vectors(settings)
+def check_collections(folder: Path) -> dict[str, str | None]:
+    """Return each collection's problem, or None. A server may own the folder meanwhile."""
+    problems: dict[str, str | None] = {}
+    for name in _collection_names(folder):
+        path = _collection_path(folder, name)
+        try:
+            checks.check(path)
+            problems[name] = None
+        except GalvanError as error:
+            if path.exists():  # Otherwise the server has just deleted it.
+                problems[name] = str(error)
+    return problems
 
 
 def _copy_jobs_and_cursors(source: SqliteStore, target: SqliteStore) -> None:
-    with source.local.reading() as db, target.local.writing() as transaction:
-        for prefix in (JOB_PREFIX, CURSOR_PREFIX):
-            for key, value in reads.file_metadata_with_prefix(db, prefix).items():
-                transaction.set_file_metadata(key, value)
+    with source.local.reading() as db:
+        records = reads.file_metadata_with_prefix(db, JOB_PREFIX)
+        records |= reads.file_metadata_with_prefix(db, CURSOR_PREFIX)
+    with target.local.writing() as transaction:
+        for key, value in records.items():
+            transaction.set_file_metadata(key, value)
 
 
 def _collection_names(folder: Path) -> list[str]:
-    stems = (path.stem for path in folder.glob("*.sqlite"))
+    with storage_errors(folder):
+        stems = [path.stem for path in folder.glob("*.sqlite")]
     return sorted(stem for stem in stems if COLLECTION_NAME.fullmatch(stem))
 
 
@@ -159,6 +196,9 @@ def _collection_path(folder: Path, name: str) -> Path:
 def _existing_path(folder: Path, name: str) -> Path:
     path = _collection_path(folder, name)
     if not path.exists():
-        known = ", ".join(_collection_names(folder)) or "none"
+        names = _collection_names(folder)
+        known = ", ".join(names[:_MAX_NAMES_SHOWN]) or "none"
+        if len(names) > _MAX_NAMES_SHOWN:
+            known += f" and {len(names) - _MAX_NAMES_SHOWN:,} more"
         raise NotFoundError(f"No collection is named {name!r} (collections: {known}).")
     return path

@@ -5,27 +5,33 @@ All of it is a cache of the file. Callers hold the collection's lock.
 
 import math
 from collections.abc import Iterable
-from sqlite3 import Connection
+from sqlite3 import Connection, DatabaseError
 
 import numpy as np
 
+from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search.filters import Filter
 from galvan.search.stores.records import Ranking
-from galvan.search.stores.sqlite import reads
+from galvan.search.stores.sqlite import loading, reads
 from galvan.search.stores.sqlite.arrays import Mask, Rows, grown
 from galvan.search.stores.sqlite.masks import FilterEvaluator
 from galvan.search.stores.sqlite.transaction import Transaction
-from galvan.search.stores.sqlite.vectors import ExactIndex, exact_neighbours
+from galvan.search.stores.sqlite.vectors import VectorIndex, exact_neighbours
 from galvan_core.support.arrays import Floats
+from galvan_core.support.batching import batched
+
+_MEMORY_PER_RESULT = 100
 
 
 class DocumentIndex:
-    def __init__(self, vectors: ExactIndex, db: Connection) -> None:
-        self.vectors = vectors
+    BYTES_PER_PASSAGE = 24  # These are for row numbers and masks, beside the vector itself.
+
+    def __init__(self, db: Connection) -> None:
+        self.vectors: VectorIndex | None = None
+        """These take most of the memory, and only a dense search needs them."""
         passage_rows, document_rows = reads.passage_documents(db)
-        last_passage = max(passage_rows.max(initial=0), vectors.last_row)
         # The row of each passage's document, or 0 if the passage has been deleted.
-        self._document_of = np.zeros(last_passage + 1, np.int64)
+        self._document_of = np.zeros(passage_rows.max(initial=0) + 1, np.int64)
         self._document_of[passage_rows] = document_rows
         self._live_documents = np.zeros(document_rows.max(initial=0) + 1, np.bool_)
         self._live_documents[document_rows] = True
@@ -33,12 +39,14 @@ class DocumentIndex:
         self._filters = FilterEvaluator()
         self.document_count = int(np.count_nonzero(self._live_documents))
         self.passage_count = len(passage_rows)
-        add_new_passages(vectors, db)
 
-    @property
-    def deleted_count(self) -> int:
-        """How many deleted passages the vector index still holds."""
-        return len(self.vectors) - self.passage_count
+    def set_vectors(self, vectors: VectorIndex) -> None:
+        """Take an index that holds every live passage, and perhaps some deleted ones."""
+        if len(vectors) < self.passage_count:
+            raise DatabaseError("some of its passages are missing")
+        self._document_of = grown(self._document_of, vectors.last_row + 1)
+        self._live_passages = None
+        self.vectors = vectors
 
     def apply(self, transaction: Transaction) -> None:
         """Follow a transaction that has been committed."""
@@ -47,8 +55,8 @@ class DocumentIndex:
         passages = transaction.added_passages
         documents = transaction.added_passage_documents
         if passages:
-            vectors = np.concatenate(transaction.added_vectors)
-            self.vectors.add(np.array(passages, np.int64), vectors)
+            if self.vectors is not None:
+                _add_in_pages(self.vectors, passages, transaction.added_vectors)
             self._document_of = grown(self._document_of, passages[-1] + 1)
             self._document_of[passages] = documents
             self._live_documents = grown(self._live_documents, max(documents) + 1)
@@ -64,9 +72,10 @@ class DocumentIndex:
 
     def search(self, vector: Floats, k: int, allowed_documents: Mask | None) -> Ranking:
         """Return the best k allowed documents, each scored by its best passage."""
+        assert self.vectors is not None
         is_filtered = allowed_documents is not None
         if allowed_documents is None:
-            allowed = self._live_passage_mask()
+            allowed = self._live_passage_mask(self.vectors)
             allowed_count = self.passage_count
         else:
             allowed = allowed_documents.take(self._document_of)
@@ -77,15 +86,17 @@ class DocumentIndex:
         depth = math.ceil(k * self.passage_count / max(self.document_count, 1))
         while True:
             depth = min(depth, allowed_count)
-            rows, scores = self.vectors.search(vector, depth, allowed, is_filtered=is_filtered)
-            ranking = _best_documents(self._document_of[rows].tolist(), scores.tolist(), k)
+            with current_caller().memory.borrowing(depth * _MEMORY_PER_RESULT):
+                rows, scores = self.vectors.search(vector, depth, allowed, is_filtered=is_filtered)
+                ranking = _best_documents(self._document_of[rows].tolist(), scores.tolist(), k)
             if len(ranking) == k or depth == allowed_count:
                 return ranking
+            stop_if_abandoned()
             depth *= 4  # A few documents held most of the nearest passages.
 
-    def _live_passage_mask(self) -> Mask | None:
+    def _live_passage_mask(self, vectors: VectorIndex) -> Mask | None:
         """Return None if no passage is deleted, since a search with no mask is faster."""
-        if not self.deleted_count:
+        if len(vectors) == self.passage_count:
             return None
         if self._live_passages is None:
             self._live_passages = self._document_of > 0
@@ -104,10 +115,19 @@ def search_exact(
     return rankings
 
 
-def add_new_passages(vectors: ExactIndex, db: Connection) -> None:
+def add_new_passages(vectors: VectorIndex, db: Connection) -> None:
     """Add the passages that were stored after the last one in the index."""
-    for rows, page in reads.vector_pages(db, after=vectors.last_row):
+    for rows, page in loading.vector_pages(db, vectors.dimensions, after=vectors.last_row):
         vectors.add(rows, page)
+
+
+def _add_in_pages(index: VectorIndex, rows: list[int], matrices: list[Floats]) -> None:
+    """Join small matrices, which FAISS adds faster together, without copying them all at once."""
+    start = 0
+    for group in batched(matrices, weight=lambda part: part.nbytes, max_weight=loading.PAGE_BYTES):
+        page = group[0] if len(group) == 1 else np.concatenate(group)
+        index.add(np.array(rows[start : start + len(page)], np.int64), page)
+        start += len(page)
 
 
 def _best_documents(documents: Iterable[int], scores: Iterable[float], k: int) -> Ranking:

@@ -1,26 +1,29 @@
 """Queries of a collection's file. A document's key is its row number."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
-from functools import reduce
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, suppress
+from functools import lru_cache, reduce
 from itertools import accumulate, islice
-from sqlite3 import Connection
-from typing import Any
+from sqlite3 import Connection, DatabaseError
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
+from pydantic import ValidationError
 
-from galvan.data.documents import Entry, Passages
+from galvan.data.documents import Entry
 from galvan.data.fields import ValueKind
 from galvan.search.filters import Condition
-from galvan.search.stores.records import StoredDocument
+from galvan.search.settings import MAX_DIMENSIONS, CollectionSettings
 from galvan.search.stores.sqlite.arrays import Rows
-from galvan_core.support.arrays import Floats
 
 _PAGE_SIZE = 8192
-_MAX_PARAMETERS = 500
-_SELECT_DOCUMENTS = "SELECT row, id, source, digest, title, metadata, text FROM documents"
+MAX_PARAMETERS = 500
+
+
+class Counts(NamedTuple):
+    documents: int
+    passages: int
 
 
 def select(db: Connection, query: str, *parameters: Any) -> list[Any]:
@@ -30,8 +33,8 @@ def select(db: Connection, query: str, *parameters: Any) -> list[Any]:
 def select_in(db: Connection, query: str, values: Iterable[Any], *leading: Any) -> Iterator[Any]:
     """Run a query whose `IN ({})` holds any number of values, after the leading parameters."""
     all_values = list(values)
-    for start in range(0, len(all_values), _MAX_PARAMETERS):
-        batch = all_values[start : start + _MAX_PARAMETERS]
+    for start in range(0, len(all_values), MAX_PARAMETERS):
+        batch = all_values[start : start + MAX_PARAMETERS]
         placeholders = ",".join("?" * len(batch))
         yield from select(db, query.format(placeholders), *leading, *batch)
 
@@ -39,16 +42,50 @@ def select_in(db: Connection, query: str, values: Iterable[Any], *leading: Any) 
 def file_metadata(db: Connection, key: str) -> Any:
     """Return the JSON value under a key, or None. Settings, cursors and jobs are kept this way."""
     results = select(db, "SELECT value FROM notes WHERE key = ?", key)
-    return orjson.loads(results[0][0]) if results else None
+    return _parse_json(key, results[0][0]) if results else None
 
 
 def file_metadata_with_prefix(db: Connection, prefix: str) -> dict[str, Any]:
     results = select(db, "SELECT key, value FROM notes WHERE key GLOB ?", f"{prefix}*")
-    return {key: orjson.loads(value) for key, value in results}
+    return {key: _parse_json(key, value) for key, value in results}
+
+
+def settings(db: Connection) -> CollectionSettings:
+    return _parse_settings(orjson.dumps(file_metadata(db, "settings")))
+
+
+@lru_cache(64)  # Thousands of collections then share one object.
+def _parse_settings(text: bytes) -> CollectionSettings:
+    with suppress(ValidationError):
+        parsed = CollectionSettings.model_validate(orjson.loads(text))
+        if 1 <= parsed.dimensions <= MAX_DIMENSIONS:
+            return parsed
+    raise DatabaseError("its settings are not valid")
+
+
+def _parse_json(key: str, text: Any) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        kind, _, _ = str(key).partition(":")
+        raise DatabaseError(f"its record {kind!r} is not valid JSON") from error
+
+
+def counts(db: Connection) -> Counts:
+    query = "SELECT (SELECT count(*) FROM documents), (SELECT count(*) FROM passages)"
+    return Counts(*select(db, query)[0])
 
 
 def rows_of_ids(db: Connection, ids: Iterable[str]) -> list[int]:
     return [row for (row,) in select_in(db, "SELECT row FROM documents WHERE id IN ({})", set(ids))]
+
+
+def existing_ids(db: Connection, ids: Iterable[str]) -> set[str]:
+    return {id_ for (id_,) in select_in(db, "SELECT id FROM documents WHERE id IN ({})", set(ids))}
+
+
+def last_document_row(db: Connection) -> int:
+    return int(select(db, "SELECT ifnull(max(row), 0) FROM documents")[0][0])
 
 
 def ids_by_row(db: Connection) -> dict[int, str]:
@@ -70,54 +107,28 @@ def entries_to_embed(db: Connection, entries: Mapping[str, Entry]) -> list[Entry
     return [entry for entry in entries.values() if digests.get(entry.id) != entry.digest]
 
 
-def documents(db: Connection, rows: Sequence[int]) -> dict[int, StoredDocument]:
-    results = select_in(db, _SELECT_DOCUMENTS + " WHERE row IN ({})", rows)
-    return {columns[0]: StoredDocument(*columns) for columns in results}
-
-
-def documents_after(db: Connection, row: int, limit: int) -> list[StoredDocument]:
-    query = f"{_SELECT_DOCUMENTS} WHERE row > ? ORDER BY row LIMIT ?"
-    return [StoredDocument(*columns) for columns in select(db, query, row, limit)]
-
-
-def passages(db: Connection, document_rows: Sequence[int]) -> dict[int, Passages]:
-    query = (
-        "SELECT document, start, end, vector FROM passages WHERE document IN ({}) "
-        "ORDER BY document, row"
-    )
-    spans = defaultdict(list)
-    vectors = defaultdict(list)
-    for document, start, end, vector in select_in(db, query, document_rows):
-        spans[document].append((start, end))
-        vectors[document].append(vector)
-    return {document: Passages(spans[document], _matrix(vectors[document])) for document in spans}
-
-
 def passage_documents(db: Connection) -> tuple[Rows, Rows]:
     """Return every passage's row, and the row of its document."""
     query = (
-        "SELECT group_concat(row), group_concat(document) FROM passages "
-        "INDEXED BY passages_by_document"
+        "SELECT group_concat(row), group_concat(document), "
+        "(SELECT ifnull(max(row), 0) FROM passages), (SELECT ifnull(max(row), 0) FROM documents) "
+        "FROM passages INDEXED BY passages_by_document"
     )
-    passage_rows, document_rows = select(db, query)[0]
-    return _parse_rows(passage_rows), _parse_rows(document_rows)
+    passages, documents, last_passage, last_document = select(db, query)[0]
+    with suppress(ValueError):
+        passage_rows = _parse_rows(passages)
+        document_rows = _parse_rows(documents)
+        if (
+            len(passage_rows) == len(document_rows)
+            and _are_rows(passage_rows, last_passage)
+            and _are_rows(document_rows, last_document)
+        ):
+            return passage_rows, document_rows
+    raise DatabaseError("its passages do not match its documents")
 
 
-def vector_pages(db: Connection, after: int = 0) -> Iterator[tuple[Rows, Floats]]:
-    """Yield passages in row order. Each page is its own query, so checkpoints are not held up."""
-    query = "SELECT row, vector FROM passages WHERE row > ? ORDER BY row LIMIT ?"
-    page = select(db, query, after, _PAGE_SIZE)
-    while page:
-        rows, vectors = zip(*page, strict=True)
-        yield np.array(rows, np.int64), _matrix(vectors)
-        page = select(db, query, rows[-1], _PAGE_SIZE)
-
-
-def sample_vectors(db: Connection, count: int) -> Floats:
-    passage_rows, _ = passage_documents(db)
-    sample = np.sort(np.random.default_rng(0).permutation(passage_rows)[:count])
-    results = select_in(db, "SELECT vector FROM passages WHERE row IN ({})", sample.tolist())
-    return _matrix([vector for (vector,) in results])
+def _are_rows(rows: Rows, last_row: int) -> bool:
+    return bool(rows.min(initial=1) >= 1 and rows.max(initial=0) <= last_row)
 
 
 def matching_rows(db: Connection, condition: Condition) -> Rows:
@@ -178,7 +189,3 @@ def _has_lists(db: Connection, path: str) -> bool:
 def _parse_rows(joined: str | None) -> Rows:
     """Parse a `group_concat`. SQLite returns many rows far faster as one string than singly."""
     return np.fromstring(joined, np.int64, sep=",") if joined else np.zeros(0, np.int64)
-
-
-def _matrix(vectors: Sequence[bytes]) -> Floats:
-    return np.frombuffer(b"".join(vectors), "<f4").reshape(len(vectors), -1)

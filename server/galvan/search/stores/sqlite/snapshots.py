@@ -6,11 +6,14 @@ That rules out a damaged snapshot, which FAISS would load, and one from before a
 import hashlib
 import logging
 from pathlib import Path
-from typing import TypedDict
+from sqlite3 import Connection, DatabaseError
 
 import xxhash
+from pydantic import TypeAdapter, ValidationError
+from typing_extensions import TypedDict
 
-from galvan.search.stores.sqlite.vectors import ApproximateIndex, ExactIndex
+from galvan.search.stores.sqlite import reads
+from galvan.search.stores.sqlite.vectors import ApproximateIndex, VectorIndex
 from galvan_core.support.files import replacing
 
 log = logging.getLogger("galvan")
@@ -23,7 +26,18 @@ class SnapshotManifest(TypedDict):
     """How many passages the collection had when the centroids were trained."""
 
 
-def save(index: ExactIndex, path: Path, trained_on: int) -> SnapshotManifest | None:
+_MANIFEST = TypeAdapter(SnapshotManifest)
+
+
+def recorded_manifest(db: Connection) -> SnapshotManifest | None:
+    """Return None if there is none, or if it is damaged, since a snapshot is only a cache."""
+    try:
+        return _MANIFEST.validate_python(reads.file_metadata(db, "snapshot"))
+    except (ValidationError, DatabaseError):
+        return None
+
+
+def save(index: VectorIndex, path: Path, trained_on: int) -> SnapshotManifest | None:
     """Return the manifest of the new snapshot, or None if none was written."""
     try:
         if not isinstance(index, ApproximateIndex):
@@ -42,7 +56,9 @@ def save(index: ExactIndex, path: Path, trained_on: int) -> SnapshotManifest | N
 def load(path: Path, manifest: SnapshotManifest) -> ApproximateIndex | None:
     try:
         if _checksum(path) == manifest["checksum"]:
-            return ApproximateIndex.read(path, manifest["last_row"])
+            index = ApproximateIndex.read(path)
+            if index.last_row == manifest["last_row"]:
+                return index
     except (OSError, RuntimeError):  # FAISS raises RuntimeError for another version's file.
         pass
     log.warning("The index %s is missing or damaged, and will be built again.", path)

@@ -1,54 +1,79 @@
 """The `Store` protocol, over one SQLite file and its in-memory index."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import asdict, dataclass, replace
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import asdict, replace
 from pathlib import Path
-from sqlite3 import Connection
+from sqlite3 import Connection, DatabaseError
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
 from galvan.data import fields
 from galvan.data.documents import Document, Entry, Passages, merge_patch, to_json
+from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search.filters import Filter
 from galvan.search.results import Description
-from galvan.search.settings import IndexSettings
 from galvan.search.stores.protocols import Embed
 from galvan.search.stores.records import Cursor, Progress, Ranking, StoredDocument
-from galvan.search.stores.sqlite import fts, reads
+from galvan.search.stores.sqlite import fts, loading, reads
 from galvan.search.stores.sqlite.arrays import Mask
-from galvan.search.stores.sqlite.index import DocumentIndex, search_exact
+from galvan.search.stores.sqlite.index import search_exact
 from galvan.search.stores.sqlite.local_collection import LocalCollection
+from galvan.search.stores.sqlite.resources import Resources
 from galvan.search.stores.sqlite.transaction import Transaction
 from galvan_core.support.arrays import Floats
+from galvan_core.support.batching import batched
+from galvan_core.support.errors import GalvanError
 
 CURSOR_PREFIX = "cursor:"
+_DELETIONS_BETWEEN_CHECKS = 32
+_MEMORY_PER_DELETION = 200
+_CURSOR = TypeAdapter(Cursor)
 
 
-@dataclass(frozen=True)
 class SqliteRetriever:
-    db: Connection
-    index: DocumentIndex
-    allowed: Mask | None
+    def __init__(
+        self,
+        local: LocalCollection,
+        db: Connection,
+        allowed: Mask | None,
+        release: Callable[[], None],
+    ) -> None:
+        self.release = release
+        self._local = local
+        self._db = db
+        self._allowed = allowed
+        self._dimensions = local.settings.dimensions
 
     def by_vector(self, vector: Floats, k: int) -> Ranking:
-        return self.index.search(vector, k, self.allowed)
+        return self._local.index(self._db, with_vectors=True).search(vector, k, self._allowed)
 
     def by_keywords(self, words: list[str], k: int) -> Ranking:
-        return fts.search(self.db, words, k, self.index.document_count, self.allowed)
+        return fts.search(self._db, words, k, self._local.counts.documents, self._allowed)
 
-    def load(self, keys: Sequence[int]) -> list[tuple[StoredDocument, Passages]]:
-        documents = reads.documents(self.db, keys)
-        passages = reads.passages(self.db, keys)
-        return [(documents[row], passages[row]) for row in keys]
+    def vectors(self, keys: Sequence[int]) -> Iterable[tuple[Sequence[int], Floats]]:
+        return loading.vectors_of(self._db, keys, self._dimensions)
+
+    def load(self, keys: Sequence[int]) -> Iterable[tuple[StoredDocument, Passages]]:
+        batches = loading.batches(self._db, keys, self._dimensions)
+        if len(batches) <= 1:
+            current_caller().memory.reserve(sum(batch.memory for batch in batches))
+            return loading.with_passages(self._db, keys, self._dimensions)
+        # SQLite keeps this state after the release. That holds up checkpoints, so it is the
+        # exception.
+        if not self._db.in_transaction:
+            self._db.execute("BEGIN")
+            reads.last_document_row(self._db)  # The first read fixes the state.
+        return loading.stream(self._db, batches, self._dimensions)
 
 
 class SqliteStore:
-    def __init__(self, path: Path, index_settings: IndexSettings) -> None:
+    def __init__(self, path: Path, resources: Resources) -> None:
         self.name = path.stem
-        self.local = LocalCollection(path, index_settings)
-        self.settings = self.local.file.settings
+        self.local = LocalCollection(path, resources)
+        self.settings = self.local.settings
 
     def upsert(
         self, entries: Sequence[Entry], embed: Embed, cursor: Cursor | None = None
@@ -57,6 +82,10 @@ class SqliteStore:
         passages: dict[str, Passages] = {}
         with self.local.reading() as db:
             missing = reads.entries_to_embed(db, latest)
+        if missing and self.local.cache.manifest and self.local.cache.vectors is None:
+            # An approximate index is slow to catch up, so it follows the writes if it can.
+            with suppress(GalvanError):
+                self.local.load_vectors()
         while True:
             passages |= embed(missing)
             with self.local.writing() as transaction:
@@ -66,6 +95,7 @@ class SqliteStore:
                 if missing:
                     continue
                 for entry in latest.values():
+                    stop_if_abandoned()
                     transaction.put(entry, passages.get(entry.id))
                 transaction.counts.truncated = sum(new.truncated for new in passages.values())
                 if cursor:
@@ -75,14 +105,12 @@ class SqliteStore:
     def cursor(self, name: str) -> Cursor | None:
         with self.local.reading() as db:
             stored = reads.file_metadata(db, CURSOR_PREFIX + name)
-        if stored is None:
-            return None
-        return Cursor(
-            name=name,
-            fingerprint=stored["fingerprint"],
-            position=stored["position"],
-            progress=Progress(**stored["progress"]),
-        )
+            if stored is None:
+                return None
+            try:
+                return _CURSOR.validate_python({"name": name} | stored)
+            except (ValidationError, TypeError) as error:
+                raise DatabaseError("the record of an unfinished run is not valid") from error
 
     def delete_cursor(self, name: str) -> None:
         with self.local.writing() as transaction:
@@ -90,7 +118,7 @@ class SqliteStore:
 
     def patch(self, id_: str, metadata: dict[str, Any]) -> Document | None:
         with self.local.writing() as transaction:
-            matches = _fetch(transaction.db, [id_])
+            matches = loading.fetch(transaction.db, [id_])
             if not matches:
                 return None
             document = matches[0].as_document()
@@ -101,13 +129,16 @@ class SqliteStore:
     def delete(self, ids: Iterable[str]) -> int:
         with self.local.writing() as transaction:
             rows = reads.rows_of_ids(transaction.db, ids)
-            transaction.delete(rows)
+            _delete(transaction, rows)
         return len(rows)
 
     def delete_matching(self, filter_: Filter) -> int:
         with self.local.writing() as transaction:
-            rows = np.flatnonzero(self.local.index.mask(transaction.db, filter_)).tolist()
-            transaction.delete(rows)
+            index = self.local.index(transaction.db, with_vectors=False)
+            mask = index.mask(transaction.db, filter_)
+            current_caller().memory.reserve(_MEMORY_PER_DELETION * int(np.count_nonzero(mask)))
+            rows = np.flatnonzero(mask).tolist()
+            _delete(transaction, rows)
         return len(rows)
 
     def prune(self, sources: Iterable[str], keep: Callable[[str], bool]) -> int:
@@ -117,28 +148,37 @@ class SqliteStore:
                 for row, id_ in reads.rows_and_ids_of_source(transaction.db, source):
                     if not keep(id_):
                         rows.append(row)
-            transaction.delete(rows)
+            _delete(transaction, rows)
         return len(rows)
 
     def fetch(self, ids: Iterable[str]) -> list[StoredDocument]:
         with self.local.reading() as db:
-            return _fetch(db, ids)
+            return loading.fetch(db, ids)
+
+    def existing_ids(self, ids: Iterable[str]) -> set[str]:
+        with self.local.reading() as db:
+            return reads.existing_ids(db, ids)
 
     def scan(self, after: int, limit: int) -> list[StoredDocument]:
         with self.local.reading() as db:
-            return reads.documents_after(db, after, limit)
+            return loading.page(db, after, limit)
+
+    def last_key(self) -> int:
+        with self.local.reading() as db:
+            return reads.last_document_row(db)
 
     @contextmanager
     def retrieve(self, filter_: Filter | None) -> Iterator[SqliteRetriever]:
-        with self.local.reading() as db:
-            index = self.local.index
-            allowed = None if filter_ is None else index.mask(db, filter_)
-            yield SqliteRetriever(db, index, allowed)
+        with self.local.searching() as (db, release):
+            allowed = None
+            if filter_ is not None:
+                allowed = self.local.index(db, with_vectors=False).mask(db, filter_)
+            yield SqliteRetriever(self.local, db, allowed, release)
 
     def retrieve_exact(self, vectors: Floats, k: int) -> list[list[str]]:
         # The vectors are copied out, so that writers need not wait for the long search.
         with self.local.reading() as db:
-            pages = [page for _, page in reads.vector_pages(db)]
+            pages = [page for _, page in loading.vector_pages(db, self.settings.dimensions)]
             passage_rows, document_rows = reads.passage_documents(db)
             ids = reads.ids_by_row(db)
         if not pages:
@@ -152,26 +192,30 @@ class SqliteStore:
 
     def describe(self) -> Description:
         model = self.settings.model
-        with self.local.reading():
-            return Description(
-                name=self.name,
-                model=model.source if model else None,
-                space_id=self.settings.space_id,
-                dimensions=self.settings.dimensions,
-                chunking=self.settings.chunking or False,
-                documents=self.local.index.document_count,
-                passages=self.local.index.passage_count,
-                index=self.local.index.vectors.kind,
-                building=self.local.building,
-                bytes=self.local.file.size,
-            )
+        self.local.file.check_open()
+        counts = self.local.counts
+        return Description(
+            name=self.name,
+            model=model.source if model else None,
+            space_id=self.settings.space_id,
+            dimensions=self.settings.dimensions,
+            chunking=self.settings.chunking or False,
+            documents=counts.documents,
+            passages=counts.passages,
+            index=self.local.index_kind,
+            building=self.local.building,
+            bytes=self.local.file.size,
+        )
 
     def wait_for_index(self) -> None:
         self.local.wait_for_index()
 
 
-def _fetch(db: Connection, ids: Iterable[str]) -> list[StoredDocument]:
-    return list(reads.documents(db, reads.rows_of_ids(db, ids)).values())
+def _delete(transaction: Transaction, rows: Sequence[int]) -> None:
+    # FTS5 reads a text again to delete it, so large documents are slow.
+    for batch in batched(rows, _DELETIONS_BETWEEN_CHECKS):
+        stop_if_abandoned()
+        transaction.delete(batch)
 
 
 def _save_cursor(transaction: Transaction, cursor: Cursor) -> None:

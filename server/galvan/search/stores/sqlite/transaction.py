@@ -16,8 +16,9 @@ from galvan_core.support.arrays import Floats
 
 
 class Transaction:
-    def __init__(self, db: Connection) -> None:
+    def __init__(self, db: Connection, *, record_ids: bool = False) -> None:
         self.db = db
+        self._record_ids = record_ids
         self.counts = Progress()
         self.changed_ids: set[str] = set()
         # The rows of the new passages, the rows of their documents, and their vectors.
@@ -81,8 +82,9 @@ class Transaction:
         self.removed_documents += rows
 
     def _record_changed_ids(self, rows: Sequence[int]) -> None:
-        results = select_in(self.db, "SELECT id FROM documents WHERE row IN ({})", rows)
-        self.changed_ids.update(id_ for (id_,) in results)
+        if self._record_ids:  # The ids of a large deletion take much memory.
+            results = select_in(self.db, "SELECT id FROM documents WHERE row IN ({})", rows)
+            self.changed_ids.update(id_ for (id_,) in results)
 
     def _add_document(self, entry: Entry, passages: Passages | None) -> None:
         values = (entry.id, entry.source, entry.digest, entry.title, entry.metadata, entry.text)

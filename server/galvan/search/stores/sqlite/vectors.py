@@ -15,7 +15,8 @@ from faiss.contrib.ivf_tools import add_preassigned
 from galvan.search.stores.sqlite.arrays import Mask, Rows, grown
 from galvan_core.support.arrays import Floats
 
-TRAINING_ROWS_PER_LIST = 40
+BLOCK_BYTES = 2**24
+_TRAINING_ROWS_PER_LIST = 40
 _TARGET_RECALL = 0.99  # This is for stored vectors. Real queries lie further out, and recall less.
 _CALIBRATION_QUERIES = 400
 _CALIBRATION_NEIGHBOURS = 11  # The first neighbour of a stored vector is itself.
@@ -36,61 +37,75 @@ def gpu_count() -> int:
 
 
 class ExactIndex:
+    """Scores every vector. They lie in blocks, since FAISS doubles an array to make it grow."""
+
     kind = "exact"
 
     def __init__(self, dimensions: int, *, half_precision: bool = False) -> None:
-        flat: faiss.Index
-        if half_precision:
-            flat = faiss.IndexScalarQuantizer(dimensions, _FLOAT16, _INNER_PRODUCT)
-        else:
-            flat = faiss.IndexFlatIP(dimensions)
-        self._index: Any = faiss.IndexIDMap(flat)
+        self.dimensions = dimensions
+        self.bytes_per_vector = dimensions * (2 if half_precision else 4)
         self.last_row = 0
+        self._half_precision = half_precision
+        self._blocks: list[Any] = []
+        self._count = 0
 
     def __len__(self) -> int:
-        return int(self._index.ntotal)
+        return self._count
 
     def add(self, rows: Rows, vectors: Floats) -> None:
-        self._index.add_with_ids(vectors, rows)
+        block_size = BLOCK_BYTES // self.bytes_per_vector
+        start = 0
+        while start < len(rows):
+            if not self._blocks or self._blocks[-1].ntotal == block_size:
+                self._blocks.append(self._new_block())
+            end = start + block_size - self._blocks[-1].ntotal
+            self._blocks[-1].add_with_ids(vectors[start:end], rows[start:end])
+            start = end
+        self._count += len(rows)
         self.last_row = int(rows[-1])
 
     def search(
         self, vector: Floats, k: int, allowed: Mask | None, *, is_filtered: bool
     ) -> tuple[Rows, Floats]:
         """Return the best k allowed rows, or all of them if there are fewer, and their scores."""
-        return self._search(vector, k, allowed, faiss.SearchParameters())
+        return _search(self._blocks, vector, k, allowed, faiss.SearchParameters())
 
-    def _search(
-        self, vector: Floats, k: int, allowed: Mask | None, parameters: Any
-    ) -> tuple[Rows, Floats]:
-        if allowed is not None:
-            # FAISS holds only pointers, so both objects stay in variables until it is done.
-            bits = np.packbits(allowed, bitorder="little")
-            selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
-            parameters.sel = selector
-        use_threads(1)
-        scores, rows = self._index.search(vector[None], k, params=parameters)  # [1, k]
-        is_result = rows >= 0
-        return rows[is_result], scores[is_result]
+    def _new_block(self) -> Any:
+        if self._half_precision:
+            flat = faiss.IndexScalarQuantizer(self.dimensions, _FLOAT16, _INNER_PRODUCT)
+            return faiss.IndexIDMap(flat)
+        return faiss.IndexIDMap(faiss.IndexFlatIP(self.dimensions))
 
 
-class ApproximateIndex(ExactIndex):
+class ApproximateIndex:
     """Half-precision vectors in IVF lists. A search scans the lists with the nearest centroids."""
 
     kind = "approximate"
 
-    def __init__(self, index: Any, last_row: int = 0) -> None:
+    def __init__(self, index: Any) -> None:
+        self.dimensions = int(index.d)
+        self.bytes_per_vector = int(index.code_size)
         self._index = index
-        self.last_row = last_row
-        self._list_of = np.zeros(last_row + 1, np.int32)  # The IVF list of each row.
+        rows_by_list = {}
         for number in range(index.nlist):
             size = index.invlists.list_size(number)
             if size:
-                self._list_of[faiss.rev_swig_ptr(index.invlists.get_ids(number), size)] = number
+                rows_by_list[number] = faiss.rev_swig_ptr(index.invlists.get_ids(number), size)
+        self.last_row = max((int(rows.max()) for rows in rows_by_list.values()), default=0)
+        self._list_of = np.zeros(self.last_row + 1, np.int32)  # The IVF list of each row.
+        for number, rows in rows_by_list.items():
+            self._list_of[rows] = number
+
+    def __len__(self) -> int:
+        return int(self._index.ntotal)
 
     @staticmethod
     def list_count_for(row_count: int) -> int:
         return max(1, int(2 * row_count**0.5))
+
+    @classmethod
+    def sample_size_for(cls, row_count: int) -> int:
+        return min(row_count, cls.list_count_for(row_count) * _TRAINING_ROWS_PER_LIST)
 
     @classmethod
     def build(cls, sample: Floats, list_count: int, pages: Iterable[tuple[Rows, Floats]]) -> Self:
@@ -108,8 +123,8 @@ class ApproximateIndex(ExactIndex):
         return index
 
     @classmethod
-    def read(cls, path: Path, last_row: int) -> Self:
-        return cls(faiss.read_index(str(path)), last_row)
+    def read(cls, path: Path) -> Self:
+        return cls(faiss.read_index(str(path)))
 
     def write(self, path: Path) -> None:
         with path.open("wb") as file:  # Python does the writing, so a full disk raises OSError.
@@ -150,7 +165,7 @@ class ApproximateIndex(ExactIndex):
     ) -> tuple[Rows, Floats]:
         parameters = faiss.SearchParametersIVF()
         parameters.nprobe = probes
-        return self._search(vector, k, allowed, parameters)
+        return _search([self._index], vector, k, allowed, parameters)
 
     def _calibrate(self, queries: Floats, true_neighbours: Rows) -> None:
         """Choose the number of lists to scan that finds nearly all of the true neighbours."""
@@ -163,6 +178,32 @@ class ApproximateIndex(ExactIndex):
         """For each vector, order all the lists by the nearness of their centroids."""
         _, lists = self._index.quantizer.search(vectors, self._index.nlist)
         return np.asarray(lists)
+
+
+VectorIndex = ExactIndex | ApproximateIndex
+
+
+def _search(
+    indexes: list[Any], vector: Floats, k: int, allowed: Mask | None, parameters: Any
+) -> tuple[Rows, Floats]:
+    """Search FAISS indexes as if they were one."""
+    if allowed is not None:
+        # FAISS holds only pointers, so both objects stay in variables until it is done.
+        bits = np.packbits(allowed, bitorder="little")
+        selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
+        parameters.sel = selector
+    use_threads(1)
+    results = [
+        index.search(vector[None], min(k, index.ntotal), params=parameters) for index in indexes
+    ]
+    scores, rows = results[0]  # [1, k]
+    if len(results) > 1:
+        scores, rows = (np.concatenate(parts, axis=1) for parts in zip(*results, strict=True))
+        best = np.argsort(-scores[0], kind="stable")[:k]
+        scores = scores[:, best]
+        rows = rows[:, best]
+    is_result = rows >= 0
+    return rows[is_result], scores[is_result]
 
 
 def _trained_ivf(sample: Floats, list_count: int) -> Any:
