@@ -7,7 +7,7 @@ from typer import Option
 
 from galvan import defaults
 from galvan.cli.options import common as flags
-from galvan.cli.terminal import out, print_json, printable
+from galvan.cli.terminal import print_json, print_line
 
 
 def backup(
@@ -24,4 +24,4 @@ def backup(
     if json:
         print_json({"collection": name, "file": str(file), "bytes": size})
     else:
-        out.print(printable(f"Wrote {file} ({size / 1e6:,.1f} MB)."))
+        print_line(f"Wrote {file} ({size / 1e6:,.1f} MB).")

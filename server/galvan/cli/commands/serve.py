@@ -48,6 +48,7 @@ def serve(
     max_upload_mb: server_flags.MaxUploadMb = ServerSettings.max_upload_bytes // MEGABYTE,
     max_requests: server_flags.MaxRequests = ServerSettings.max_requests,
     index_threads: server_flags.IndexThreads = 1,
+    index_memory_mb: server_flags.IndexMemoryMb = None,
     arena: server_flags.Arena = True,
 ) -> None:
     """Serve models and collections over HTTP."""
@@ -79,6 +80,7 @@ def serve(
         cache_mb=cache_mb,
         arena=arena,
     )
+    index_settings = IndexSettings(threads=index_threads, memory_mb=index_memory_mb)
     first_model_options = ExportOptions(
         precision=precision,
         task=task,
@@ -94,7 +96,7 @@ def serve(
     with (
         listen(host, port) as listener,
         Engine(settings=engine_settings) as engine,
-        Database(data, engine, index=IndexSettings(threads=index_threads)) as database,
+        Database(data, engine, index=index_settings) as database,
     ):
         for index, entry in enumerate(model_entries):
             name, source = _name_and_source(entry)

@@ -145,6 +145,16 @@ IndexThreads = Annotated[
         rich_help_panel=_CAPACITY,
     ),
 ]
+IndexMemoryMb = Annotated[
+    int | None,
+    Option(
+        envvar="GALVAN_INDEX_MEMORY_MB",
+        min=1,
+        help="The memory that the indexes of all collections share.",
+        show_default="three quarters of the memory beyond 1 GB",
+        rich_help_panel=_CAPACITY,
+    ),
+]
 Arena = Annotated[
     bool,
     Option(
