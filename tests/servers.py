@@ -1,6 +1,7 @@
 """Real servers on loopback, in this process or in a child."""
 
 import re
+import socket
 import subprocess
 import sys
 import threading
@@ -111,3 +112,20 @@ def held(model):
             yield gate
         finally:
             gate.set()
+
+
+def connect(client):
+    """Open a plain socket to the client's server, which buffers little of what it does not read."""
+    connection = socket.socket()
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    connection.settimeout(60)
+    connection.connect(("127.0.0.1", client.base_url.port))
+    return connection
+
+
+def request_head(path, length):
+    return f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n\r\n".encode()
+
+
+def metric(client, name):
+    return float(re.search(rf"(?m)^{name} (.*)$", client.get("/metrics").text)[1])

@@ -9,7 +9,7 @@ import pytest
         (b'{"input": ["a",', 400, "not valid JSON"),
         (b'{"input": "\\ud83d"}', 400, "not valid JSON"),
         (b'{"input": "\xff"}', 400, "not valid JSON"),
-        (b"[" * 100_000, 400, "not valid JSON"),
+        (b"[" * 100_000, 400, "nested more than 32"),
         (b'{"input": "a", "x": %b}' % (b"[" * 32 + b"]" * 32), 400, "nested more than 32"),
         ({"input": [[100_261]]}, 400, "not cl100k_base"),
         ({"input": [58040] * 9000}, 413, "1,000,000 characters"),

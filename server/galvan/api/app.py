@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
 from galvan.api import console
+from galvan.api.capacity import Capacity
 from galvan.api.compat import cohere, huggingface, ollama, openai, tei
 from galvan.api.errors import error_response
 from galvan.api.metrics import Metrics
@@ -20,7 +21,6 @@ from galvan.api.model_routing import ModelRoutingMiddleware
 from galvan.api.routes import collections, contextual, jobs, operations
 from galvan.api.settings import ServerSettings
 from galvan.engine import Engine
-from galvan.engine.memory import MemoryBudget
 from galvan.indexing.jobs import Jobs
 from galvan.search import Database
 from galvan_core.support.errors import GalvanError
@@ -45,8 +45,8 @@ def create_app(
     app.state.engine = engine
     app.state.database = database
     app.state.settings = settings
-    app.state.memory = MemoryBudget(settings.request_memory_bytes)
-    app.state.metrics = Metrics(engine.workers)
+    app.state.capacity = capacity = Capacity(settings)
+    app.state.metrics = Metrics(engine.workers, capacity)
     app.state.vocabulary = openai.OpenAIVocabulary()
 
     for module in (*_PROTOCOLS, *_GALVAN_ROUTES):
@@ -62,8 +62,8 @@ def create_app(
         app.add_exception_handler(error_class, error_response)
 
     # A request meets the middleware in the reverse of this order.
-    app.add_middleware(AdmissionMiddleware, settings=settings)
-    app.add_middleware(TelemetryMiddleware, metrics=app.state.metrics, memory=app.state.memory)
+    app.add_middleware(AdmissionMiddleware, settings=settings, capacity=capacity)
+    app.add_middleware(TelemetryMiddleware, metrics=app.state.metrics, capacity=capacity)
     app.add_middleware(ModelRoutingMiddleware, engine=engine)
     if settings.cors_origins:
         app.add_middleware(
@@ -79,10 +79,12 @@ def create_app(
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     settings: ServerSettings = app.state.settings
+    capacity: Capacity = app.state.capacity
     # With fewer threads than requests, a small request would wait for a thread behind bulk ones.
-    to_thread.current_default_thread_limiter().total_tokens = settings.max_requests
+    to_thread.current_default_thread_limiter().total_tokens = capacity.requests.limit
     if settings.token_ids:
         app.state.vocabulary.start_loading()
     with Jobs(app.state.database) as job_queue:
         app.state.jobs = job_queue
-        yield
+        async with capacity.loop_priority.watching():
+            yield

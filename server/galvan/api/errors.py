@@ -8,7 +8,8 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from typing_extensions import TypedDict
 
-from galvan.api.responses import json_response
+from galvan.api.responses import small_json_response
+from galvan.api.settings import MAX_VALIDATION_ERRORS
 from galvan_core.support import errors
 
 _STATUSES: dict[type, tuple[int, str]] = {
@@ -28,7 +29,7 @@ _STATUSES: dict[type, tuple[int, str]] = {
     errors.StorageError: (507, "storage_failed"),
 }
 _TEI_ERROR_TYPES = {424: "Backend", 429: "Overloaded", 500: "Backend", 503: "Unhealthy"}
-_MAX_VALIDATION_ERRORS = 4
+_MAX_MESSAGE_LENGTH = 2000
 # Pydantic puts the name of a union's member in an error's location, though it is not a field.
 _UNION_MEMBERS = ("constrained-str", "list[", "dict[", "tuple[", "function-", "literal[")
 
@@ -73,6 +74,8 @@ def tei_error(status: int, code: str, message: str) -> TeiErrorReply:
 
 async def error_response(request: Request, error: Exception) -> Response:
     status, code, message = _describe(request, error)
+    if len(message) > _MAX_MESSAGE_LENGTH:  # It quotes something long that the client sent.
+        message = f"{message[: _MAX_MESSAGE_LENGTH // 2]}...{message[-_MAX_MESSAGE_LENGTH // 2 :]}"
     request.scope["error_code"] = code  # The telemetry middleware logs it.
     headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
     if status in (429, 503):
@@ -82,7 +85,7 @@ async def error_response(request: Request, error: Exception) -> Response:
     if status == 401:
         headers["www-authenticate"] = "Bearer"
     error_format = _error_format(request)
-    return json_response(error_format(status, code, message), status=status, headers=headers)
+    return small_json_response(error_format(status, code, message), status, headers)
 
 
 def _error_format(request: Request) -> ErrorFormat:
@@ -112,12 +115,9 @@ def _describe(request: Request, error: Exception) -> tuple[int, str, str]:
 def _validation_message(problems: Sequence[Mapping[str, Any]]) -> str:
     """Write one sentence for each field. A field that takes several types fails once for each."""
     messages_by_field: dict[str, list[str]] = {}
-    for problem in problems[:_MAX_VALIDATION_ERRORS]:
-        request_part, *location = map(str, problem["loc"])
+    for problem in problems[:MAX_VALIDATION_ERRORS]:
+        _, *location = map(str, problem["loc"])
         field = ".".join(key for key in location if not key.startswith(_UNION_MEMBERS))
-        if problem["type"] == "json_invalid" and request_part == "body":
-            position = location[0]
-            return f"The body is not valid JSON at character {position}: {problem['ctx']['error']}."
         if not field and problem["type"] != "value_error":
             return "The body must be a JSON object. See /docs."
         message = problem["msg"].removeprefix("Value error, ").replace(" after validation", "")

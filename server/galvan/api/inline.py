@@ -42,7 +42,7 @@ def with_inline_path(route: Route, usual_handler: Handler) -> Handler:
     schema = TypeAdapter(parameters["body"])
 
     async def handler(request: Request) -> Response:
-        if len(await request.body()) > _MAX_INLINE_BYTES:
+        if not 0 < len(await request.body()) <= _MAX_INLINE_BYTES:
             return await usual_handler(request)
         try:
             body = schema.validate_python(await request.json())

@@ -7,6 +7,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from galvan.api.capacity import Capacity
 from galvan.engine.caller import Caller
 from galvan.engine.workers import Workers
 
@@ -16,7 +17,8 @@ _SIZES = tuple(2**power for power in range(14))
 
 
 class Metrics(Collector):
-    def __init__(self, workers: Workers) -> None:
+    def __init__(self, workers: Workers, capacity: Capacity) -> None:
+        self._capacity = capacity
         self._workers = workers
         self.registry = CollectorRegistry()
         self._requests = self._counter("requests", "Requests answered.", "route", "status")
@@ -60,10 +62,18 @@ class Metrics(Collector):
         self._batch_seconds.observe(seconds)
 
     def collect(self) -> Iterator[Metric]:
-        """Report the values that the workers keep themselves."""
+        """Report the values that the workers and the budgets keep themselves."""
         workers = self._workers
         yield GaugeMetricFamily("galvan_queue_tokens", "Tokens waiting.", workers.queued_tokens)
         yield GaugeMetricFamily("galvan_cache_bytes", "The cache's size.", workers.cache.currsize)
+        yield GaugeMetricFamily(
+            "galvan_requests_in_progress", "Requests in progress.", self._capacity.requests.used
+        )
+        yield GaugeMetricFamily(
+            "galvan_request_memory_bytes",
+            "Memory that requests have claimed.",
+            self._capacity.memory.used,
+        )
         inputs = CounterMetricFamily(
             "galvan_inputs", "Inputs, by where their results came from.", labels=["source"]
         )

@@ -12,8 +12,9 @@ from galvan.engine import Engine, Model
 ModelT = TypeVar("ModelT", bound=Model)
 
 _MODEL_PREFIX = "/models/"
+# Where `.*` could stop at a line break, a long path would take quadratic time.
 _ROUTE_SUFFIX = re.compile(
-    r"/(v[12]/.*|api/embed|embed\w*|rerank|predict|similarity|info|health|)$"
+    r"/(v[12]/.*|api/embed|embed\w*|rerank|predict|similarity|info|health|)$", re.DOTALL
 )
 # Clients send the names of OpenAI's, Cohere's and Jina's own models unless told otherwise.
 _HOSTED_NAME = re.compile(

@@ -4,12 +4,21 @@ The TypeScript client exports the name of every schema that a route uses, and of
 function. Renaming one therefore breaks that client's users.
 """
 
+import sys
 from collections.abc import Iterable
+from itertools import islice
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, WithJsonSchema, model_validator
 
-from galvan.api.settings import MAX_CHARACTERS, MAX_INPUTS, MAX_TOKEN_IDS, MAX_TOTAL_CHARACTERS
+from galvan.api.settings import (
+    MAX_CHARACTERS,
+    MAX_INPUTS,
+    MAX_TOKEN_IDS,
+    MAX_TOTAL_CHARACTERS,
+    MAX_VALIDATION_ERRORS,
+)
+from galvan.engine.caller import current_caller
 from galvan.engine.model import Truncate
 from galvan_core.support.errors import TooLargeError
 
@@ -17,6 +26,8 @@ T = TypeVar("T")
 
 Text = Annotated[str, Field(max_length=MAX_CHARACTERS)]
 Batch = Annotated[list[T], Field(min_length=1, max_length=MAX_INPUTS, fail_fast=True)]
+ListOf = Annotated[list[T], Field(fail_fast=True)]
+"""A plain list would make an error for each of a million wrong items."""
 Positive = Annotated[int, Field(ge=1, le=2**31)]
 TopK = Annotated[int, Field(ge=1, le=1000)]
 Vector = Annotated[Any, WithJsonSchema({"type": "array", "items": {"type": "number"}})]
@@ -52,6 +63,17 @@ class Body(BaseModel):
 
 class StrictBody(Body, extra="forbid"):
     """The body of one of Galvan's own routes, where an unknown field can only be a mistake."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_few_unknown_fields(cls, fields: Any) -> Any:
+        """Each unknown field becomes an error, and only the first few errors are reported."""
+        if not isinstance(fields, dict) or len(fields) <= MAX_VALIDATION_ERRORS:
+            return fields
+        known = cls.model_fields
+        unknown = (key for key, value in fields.items() if key not in known and value is not None)
+        kept = [*known, *islice(unknown, MAX_VALIDATION_ERRORS)]
+        return {key: fields[key] for key in kept if key in fields}
 
 
 class TruncationOptions(Body):
@@ -93,5 +115,6 @@ def within_limits(texts: Iterable[str]) -> list[str]:
                 f"Input {index} is over {MAX_CHARACTERS:,} characters, or the request is over "
                 f"{MAX_TOTAL_CHARACTERS:,}. Send smaller requests."
             )
+        current_caller().memory.reserve(sys.getsizeof(text))
         checked.append(text)
     return checked

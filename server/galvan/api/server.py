@@ -1,20 +1,28 @@
 """Runs the app on a socket."""
 
+import asyncio
 import errno
 import logging
 import os
 import signal
 import socket
+from collections import Counter
+from functools import partial
 from types import FrameType
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
 
+from galvan.api.capacity import Capacity
+from galvan.api.connections import Connection, open_connections
+from galvan.api.settings import BODY_SECONDS, SCARCE_BODY_SECONDS, STOPPING_SECONDS
 from galvan_core.support.errors import ConflictError, InvalidInputError
 
 log = logging.getLogger("galvan")
 
 _BACKLOG = 2048
+_TICKS_BETWEEN_CHECKS = 5  # uvicorn ticks ten times a second.
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -39,8 +47,11 @@ def address(listener: socket.socket) -> str:
 
 class Server(uvicorn.Server):
     def __init__(self, app: FastAPI) -> None:
+        self._capacity: Capacity = app.state.capacity
+        protocol: Any = partial(Connection, limit=self._capacity.max_connections)
         config = uvicorn.Config(
             app,
+            http=protocol,
             log_config=None,
             log_level="warning",
             access_log=False,
@@ -51,6 +62,13 @@ class Server(uvicorn.Server):
         )
         super().__init__(config)
 
+    async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_BETWEEN_CHECKS == 0:
+            patience = SCARCE_BODY_SECONDS if self._capacity.is_scarce else BODY_SECONDS
+            for connection in open_connections(self.server_state):
+                connection.check_pace(patience)
+        return await super().on_tick(counter)
+
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         if self.should_exit and sig == signal.SIGINT:
             os._exit(130)  # Collections survive a crash, so this is safe.
@@ -60,4 +78,16 @@ class Server(uvicorn.Server):
         running = len(self.server_state.tasks)
         if running:
             log.info("Finishing %d requests. Ctrl-C stops at once.", running)
+        dropping = asyncio.create_task(self._drop_slow_clients())
         await super().shutdown(sockets)
+        dropping.cancel()
+
+    async def _drop_slow_clients(self) -> None:
+        """Admitted work is finished however long it takes, but no client may hold up a stop."""
+        seconds_waited: Counter[Connection] = Counter()
+        while True:
+            await asyncio.sleep(1)
+            for connection in open_connections(self.server_state):
+                seconds_waited[connection] += connection.waits_for_client
+                if seconds_waited[connection] >= STOPPING_SECONDS:
+                    connection.drop(503, "The server is stopping.")

@@ -9,8 +9,21 @@ MAX_CHARACTERS = 1_000_000
 MAX_TOTAL_CHARACTERS = 32 * MAX_CHARACTERS
 MAX_TOKEN_IDS = 131_072
 MAX_NESTING = 32
+MAX_JSON_VALUES = 8_000_000
+MAX_JSON_OBJECTS = 1_000_000
+MAX_VALIDATION_ERRORS = 4
 MAX_TOKENS = MAX_INPUTS * 512
 MAX_TOKEN_VECTORS = 16_384
+
+MAX_UPLOADS = 64
+MAX_HEADER_BYTES = 65_536  # The longest document id takes 49,152 bytes in a URL.
+MAX_HEADERS = 200
+MAX_PIPELINED_REQUESTS = 32
+HEADER_SECONDS = 20
+BODY_SECONDS = 120
+SCARCE_BODY_SECONDS = 3
+STOPPING_SECONDS = 10
+MIN_BYTES_PER_SECOND = 16_384
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +40,7 @@ class ServerSettings:
     """The memory that all requests in progress may hold, from their bodies to their replies."""
     max_requests: int = 512
     """The most requests in progress. Each has a thread, which sleeps while the workers compute."""
+    max_connections: int = 2048
     token_ids: bool = True
     """Whether to load OpenAI's vocabulary, so that its token ids can be decoded."""
 

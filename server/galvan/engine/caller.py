@@ -33,6 +33,8 @@ class Caller:
     on_leave: Callable[[], object] | None = None
     wait: Callable[[futures.Future[Any], float | None], object] = _block
     """Waits until a future is done or some seconds pass. An event loop gives its own way."""
+    give_way: Callable[[], object] = lambda: None
+    """Is called between pieces of long work. A server sleeps here while its event loop is late."""
 
     def check_size(self, tokens: int) -> None:
         if self.token_limit and tokens > self.token_limit:
@@ -69,6 +71,10 @@ def current_caller() -> Caller:
 
 
 def stop_if_abandoned() -> None:
+    """Call this between pieces of long work."""
     caller = _current.get(None)
-    if caller and caller.left:
+    if caller is None:
+        return
+    caller.give_way()
+    if caller.left:
         raise AbandonedError("The caller left.")

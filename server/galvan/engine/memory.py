@@ -6,8 +6,11 @@ from contextlib import contextmanager
 
 from galvan_core.support.errors import OverloadedError, TooLargeError
 
-FREE_BYTES = 2**18
-"""A request may always have this much, so large requests cannot shut out small ones."""
+# These keep large requests from shutting out smaller ones. A request may always have FREE_BYTES,
+# and one that holds over _LARGE_BYTES must leave a part of the budget unused.
+FREE_BYTES = 2**17
+_LARGE_BYTES = 2**22
+_SHARE_FOR_LARGE = 3 / 4
 
 
 class MemoryBudget:
@@ -16,15 +19,24 @@ class MemoryBudget:
         self.used = 0
         self._lock = threading.Lock()
 
-    def change(self, size: int) -> None:
-        """Take some bytes, or give them back if `size` is negative."""
+    def resize(self, old_size: int, new_size: int) -> None:
+        """Change what one request holds, or raise if it may not have that much."""
+        growth = max(new_size, FREE_BYTES) - max(old_size, FREE_BYTES)
+        if not growth:
+            return
+        limit = int(self.limit * _SHARE_FOR_LARGE) if new_size > _LARGE_BYTES else self.limit
+        if new_size > limit:
+            raise TooLargeError(
+                f"This request needs more memory than the {limit // 2**20:,} MB that one may hold "
+                "(see --request-memory-mb). Send less, or ask for less, at a time."
+            )
         with self._lock:
-            if self.used + size > self.limit:
+            if growth > 0 and self.used + growth > limit:
                 raise OverloadedError(
-                    f"The requests in progress hold the {self.limit // 2**20:,} MB of memory that "
-                    "they may share. Try again shortly."
+                    "The requests in progress hold all the memory that they may share "
+                    "(see --request-memory-mb). Try again shortly."
                 )
-            self.used += size
+            self.used += growth
 
 
 class Reservation:
@@ -48,11 +60,6 @@ class Reservation:
             self.resize(self.size - size)
 
     def resize(self, size: int) -> None:
-        if self._budget and max(size, self.size) > FREE_BYTES:
-            if size > self._budget.limit:
-                raise TooLargeError(
-                    f"This request needs over {self._budget.limit // 2**20:,} MB of memory "
-                    "(--request-memory-mb). Send less, or ask for less, at a time."
-                )
-            self._budget.change(max(size, FREE_BYTES) - max(self.size, FREE_BYTES))
+        if self._budget:
+            self._budget.resize(self.size, size)
         self.size = size

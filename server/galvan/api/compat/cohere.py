@@ -12,7 +12,16 @@ from galvan.api.inline import inline_when_small
 from galvan.api.model_routing import Models
 from galvan.api.responses import format_ranges, json_response
 from galvan.api.routers import make_router
-from galvan.api.schemas import Batch, Body, Positive, Text, TruncationOptions, Vector, within_limits
+from galvan.api.schemas import (
+    Batch,
+    Body,
+    ListOf,
+    Positive,
+    Text,
+    TruncationOptions,
+    Vector,
+    within_limits,
+)
 from galvan.engine import Embedder, Embeddings, Reranker
 from galvan.engine.model import Result, Truncate
 from galvan.engine.tasks.embed import IntegerType
@@ -40,7 +49,7 @@ class CohereEmbedRequest(Body):
     images: list[Any] = []
     model: str | None = None
     input_type: str | None = None
-    embedding_types: list[EmbeddingType] = []
+    embedding_types: ListOf[EmbeddingType] = []
     output_dimension: Positive | None = None
     max_tokens: Positive | None = None
     truncate: Literal["NONE", "START", "END"] = "END"
@@ -149,9 +158,9 @@ class RerankReply(TypedDict):
 def rerank(body: RerankRequest, models: Models) -> Response:
     """Rank the documents by their relevance to the query, best first."""
     reranker = models.find(Reranker, body.model)
+    fields = list(dict.fromkeys(body.rank_fields))
     texts = within_limits(
-        _document_text(document, index, body.rank_fields)
-        for index, document in enumerate(body.documents)
+        _document_text(document, index, fields) for index, document in enumerate(body.documents)
     )
     ranking = reranker.rerank(
         body.query, texts, truncate=body.truncation, max_document_tokens=body.max_tokens_per_doc
@@ -182,8 +191,7 @@ def _document_text(document: str | dict[str, Any], index: int, fields: list[str]
     for field in fields:
         if not isinstance(document.get(field), str):
             raise InvalidInputError(f"documents.{index} has no text in {field!r}. See rank_fields.")
-    distinct_fields = dict.fromkeys(fields)
-    return " ".join(document[field] for field in distinct_fields)
+    return " ".join(document[field] for field in fields)
 
 
 def _meta(result: Result, billed_units: dict[str, int]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from galvan.api.settings import ServerSettings
 from galvan_core.support.errors import ForbiddenError, UnauthorizedError
 
 HEALTH_PATHS = ("/health", "/ping", "/")
+_MONITORING_PATHS = (*HEALTH_PATHS, "/metrics")
 # The console has to load before it can ask for a key.
 _PUBLIC_PATHS = CONSOLE_PATHS.union(HEALTH_PATHS)
 
@@ -26,6 +27,11 @@ def check_access(request: Request, settings: ServerSettings) -> None:
             raise UnauthorizedError("Send a valid API key, as 'Authorization: Bearer KEY'.")
     elif "*" not in settings.cors_origins:
         _check_origin(request, settings)
+
+
+def is_monitoring(request: Request) -> bool:
+    """Whether this is a health check or a scrape, which a full server must still answer."""
+    return request.method in ("GET", "HEAD") and request.scope["path"] in _MONITORING_PATHS
 
 
 def check_collection_access(request: Request) -> None:

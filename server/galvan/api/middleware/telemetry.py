@@ -10,11 +10,12 @@ from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from galvan.api.capacity import Capacity
 from galvan.api.errors import error_response
 from galvan.api.metrics import Metrics
 from galvan.api.settings import MAX_TOKENS
 from galvan.engine.caller import Caller
-from galvan.engine.memory import MemoryBudget, Reservation
+from galvan.engine.memory import Reservation
 
 log = logging.getLogger("galvan.requests")
 
@@ -22,16 +23,20 @@ _VALID_REQUEST_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
 
 
 class TelemetryMiddleware:
-    def __init__(self, app: ASGIApp, metrics: Metrics, memory: MemoryBudget) -> None:
+    def __init__(self, app: ASGIApp, metrics: Metrics, capacity: Capacity) -> None:
         self._app = app
-        self._memory = memory
+        self._capacity = capacity
         self._metrics = metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         start = time.perf_counter()
-        caller = Caller(token_limit=MAX_TOKENS, memory=Reservation(self._memory))
+        caller = Caller(
+            token_limit=MAX_TOKENS,
+            memory=Reservation(self._capacity.memory),
+            give_way=self._capacity.loop_priority.give_way,
+        )
         request_id = _request_id(scope)
 
         async def send_with_headers(message: Message) -> None:

@@ -9,16 +9,16 @@ from typing_extensions import TypedDict
 
 from galvan.api.middleware.access import check_collection_access, check_write_access
 from galvan.api.model_routing import Models
-from galvan.api.responses import json_response
+from galvan.api.responses import json_response, small_json_response
 from galvan.api.routers import make_router
-from galvan.api.schemas import Batch, StrictBody, Text
+from galvan.api.schemas import Batch, ListOf, StrictBody, Text
 from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search import Chunking, Database, Description, Document, Hit, Upserted
 from galvan.search.query import Extra, Mode
 from galvan.search.settings import MAX_DIMENSIONS
 from galvan_core.support.errors import ConflictError, NotFoundError, StorageError, UnavailableError
 
-router = make_router("Collections", "/v1/collections")
+router = make_router("Collections", "/v1/collections", exact_integers=True)
 
 _MEMORY_PER_DESCRIPTION = 600
 _Vector = Annotated[list[FiniteFloat], Field(max_length=MAX_DIMENSIONS, fail_fast=True)]
@@ -171,7 +171,7 @@ def upsert(name: str, body: UpsertRequest, database: Writable) -> Response:
     """Store the documents, replacing any with the same ids. If one fails, none is stored."""
     collection = database.collection(name)
     documents = (Document(**dict(document)) for document in body.documents)
-    return json_response(collection.upsert(documents))
+    return small_json_response(collection.upsert(documents))
 
 
 @router.get("/{name}/documents", response_model=DocumentPage)
@@ -198,7 +198,7 @@ def get_document(name: str, id: str, database: Readable) -> Response:
 def patch_document(name: str, id: str, body: PatchRequest, database: Writable) -> Response:
     """Merge the given metadata into a document's. A null value removes its key."""
     document = database.collection(name).patch(id, body.metadata)
-    return json_response(_document_reply(document))
+    return small_json_response(_document_reply(document))
 
 
 class Deleted(TypedDict):
@@ -221,7 +221,7 @@ class SearchRequest(StrictBody):
     rerank: bool | str = False
     min_score: FiniteFloat | None = None
     passages: int = 1
-    include: list[Extra] = []
+    include: ListOf[Extra] = []
 
 
 class SearchReply(TypedDict):

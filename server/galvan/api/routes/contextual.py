@@ -10,7 +10,7 @@ from galvan.api.inline import inline_when_small
 from galvan.api.model_routing import Models
 from galvan.api.responses import json_response
 from galvan.api.routers import make_router
-from galvan.api.schemas import Batch, Positive, StrictBody, Text, Texts, TopK, Vector
+from galvan.api.schemas import Batch, ListOf, Positive, StrictBody, Text, Texts, TopK, Vector
 from galvan.api.settings import MAX_TOKEN_VECTORS
 from galvan.engine import Answer, Answerer, Classifier, Label, Model, Tag, Tagger, TokenVectors
 from galvan.engine.caller import current_caller
@@ -33,7 +33,7 @@ _TextsOrPairs = Annotated[
 
 class TokenEmbeddingsRequest(StrictBody):
     input: Texts
-    spans: Batch[list[tuple[int, int]]] | None = None
+    spans: Batch[ListOf[tuple[int, int]]] | None = None
     layer: int = -1
     tokens: bool = Field(True, description="If false, only the spans' vectors are returned.")
     input_type: str | None = None

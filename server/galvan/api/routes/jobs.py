@@ -102,7 +102,7 @@ async def _save_body(request: Request, path: Path) -> None:
 
 async def _save_form(request: Request, path: Path) -> str:
     """Save the form's file, and return its name."""
-    async with request.form(max_files=1) as form:
+    async with request.form(max_files=1, max_fields=1) as form:
         sent = form.get("file")
         if list(form) != ["file"] or not isinstance(sent, UploadFile):
             raise InvalidInputError("The form must have one field, `file`. Options go in the URL.")

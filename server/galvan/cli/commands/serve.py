@@ -1,6 +1,5 @@
 """`galvan serve`"""
 
-import gc
 import logging
 import os
 import signal
@@ -16,8 +15,6 @@ from galvan_core.support.errors import InvalidInputError
 from galvan_export.options import ExportOptions
 
 log = logging.getLogger("galvan")
-
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 
 
 def serve(
@@ -47,17 +44,22 @@ def serve(
     max_body_mb: server_flags.MaxBodyMb = ServerSettings.max_body_bytes // MEGABYTE,
     max_upload_mb: server_flags.MaxUploadMb = ServerSettings.max_upload_bytes // MEGABYTE,
     max_requests: server_flags.MaxRequests = ServerSettings.max_requests,
+    max_connections: server_flags.MaxConnections = ServerSettings.max_connections,
+    request_memory_mb: server_flags.RequestMemoryMb = ServerSettings.request_memory_bytes
+    // MEGABYTE,
     index_threads: server_flags.IndexThreads = 1,
     index_memory_mb: server_flags.IndexMemoryMb = None,
     arena: server_flags.Arena = True,
 ) -> None:
     """Serve models and collections over HTTP."""
+    from galvan.api import process
     from galvan.api.app import create_app
     from galvan.api.middleware.access import exposure_warning
     from galvan.api.server import Server, address, listen
     from galvan.engine import Engine, EngineSettings
     from galvan.search import Database, IndexSettings
 
+    process.prepare()
     if log_format == "json":
         log_as_json()
     server_settings = ServerSettings(
@@ -68,6 +70,8 @@ def serve(
         max_body_bytes=max_body_mb * MEGABYTE,
         max_upload_bytes=max_upload_mb * MEGABYTE,
         max_requests=max_requests,
+        max_connections=max_connections,
+        request_memory_bytes=request_memory_mb * MEGABYTE,
         token_ids=token_ids,
     )
     engine_settings = EngineSettings(
@@ -108,14 +112,8 @@ def serve(
             log.warning("Warning: %s", warning)
         server = Server(create_app(engine, database, server_settings))
         log.info("Serving on %s (console at /ui, routes at /docs)", address(listener))
-        _collect_garbage_less()
+        process.collect_garbage_less()
         server.run([listener])
-
-
-def _collect_garbage_less() -> None:
-    """With Python's defaults, the cycle collector takes a seventh of the event loop's time."""
-    gc.freeze()  # What has been loaded so far stays for good, so it need not be scanned again.
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
 
 
 def _checked_keys(keys: list[str]) -> tuple[str, ...]:

@@ -136,6 +136,24 @@ MaxRequests = Annotated[
         rich_help_panel=_CAPACITY,
     ),
 ]
+MaxConnections = Annotated[
+    int,
+    Option(
+        envvar="GALVAN_MAX_CONNECTIONS",
+        min=4,
+        help="The most open connections. Past it, the one that has been idle longest is closed.",
+        rich_help_panel=_CAPACITY,
+    ),
+]
+RequestMemoryMb = Annotated[
+    int,
+    Option(
+        envvar="GALVAN_REQUEST_MEMORY_MB",
+        min=1,
+        help="The memory that all requests in progress may hold.",
+        rich_help_panel=_CAPACITY,
+    ),
+]
 IndexThreads = Annotated[
     int,
     Option(

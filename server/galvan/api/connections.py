@@ -1,0 +1,146 @@
+"""One client's connection, with the limits on its headers and its pace that uvicorn lacks."""
+
+import time
+from collections import deque
+from http import HTTPStatus
+from typing import Any
+
+import orjson
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+from uvicorn.server import ServerState
+
+from galvan.api.errors import openai_error
+from galvan.api.settings import (
+    HEADER_SECONDS,
+    MAX_HEADER_BYTES,
+    MAX_HEADERS,
+    MAX_PIPELINED_REQUESTS,
+    MIN_BYTES_PER_SECOND,
+)
+
+_HEADERS_TOO_LARGE = (
+    f"A request's URL and headers may have {MAX_HEADER_BYTES:,} bytes, "
+    f"{MAX_HEADERS} headers and {MAX_HEADERS} parameters."
+)
+
+
+class Connection(HttpToolsProtocol):
+    def __init__(self, *, limit: int, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._limit = limit
+        self._unanswered: deque[RequestResponseCycle] = deque()
+        self._is_idle = False
+        """Whether nothing has arrived since the last reply. uvicorn closes such a connection."""
+        self._unparsed_bytes = 0
+        self._unsent_bytes = 0
+        self._is_dropped = False
+        self.waiting_since = time.monotonic()
+        """When the wait for the client began. Each byte that it sends or reads moves this on."""
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        if len(self.connections) > self._limit:
+            # A flood of idle sockets must not shut out a new client, so the stalest one goes.
+            waiting = [
+                other for other in open_connections(self.server_state) if other.waits_for_client
+            ]
+            min(waiting, key=lambda other: other.waiting_since).drop()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        # Of several pipelined requests, uvicorn tells only the last.
+        for cycle in self._unanswered:
+            cycle.disconnected = True
+            cycle.message_event.set()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        if self._is_idle:
+            self._is_idle = False
+            self.waiting_since = time.monotonic()
+        # The parser gathers a header in silence, so it is known only by the lack of any event.
+        self._unparsed_bytes += len(data)
+        super().data_received(data)
+        if self._unparsed_bytes > MAX_HEADER_BYTES:
+            self.drop(431, _HEADERS_TOO_LARGE)
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if len(self.headers) <= MAX_HEADERS:
+            super().on_header(name, value)
+
+    def on_headers_complete(self) -> None:
+        self._unparsed_bytes = 0
+        size = len(self.url) + sum(len(name) + len(value) for name, value in self.headers)
+        if size > MAX_HEADER_BYTES or max(len(self.headers), self.url.count(b"&")) > MAX_HEADERS:
+            self.drop(431, _HEADERS_TOO_LARGE)
+        elif len(self._unanswered) >= MAX_PIPELINED_REQUESTS:
+            self.drop()
+        if self._is_dropped:
+            raise ConnectionAbortedError  # An error in a callback stops the parser.
+        super().on_headers_complete()
+        self._unanswered.append(self.cycle)
+
+    def on_body(self, body: bytes) -> None:
+        self._unparsed_bytes = 0
+        self._credit(len(body))
+        super().on_body(body)
+
+    def on_response_complete(self) -> None:
+        self._unanswered.popleft()
+        self._is_idle = not self._unanswered
+        self.waiting_since = time.monotonic()
+        super().on_response_complete()
+
+    def send_400_response(self, msg: str) -> None:
+        self.drop(400, "The request is not valid HTTP.")
+
+    @property
+    def waits_for_client(self) -> bool:
+        if not self._unanswered or self.transport.get_write_buffer_size():
+            return True
+        return self._unanswered[0].more_body and not self.flow.read_paused
+
+    def check_pace(self, patience: float) -> None:
+        """Drop a client that has fallen that many seconds behind with a body or a reply."""
+        unsent_bytes = self.transport.get_write_buffer_size()
+        self._credit(abs(self._unsent_bytes - unsent_bytes))
+        self._unsent_bytes = unsent_bytes
+        if not self.waits_for_client:
+            self.waiting_since = time.monotonic()
+        delay = time.monotonic() - self.waiting_since
+        if self._unanswered or unsent_bytes:
+            if delay > patience:
+                self.drop(408, f"The body fell {patience:g} s behind. Send it faster.")
+        elif delay > HEADER_SECONDS and not self._is_idle:
+            self.drop(408, f"The headers took over {HEADER_SECONDS} s to arrive.")
+
+    def _credit(self, byte_count: int) -> None:
+        earned_seconds = byte_count / MIN_BYTES_PER_SECOND
+        self.waiting_since = min(self.waiting_since + earned_seconds, time.monotonic())
+
+    def drop(self, status: int | None = None, message: str = "") -> None:
+        """Close at once, with an error if one is given and no other reply has begun."""
+        if self._is_dropped:
+            return
+        self._is_dropped = True
+        has_begun = any(cycle.response_started for cycle in self._unanswered)
+        if status and not has_begun and not self.transport.is_closing():
+            self.transport.write(_error_reply(status, message))
+        for cycle in self._unanswered:
+            cycle.disconnected = True
+        self.connections.discard(self)
+        self.transport.abort()
+
+
+def open_connections(state: ServerState) -> list[Connection]:
+    return [connection for connection in state.connections if isinstance(connection, Connection)]
+
+
+def _error_reply(status: int, message: str) -> bytes:
+    body = orjson.dumps(openai_error(status, "invalid_request", message))
+    lines = [
+        f"HTTP/1.1 {status} {HTTPStatus(status).phrase}",
+        "content-type: application/json",
+        f"content-length: {len(body)}",
+        "connection: close",
+    ]
+    return "\r\n".join(lines).encode() + b"\r\n\r\n" + body

@@ -1,0 +1,170 @@
+"""Clients that are too many, too slow or too wordy."""
+
+import json
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from unittest.mock import patch
+
+import pytest
+
+from tests import models
+from tests.servers import (
+    capped_server,
+    check_serves,
+    connect,
+    metric,
+    request_head,
+    serving,
+    wait_until,
+)
+
+MEGABYTE = 2**20
+HEALTH = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
+
+
+@pytest.fixture
+def sockets():
+    with ExitStack() as stack:
+        yield lambda client, count: [stack.enter_context(connect(client)) for _ in range(count)]
+
+
+def read_to_end(connection):
+    received = b""
+    with suppress(ConnectionResetError):
+        while data := connection.recv(65_536):
+            received += data
+    return received
+
+
+@pytest.mark.parametrize("start", [b"", b"GET /hea", request_head("/embed", 100) + b"{"])
+def test_more_silent_sockets_than_file_handles_shut_out_no_one(capped, sockets, start):
+    for _ in range(520):
+        sockets(capped, 1)[0].sendall(start)
+    with connect(capped) as newcomer:
+        newcomer.sendall(HEALTH)
+        assert newcomer.recv(100).startswith(b"HTTP/1.1 200")
+    check_serves(capped)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        b"GET /",
+        b"GET / HTTP/1.1\r\nx: ",
+        b"GET / HTTP/1.1\r\n" + b"x: y\r\n" * 100_000 + b"x",
+        b"POST /embed HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\ntrailer: ",
+    ],
+    ids=["url", "value", "lines", "trailer"],
+)
+def test_endless_headers_are_cut_off(capped, start):
+    with connect(capped) as connection, pytest.raises((BrokenPipeError, ConnectionResetError)):
+        connection.sendall(start + b"a" * 64 * MEGABYTE)
+
+
+def test_the_limits_on_headers_are_named_and_allow_the_longest_id(capped):
+    too_many = {f"x-{number}": "a" for number in range(201)}
+    for options in ({"headers": too_many}, {"params": too_many | {"a": "b"}}):
+        reply = capped.get("/v1/models", **options)
+        assert reply.status_code == 431
+        assert "65,536 bytes, 200 headers and 200 parameters" in reply.text
+    capped.put("/v1/collections/ids")
+    longest_id = "😀" * 4096
+    documents = [{"id": longest_id, "text": "a"}]
+    capped.post("/v1/collections/ids/documents", json={"documents": documents})
+    assert capped.get(f"/v1/collections/ids/documents/{longest_id}").json()["id"] == longest_id
+
+
+def test_a_long_path_under_an_unknown_model_gets_a_short_404(capped):
+    reply = capped.get("/models/x" + "/v1/" * 16_000 + "%0Ax")
+    assert reply.status_code == 404
+    assert len(reply.content) < 3000
+
+
+def test_a_few_pipelined_requests_are_answered_and_a_flood_is_dropped(capped):
+    with connect(capped) as connection:
+        connection.sendall(HEALTH * 9 + HEALTH.replace(b"Host", b"Connection: close\r\nHost"))
+        assert read_to_end(connection).count(b"200 OK") == 10
+    with connect(capped) as connection, pytest.raises((BrokenPipeError, ConnectionResetError)):
+        connection.sendall(HEALTH * 1_000_000)
+
+
+def test_slow_headers_and_bodies_get_a_408_and_an_idle_connection_stays(engine, tmp_path, sockets):
+    with (
+        patch("galvan.api.connections.HEADER_SECONDS", 1),
+        patch("galvan.api.server.BODY_SECONDS", 1),
+        serving(engine, tmp_path) as http,
+    ):
+        idle, silent, slow_headers, slow_body = sockets(http, 4)
+        idle.sendall(HEALTH)
+        slow_headers.sendall(b"GET /health HTTP/1.1\r\n")
+        slow_body.sendall(request_head("/embed", 100) + b"{")
+        for connection in (silent, slow_headers, slow_body):
+            assert read_to_end(connection).startswith(b"HTTP/1.1 408")
+        idle.sendall(HEALTH.replace(b"Host", b"Connection: close\r\nHost"))
+        assert read_to_end(idle).count(b"200 OK") == 2
+
+
+def test_stalled_bodies_shut_out_no_large_request_for_long(capped, sockets):
+    def stall(count):
+        for connection in sockets(capped, count):
+            with suppress(OSError):
+                connection.sendall(request_head("/embed", 32 * MEGABYTE) + b" " * 31 * MEGABYTE)
+
+    large = {"input": "a", "user": "b" * 10 * MEGABYTE}
+    stall(4)
+    assert capped.post("/v1/embeddings", json=large).status_code == 200
+    stall(20)
+    assert capped.post("/v1/embeddings", json={"input": ["a"] * 32}).status_code == 200
+    wait_until(lambda: capped.post("/v1/embeddings", json=large).status_code == 200)
+
+
+def test_stalled_uploads_are_limited_and_then_dropped(capped, sockets):
+    capped.put("/v1/collections/uploads")
+    connections = sockets(capped, 100)
+    for connection in connections:
+        connection.sendall(request_head("/v1/collections/uploads/jobs?filename=a.txt", 100) + b"a")
+    replies = [connection.recv(1000) for connection in connections]
+    assert {reply.split()[1] for reply in replies} == {b"408", b"429"}
+    assert sum(b" 408 " in reply for reply in replies) == 32
+
+
+def test_uploads_count_as_requests(engine, tmp_path, sockets):
+    with serving(engine, tmp_path, max_requests=1) as http:
+        http.put("/v1/collections/n")
+        (connection,) = sockets(http, 1)
+        connection.sendall(request_head("/v1/collections/n/jobs?filename=a.txt", 100))
+        wait_until(lambda: metric(http, "galvan_requests_in_progress") == 1)
+        assert http.post("/v1/collections/n/jobs?filename=a.txt", content=b"a").status_code == 429
+        assert http.get("/v1/collections").status_code == 429
+        connection.close()
+
+
+def test_a_crowd_gets_replies_or_429s(capped):
+    barrier = threading.Barrier(240)
+
+    def ask(number):
+        body = json.dumps({"input": models.sentences(40, seed=number)}).encode()
+        with connect(capped) as connection:
+            barrier.wait()
+            connection.sendall(request_head("/v1/embeddings", len(body)) + body)
+            return connection.recv(100).split()[1]
+
+    with ThreadPoolExecutor(barrier.parties) as pool:
+        assert {b"200"} <= set(pool.map(ask, range(barrier.parties))) <= {b"200", b"429"}
+
+
+def test_clients_that_read_no_reply_neither_end_the_server_nor_keep_it_from_stopping(
+    tmp_path, sockets
+):
+    wide = models.checkpoint(tmp_path / "wide", hidden_size=768, num_hidden_layers=1)
+    body = json.dumps({"input": ["a"] * 2048}).encode()
+    with capped_server("--model", wide, "--data", tmp_path / "data") as (process, client):
+        for count in (80, 3):
+            for connection in sockets(client, count):
+                connection.sendall(request_head("/v1/embeddings", len(body)) + body)
+            check_serves(client)
+            wait_until(lambda: client.post("/v1/embeddings", content=body).status_code == 200)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(60) == 0
