@@ -1,10 +1,15 @@
 """Ranks texts that are in no collection, exactly as a collection would rank them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from galvan.data.documents import Document
+from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search import analysis
 from galvan.search.stores.sqlite import fts
+
+# What an index in memory takes for each character of a text. CJK bigrams cost the most.
+_ASCII_BYTES = 2
+_OTHER_BYTES = 12
 
 
 def rank_by_keywords(
@@ -22,7 +27,16 @@ def rank_by_keywords(
 
 def keyword_scores(texts: Sequence[str], words: list[str], tokenizer: str) -> list[float]:
     """Return the BM25 score of each of a few texts, such as the passages of one document."""
-    analysed = (analysis.indexed_text(None, text) for text in texts)
-    with fts.temporary_index(analysed, tokenizer) as index:
+    size = sum(len(text) * (_ASCII_BYTES if text.isascii() else _OTHER_BYTES) for text in texts)
+    with (
+        current_caller().memory.borrowing(size),
+        fts.temporary_index(_analysed(texts), tokenizer) as index,
+    ):
         scores = fts.match(index, words, len(texts))
     return [scores.get(position, 0.0) for position in range(len(texts))]
+
+
+def _analysed(texts: Iterable[str]) -> Iterator[str]:
+    for text in texts:
+        stop_if_abandoned()
+        yield analysis.indexed_text(None, text)

@@ -7,6 +7,8 @@ from contextlib import closing, contextmanager
 from galvan.search.stores.sqlite.arrays import Mask
 
 CREATE_TABLE = 'CREATE VIRTUAL TABLE keywords USING fts5 (text, tokenize = "{tokenizer}")'
+# Nothing is deleted from a temporary table, so it needs no copy of the texts.
+_CREATE_TEMPORARY_TABLE = CREATE_TABLE.replace("text,", "text, content = '',")
 INSERT_TEXT = "INSERT INTO keywords (rowid, text) VALUES (?, ?)"
 
 MATCH_BUDGET = 30_000  # FTS5 scores every match, at about a microsecond and a half each.
@@ -18,7 +20,7 @@ def temporary_index(
 ) -> Iterator[sqlite3.Connection]:
     """Index analysed texts in a database of their own. A text's row is its position."""
     with closing(sqlite3.connect("" if spill_to_disk else ":memory:")) as db:
-        db.execute(CREATE_TABLE.format(tokenizer=tokenizer))
+        db.execute(_CREATE_TEMPORARY_TABLE.format(tokenizer=tokenizer))
         db.executemany(INSERT_TEXT, enumerate(texts))
         yield db
 
