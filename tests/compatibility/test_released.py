@@ -136,8 +136,12 @@ def new_collection_layouts(folder):
     return {name: collection_layout(folder / f"{name}.sqlite") for name in names}
 
 
-def test_a_new_collection_has_the_released_keys_and_columns(tmp_path):
-    assert new_collection_layouts(tmp_path) == read_json("collections.json")
+def test_a_new_collection_has_the_released_layout_but_for_the_changes_of_format_2(tmp_path):
+    expected = read_json("collections.json")
+    for layout in expected.values():
+        columns = set(layout["columns"]) - {"fields.kind", "fields.value"} | {"fields.key"}
+        layout |= {"format": 2, "columns": sorted(columns)}
+    assert new_collection_layouts(tmp_path) == expected
 
 
 def test_a_collection_of_a_newer_format_asks_for_an_upgrade(tmp_path):

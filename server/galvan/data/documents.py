@@ -9,11 +9,15 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from galvan.data import fields
+from galvan.data import json_size
 from galvan_core.support.arrays import Floats, Span
 from galvan_core.support.errors import InvalidInputError
 
 MAX_ID = 4096
+MAX_TITLE_BYTES = 2**16
+MAX_METADATA_BYTES = 2**20
+MAX_METADATA_VALUES = 20_000
+_MAX_PATH_LENGTH = 512
 Vector = Sequence[float] | Floats
 
 
@@ -36,7 +40,6 @@ class Entry:
     title: str | None
     text: str
     metadata: bytes
-    fields: set[fields.Field]
     vector: Floats | None
     digest: bytes
     """A hash of everything that decides the passages and their vectors."""
@@ -44,11 +47,16 @@ class Entry:
     """The file or folder that the document was indexed from."""
 
     @classmethod
-    def of(cls, document: Document, dimensions: int) -> Self:
-        """Check a document. Collections store the digest and derived id, so neither may change."""
+    def of(cls, document: Document, dimensions: int, *, stored: bool = False) -> Self:
+        """Check a document. Collections store the digest and derived id, so neither may change.
+
+        A document that is already `stored` may be larger than a new one.
+        """
         _check_strings(document)
+        if not stored:
+            _check_title(document.title or "")
         vector = None if document.vector is None else unit_vector(document.vector, dimensions)
-        metadata_fields = fields.of_metadata(document.metadata)
+        metadata = to_json(document.metadata) if stored else _metadata_json(document.metadata)
         digest = content_digest(document.title, document.text, vector)
         id_ = document.id
         if id_ is None:
@@ -59,8 +67,7 @@ class Entry:
             id=id_,
             title=document.title,
             text=document.text,
-            metadata=to_json(document.metadata),
-            fields=metadata_fields,
+            metadata=metadata,
             vector=vector,
             digest=digest,
         )
@@ -91,6 +98,41 @@ def _check_strings(document: Document) -> None:
         raise InvalidInputError(f"An id may have at most {MAX_ID:,} characters.")
 
 
+def _check_title(title: str) -> None:
+    if len(title[: MAX_TITLE_BYTES + 1].encode(errors="surrogatepass")) > MAX_TITLE_BYTES:
+        raise InvalidInputError(f"A title may have at most {MAX_TITLE_BYTES:,} bytes of UTF-8.")
+
+
+def _metadata_json(metadata: Any, max_bytes: int = MAX_METADATA_BYTES) -> bytes:
+    """Check metadata against every limit, and return it in the form in which it is stored."""
+    if not isinstance(metadata, dict):
+        raise InvalidInputError("metadata must be an object.")
+    size = json_size.measure(metadata, MAX_METADATA_VALUES)
+    if size.values > MAX_METADATA_VALUES:
+        raise InvalidInputError(
+            f"The metadata holds too many values (over {MAX_METADATA_VALUES:,})."
+        )
+    if size.longest_path > _MAX_PATH_LENGTH:
+        raise InvalidInputError(
+            f"A metadata key, with its parents, may have at most {_MAX_PATH_LENGTH} characters."
+        )
+    if size.has_long_integer:
+        raise InvalidInputError(
+            "An integer in metadata must fit in 64 bits. Send a longer one as a string."
+        )
+    if size.characters <= max_bytes:
+        encoded = to_json(metadata)
+        if len(encoded) <= max_bytes:
+            # orjson's result keeps the whole buffer in which it was written, so it is copied.
+            return bytes(memoryview(encoded))
+    raise InvalidInputError(f"Metadata may have at most {MAX_METADATA_BYTES:,} bytes of JSON.")
+
+
+def count_values(metadata: bytes) -> int:
+    """Return an upper bound on the number of values in stored metadata, without parsing it."""
+    return min(sum(map(metadata.count, (b",", b"[", b"{"))), MAX_METADATA_VALUES)
+
+
 def to_json(value: Any, option: int | None = None) -> bytes:
     try:
         return orjson.dumps(value, option=option)
@@ -116,6 +158,16 @@ def unit_vector(vector: Vector, dimensions: int) -> Floats:
 def with_title(title: str | None, text: str) -> str:
     """Return the text that a model reads for a document or a passage."""
     return f"{title} {text}" if title else text
+
+
+def patched_json(stored: bytes, patch: dict[str, Any]) -> bytes:
+    """Patch stored metadata. Metadata from before the limit on bytes may change, but not grow."""
+    # The patch may also hold a null for each value that it removes.
+    max_values = 2 * MAX_METADATA_VALUES
+    if json_size.measure(patch, max_values).values > max_values:
+        raise InvalidInputError(f"The patch holds too many values (over {max_values:,}).")
+    merged = merge_patch(orjson.loads(stored), patch)
+    return _metadata_json(merged, max(len(stored), MAX_METADATA_BYTES))
 
 
 def merge_patch(target: Any, patch: Any) -> Any:

@@ -1,145 +1,110 @@
-"""Flattens metadata into the fields that filters test. Stores keep them, so they are a format."""
+"""Flattens a document into the fields that filters test. Stores keep them, so they are a format.
+
+As in MongoDB, a list is matched as a whole, by any element, and by position. Each list of objects
+thus doubles the paths that reach a value. A value is stored under four paths at most, so fields
+grow no faster than the metadata. Where paths are left out, a marker says so, and a filter that
+needs them reads the metadata itself.
+"""
 
 import hashlib
-import math
 import re
+from collections import Counter
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
-from enum import IntEnum
-from itertools import islice
+from functools import lru_cache
 from typing import Any
 
-from galvan_core.support.errors import InvalidInputError
+from galvan.data import keys
+from galvan.data.keys import Key
 
-MAX_FIELDS = 20_000
-_MAX_PATH_LENGTH = 512
-_MAX_TEXT_LENGTH = 256
-_MAX_DATE_LENGTH = 40
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.,+\-Z]*)?", re.ASCII)
-_EPOCH = datetime.fromtimestamp(0, UTC)
+Field = tuple[int, Key]
+"""The id of a dotted path, and a shortened key of a value there."""
 
+SEVERAL_VALUES = b"\x80"
+"""A marker at a path that reaches more than one value."""
+_MISSING_POSITIONS = b"\x81"  # A marker at a list. The next byte is the first position left out.
 
-class ValueKind(IntEnum):
-    """A value compares only with others of its kind."""
-
-    NULL = 0
-    BOOLEAN = 1
-    NUMBER = 2
-    TEXT = 3
-    DATE = 4  # Microseconds since 1970.
-    DATE_TEXT = 5  # A date as it is written, to compare with texts that are not dates.
-    LIST = 6  # A hash of the whole list.
-    OBJECT = 7  # A hash of the whole object.
+_MAX_POSITIONS = 32
+_MAX_PATHS = 4
+_POSITION = re.compile(r"(?<=\.)(0|[1-9][0-9]{0,8})(?=\.|\Z)")
 
 
-Value = int | float | str
-Key = tuple[ValueKind, Value]
-Field = tuple[str, ValueKind, Value]
-"""A dotted path and one key of the value there."""
-
-# A nested value is reached by many paths, so its keys are cached under its `id()`.
-_KeyCache = dict[int, list[Key]]
-
-
-def of_metadata(metadata: dict[str, Any]) -> set[Field]:
-    if not isinstance(metadata, dict):
-        raise InvalidInputError("metadata must be an object.")
-    fields = list(islice(_object_fields("", metadata, {}), MAX_FIELDS + 1))
-    if len(fields) > MAX_FIELDS:
-        raise InvalidInputError(f"The metadata holds too many values (over {MAX_FIELDS // 2:,}).")
-    return set(fields)
+def of_document(id_: str, title: str | None, metadata: dict[str, Any]) -> set[Field]:
+    fields: set[Field] = set()
+    for name, value in metadata.items():
+        # A filter reads such a name as an operator, so these paths are free for other uses.
+        if not name.startswith("$"):
+            _add_value(fields, value, [name], [])
+    # A date's second key, and a list around its elements, are not further values.
+    counts = Counter(path for path, key in fields if not key.startswith((keys.DATE, keys.LIST)))
+    fields.update((path, SEVERAL_VALUES) for path, count in counts.items() if count > 1)
+    fields.add((path_id("$id"), keys.shortened(keys.of_text(id_))))
+    if title is not None:
+        fields.add((path_id("$title"), keys.shortened(keys.of_text(title))))
+    return fields
 
 
-def _object_fields(prefix: str, members: dict[str, Any], cache: _KeyCache) -> Iterator[Field]:
-    for name, value in members.items():
-        yield from _value_fields(f"{prefix}{name}", value, cache)
+@lru_cache(maxsize=1024)
+def path_id(path: str) -> int:
+    """Return a 64-bit hash, so that a long path is not stored again with each of its values."""
+    digest = hashlib.blake2b(path.encode(errors="surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
 
 
-def _value_fields(path: str, value: Any, cache: _KeyCache) -> Iterator[Field]:
-    if len(path) > _MAX_PATH_LENGTH:
-        raise InvalidInputError(
-            f"A metadata key, with its parents, may have at most {_MAX_PATH_LENGTH} characters."
-        )
-    # As in MongoDB, a list is matched as a whole, by any element, and by position.
-    elements = value if isinstance(value, list) else []
-    for item in [value, *elements]:
-        for kind, key in index_keys(item, cache):
-            yield path, kind, key
-        if isinstance(item, dict):
-            yield from _object_fields(f"{path}.", item, cache)
-    for position, element in enumerate(elements):
-        yield from _value_fields(f"{path}.{position}", element, cache)
+def missing_position_markers(path: str) -> Iterator[tuple[str, Key, Key]]:
+    """Yield each parent path, and range of markers there, that means that `path` was left out."""
+    for position in _POSITION.finditer(path):
+        last = _MISSING_POSITIONS + bytes([min(int(position[0]), _MAX_POSITIONS)])
+        yield path[: position.start() - 1], _MISSING_POSITIONS, keys.after(last)
 
 
-def index_keys(value: Any, cache: _KeyCache | None = None) -> list[Key]:
-    """Return a value's keys. An ISO date has two: first as a text, and then as an instant."""
-    if cache is None:
-        cache = {}
-    if id(value) not in cache:
-        cache[id(value)] = _compute_keys(value, cache)
-    return cache[id(value)]
+def values_at(metadata: dict[str, Any], path: str) -> Iterator[Any]:
+    """Yield every value that a path reaches, including those that the fields leave out."""
+    pending: list[tuple[Any, int]] = [
+        (metadata, 0)
+    ]  # A value, and where the rest of `path` starts.
+    seen = set()
+    while pending:
+        value, start = pending.pop()
+        if (id(value), start) in seen:
+            continue
+        seen.add((id(value), start))
+        if start > len(path):
+            yield value
+            if isinstance(value, list):
+                yield from value
+        elif isinstance(value, dict):
+            # A name may hold dots itself.
+            for name, member in value.items():
+                end = start + len(name)
+                if path.startswith(name, start) and path[end : end + 1] in ("", "."):
+                    pending.append((member, end + 1))
+        elif isinstance(value, list):
+            pending += [(element, start) for element in value if isinstance(element, dict)]
+            position = _POSITION.match(path, start)
+            if position and int(position[0]) < len(value):
+                pending.append((value[int(position[0])], position.end() + 1))
 
 
-def range_keys(bound: str | float) -> list[Key]:
-    """Return the keys that a bound stands for. Two dates compare as instants, the rest as text."""
-    kind, key = index_keys(bound)[-1]
-    if kind == ValueKind.DATE:
-        return [(kind, key), (ValueKind.TEXT, bound)]
-    if kind == ValueKind.TEXT:
-        return [(kind, key), (ValueKind.DATE_TEXT, key)]
-    return [(kind, key)]
-
-
-def _compute_keys(value: Any, cache: _KeyCache) -> list[Key]:
-    def serialize(part: Any) -> str:
-        kind, key = index_keys(part, cache)[0]
-        return f"{kind:d}:{len(str(key))}:{key}"
-
-    if value is None:
-        return [(ValueKind.NULL, 0)]
-    if isinstance(value, bool):
-        return [(ValueKind.BOOLEAN, int(value))]
-    if isinstance(value, int | float):
-        return [(ValueKind.NUMBER, _number(value))]
-    if isinstance(value, str):
-        return _text_keys(value)
-    if isinstance(value, list):
-        return [(ValueKind.LIST, _hash("".join(map(serialize, value))))]
+def _add_value(fields: set[Field], value: Any, paths: list[str], list_paths: list[str]) -> Key:
+    """Add a value's fields and return its key. `list_paths` reach the list that holds it."""
+    all_paths = paths + list_paths
     if isinstance(value, dict):
-        members = sorted(serialize(name) + serialize(member) for name, member in value.items())
-        return [(ValueKind.OBJECT, _hash("".join(members)))]
-    raise InvalidInputError(f"A {type(value).__name__} is not a JSON value.")
-
-
-def _number(value: float) -> int | float:
-    if not abs(value) < 2**1023 or math.isnan(value):
-        raise InvalidInputError("A number must be finite.")
-    is_int64 = value == int(value) and abs(value) < 2**63
-    return int(value) if is_int64 else float(value)
-
-
-def _text_keys(text: str) -> list[Key]:
-    instant = _microseconds(text)
-    if instant is not None:
-        return [(ValueKind.DATE_TEXT, text), (ValueKind.DATE, instant)]
-    if len(text) > _MAX_TEXT_LENGTH:
-        # The start of a long text keeps its order, and the hash keeps its equality.
-        return [(ValueKind.TEXT, text[:_MAX_TEXT_LENGTH] + _hash(text))]
-    return [(ValueKind.TEXT, text)]
-
-
-def _microseconds(text: str) -> int | None:
-    """Return the instant of an ISO date, or None if the text is not one."""
-    if len(text) > _MAX_DATE_LENGTH or not _ISO_DATE.fullmatch(text):
-        return None
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        return None
-    if moment.tzinfo is None:
-        moment = moment.replace(tzinfo=UTC)
-    return (moment - _EPOCH) // timedelta(microseconds=1)
-
-
-def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+        members = {}
+        for name, member in value.items():
+            members[name] = _add_value(fields, member, [f"{path}.{name}" for path in all_paths], [])
+        value_keys = [keys.of_object(members)]
+    elif isinstance(value, list):
+        indexed = _MAX_POSITIONS if 2 * len(paths) <= _MAX_PATHS else 0
+        if len(value) > indexed:
+            fields.update((path_id(path), _MISSING_POSITIONS + bytes([indexed])) for path in paths)
+        elements = []
+        for position, element in enumerate(value):
+            by_position = [f"{path}.{position}" for path in paths] if position < indexed else []
+            elements.append(_add_value(fields, element, by_position, paths))
+        value_keys = [keys.of_list(elements)]
+    else:
+        value_keys = [keys.shortened(key) for key in keys.of_value(value)]
+    for path in all_paths:
+        for key in value_keys:
+            fields.add((path_id(path), key))
+    return value_keys[0]

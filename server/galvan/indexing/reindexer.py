@@ -113,7 +113,7 @@ def _delete_missing(current: Collection, draft: Collection, ids: list[str]) -> N
 def _copy(draft: Collection, documents: list[StoredDocument]) -> Progress:
     entries = []
     for stored in documents:
-        entry = Entry.of(stored.as_document(), draft.settings.dimensions)
+        entry = Entry.of(stored.as_document(), draft.settings.dimensions, stored=True)
         had_own_vector = entry.digest != stored.digest
         if had_own_vector and not (stored.title or stored.text):
             raise InvalidInputError(

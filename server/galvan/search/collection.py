@@ -18,8 +18,6 @@ from galvan.search.stores.records import Cursor, Progress, are_unit_vectors
 from galvan_core.support.arrays import Floats
 from galvan_core.support.errors import InferenceError, InvalidInputError, NotFoundError
 
-_MEMORY_PER_FIELD = 200
-
 
 class Collection:
     """Any number of threads may use one. A write that has returned is on disk and searchable."""
@@ -181,4 +179,4 @@ class Collection:
 def _memory_of(entry: Entry) -> int:
     """Count what an entry adds to its document."""
     vector_bytes = 0 if entry.vector is None else entry.vector.nbytes
-    return vector_bytes + len(entry.metadata) + _MEMORY_PER_FIELD * len(entry.fields)
+    return vector_bytes + len(entry.metadata)

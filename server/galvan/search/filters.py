@@ -1,20 +1,22 @@
 """Parses a MongoDB-style filter into a tree of plain values, which a store evaluates."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from galvan.data.fields import Key, ValueKind, index_keys, range_keys
+from galvan.data import fields, json_size, keys
+from galvan.data.keys import Key
+from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan_core.support.errors import InvalidInputError
 
 MAX_CONDITIONS = 256
 MAX_VALUES = 10_000
+MAX_NESTED_VALUES = 100_000
+MAX_DEPTH = 64
+MAX_PATH_LENGTH = 1024
 
-Inequality = Literal[">", ">=", "<", "<="]
-Bound = tuple[Inequality, Key]
-
-_COMPARISONS: dict[str, Inequality] = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
+_COMPARISONS = ("$gt", "$gte", "$lt", "$lte")
 _OPERATORS = "$eq $ne $gt $gte $lt $lte $in $nin $exists $and $or $not"
 _EXPECTED_OPERANDS = {
     **dict.fromkeys(_COMPARISONS, "a number, a text or a date"),
@@ -23,24 +25,32 @@ _EXPECTED_OPERANDS = {
     "$exists": "true or false",
     "$not": "operators",
 }
+_BYTES_PER_KEY = 400  # A shortened key, as a Python object in a set.
+
+KeyRange = tuple[Key, Key]
+"""The keys from the first up to, but without, the second. They are all of one kind."""
+Bound = tuple[KeyRange, ...]
+"""A value meets a bound if one of its keys lies in one of the ranges."""
+
+# Every value has a key of one of these kinds.
+_KINDS = (keys.NULL, keys.BOOLEAN, keys.NUMBER, keys.TEXT, keys.DATE, keys.LIST, keys.OBJECT)
+_ANY_VALUE: Bound = tuple(map(keys.kind_range, _KINDS))
 
 
 @dataclass(frozen=True)
-class Condition:
-    """A test of the values that a document has at `path`, as `galvan.data.fields` lists them.
-
-    "exists" holds if there is any value, and "in" if a value is one of `keys`. "range" holds if
-    each of `bounds` is met by some value. The bounds are all of one kind.
-    """
+class OneOf:
+    """Holds if a value at `path` has one of these shortened keys."""
 
     path: str
-    test: Literal["exists", "in", "range"]
-    keys: tuple[Key, ...] = ()
-    bounds: tuple[Bound, ...] = ()
+    keys: frozenset[Key]
 
-    @property
-    def kinds(self) -> set[ValueKind]:
-        return {kind for kind, _ in self.keys} | {kind for _, (kind, _) in self.bounds}
+
+@dataclass(frozen=True)
+class Within:
+    """Holds if each bound is met by some value at `path`. The bounds have the same kinds."""
+
+    path: str
+    bounds: tuple[Bound, ...]
 
 
 @dataclass(frozen=True)
@@ -50,97 +60,158 @@ class Combination:
     """There is at least one operand, and "not" has exactly one."""
 
 
-Filter = Condition | Combination
+Filter = OneOf | Within | Combination
 
 
 def parse(source: dict[str, Any]) -> Filter:
     """Check the whole filter, so that a bad one is refused before any of it runs."""
-    tree = _parse_object(source)
-    conditions = list(_conditions(tree))
-    if len(conditions) > MAX_CONDITIONS:
-        raise InvalidInputError(f"A filter may hold {MAX_CONDITIONS} conditions. Use $in.")
-    if sum(len(condition.keys) for condition in conditions) > MAX_VALUES:
-        raise InvalidInputError(f"A filter may hold {MAX_VALUES:,} values.")
-    return tree
+    return _Parser().parse_object(source, depth=1)
 
 
-def _conditions(tree: Filter) -> Iterator[Condition]:
-    if isinstance(tree, Condition):
-        yield tree
-    else:
-        for operand in tree.operands:
-            yield from _conditions(operand)
+def matches(filter_: Filter, metadata: dict[str, Any]) -> bool:
+    """Test one document's metadata. This is slow, but it decides what its fields leave open."""
+    stop_if_abandoned()
+    if isinstance(filter_, Combination):
+        results = (matches(operand, metadata) for operand in filter_.operands)
+        if filter_.operator == "not":
+            return not next(results)
+        return all(results) if filter_.operator == "and" else any(results)
+    values = fields.values_at(metadata, filter_.path)
+    found = [key for value in values for key in keys.of_value(value)]
+    if isinstance(filter_, OneOf):
+        return not filter_.keys.isdisjoint(map(keys.shortened, found))
+    return all(
+        any(low <= key < high for low, high in bound for key in found) for bound in filter_.bounds
+    )
 
 
-def _parse_object(source: Any) -> Filter:
-    if not isinstance(source, dict) or not source:
-        raise InvalidInputError("A filter must be an object with at least one condition.")
-    return _combine("and", [_parse_clause(str(key), value) for key, value in source.items()])
+class _Parser:
+    """Counts as it goes, so that a filter is refused as soon as it passes a limit."""
+
+    def __init__(self) -> None:
+        self._conditions = 0
+        self._values = 0
+        self._nested_values = 0
+
+    def parse_object(self, source: Any, depth: int) -> Filter:
+        if not isinstance(source, dict) or not source:
+            raise InvalidInputError("A filter must be an object with at least one condition.")
+        _check_depth(depth)
+        clauses = [self._parse_clause(str(key), value, depth) for key, value in source.items()]
+        return _combine("and", clauses)
+
+    def _parse_clause(self, key: str, value: Any, depth: int) -> Filter:
+        if len(key) > MAX_PATH_LENGTH:
+            raise InvalidInputError(f"A filter's key may have {MAX_PATH_LENGTH:,} characters.")
+        if key in ("$and", "$or"):
+            if not isinstance(value, list) or not value:
+                raise InvalidInputError(f"{key} takes a list of one or more filters.")
+            operands = [self.parse_object(operand, depth + 1) for operand in value]
+            return _combine("and" if key == "$and" else "or", operands)
+        if key == "$not":
+            return _not(self.parse_object(value, depth + 1))
+        if key.startswith("$"):
+            raise _unknown_operator(key)
+        if isinstance(value, dict) and any(str(name).startswith("$") for name in value):
+            return self._parse_operators(key, value, depth)
+        return self._one_of(key, [value])
+
+    def _parse_operators(self, path: str, operators: dict[str, Any], depth: int) -> Filter:
+        _check_depth(depth)
+        operands = []
+        # Bounds of one kind form one condition, since a narrow range can have two broad halves.
+        bounds_by_kind: dict[int, list[Bound]] = defaultdict(list)
+        for name, value in operators.items():
+            if name in _COMPARISONS and isinstance(value, str | int | float):
+                # Each of two ranges holds a copy of a text, at up to four bytes a character.
+                current_caller().memory.reserve(8 * self._measure(value).characters)
+                bound_keys = _bound_keys(value)
+                bound = tuple(_range(name, key) for key in bound_keys)
+                bounds_by_kind[bound_keys[0][0]].append(bound)
+            else:
+                operands.append(self._parse_operator(path, name, value, depth))
+        for bounds in bounds_by_kind.values():
+            self._count_condition()
+            operands.append(Within(path, tuple(bounds)))
+        return _combine("and", operands)
+
+    def _parse_operator(self, path: str, name: str, value: Any, depth: int) -> Filter:
+        match name, value:
+            case "$eq", _:
+                return self._one_of(path, [value])
+            case "$ne", _:
+                return _not(self._one_of(path, [value]))
+            case "$in", list():
+                return self._one_of(path, value)
+            case "$nin", list():
+                return _not(self._one_of(path, value))
+            case "$exists", int():
+                self._count_condition()
+                return _exists(path) if value else _not(_exists(path))
+            case "$not", dict() if value:
+                return _not(self._parse_operators(path, value, depth + 1))
+            case "$gte" | "$lte", None:
+                return self._one_of(path, [None])
+            case "$gt" | "$lt", None:
+                return self._one_of(path, [])
+        if name not in _EXPECTED_OPERANDS:
+            raise _unknown_operator(name)
+        raise InvalidInputError(f"{name} on {path!r} takes {_EXPECTED_OPERANDS[name]}.")
+
+    def _one_of(self, path: str, values: list[Any]) -> Filter:
+        self._count_condition()
+        self._values += len(values)
+        if self._values > MAX_VALUES:
+            raise InvalidInputError(f"A filter may hold {MAX_VALUES:,} values.")
+        current_caller().memory.reserve(_BYTES_PER_KEY * len(values))
+        for value in values:
+            self._measure(value)
+        # The last key of a date is its instant.
+        value_keys = frozenset(keys.shortened(keys.of_value(value)[-1]) for value in values)
+        if keys.NULL in value_keys:  # Null also matches a missing field.
+            return _combine("or", [OneOf(path, value_keys), _not(_exists(path))])
+        return OneOf(path, value_keys)
+
+    def _measure(self, value: Any) -> json_size.JsonSize:
+        size = json_size.measure(value, MAX_NESTED_VALUES - self._nested_values)
+        self._nested_values += size.values
+        if self._nested_values > MAX_NESTED_VALUES:
+            raise InvalidInputError(
+                f"The lists and objects that a filter compares with may hold "
+                f"{MAX_NESTED_VALUES:,} values in all."
+            )
+        return size
+
+    def _count_condition(self) -> None:
+        stop_if_abandoned()
+        self._conditions += 1
+        if self._conditions > MAX_CONDITIONS:
+            raise InvalidInputError(f"A filter may hold {MAX_CONDITIONS} conditions. Use $in.")
 
 
-def _parse_clause(key: str, value: Any) -> Filter:
-    if key in ("$and", "$or"):
-        if not isinstance(value, list) or not value:
-            raise InvalidInputError(f"{key} takes a list of one or more filters.")
-        return _combine("and" if key == "$and" else "or", map(_parse_object, value))
-    if key == "$not":
-        return _not(_parse_object(value))
-    if key.startswith("$"):
-        raise _unknown_operator(key)
-    if isinstance(value, dict) and any(str(name).startswith("$") for name in value):
-        return _parse_operators(key, value)
-    return _one_of(key, [value])
+def _check_depth(depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise InvalidInputError(f"A filter may be nested at most {MAX_DEPTH} deep.")
 
 
-def _parse_operators(path: str, operators: dict[str, Any]) -> Filter:
-    operands = []
-    # Bounds of one kind form one condition, since a narrow range can have two broad halves.
-    bounds_by_kind: dict[ValueKind, list[list[Bound]]] = defaultdict(list)
-    for name, value in operators.items():
-        if name in _COMPARISONS and isinstance(value, str | int | float):
-            keys = range_keys(value)
-            kind, _ = keys[0]
-            bounds_by_kind[kind].append([(_COMPARISONS[name], key) for key in keys])
-        else:
-            operands.append(_parse_operator(path, name, value))
-    for bounds in bounds_by_kind.values():
-        # A text or a date has two keys, so it gives two alternative ranges.
-        ranges = [Condition(path, "range", bounds=group) for group in zip(*bounds, strict=True)]
-        operands.append(_combine("or", ranges))
-    return _combine("and", operands)
+def _bound_keys(bound: str | float) -> list[Key]:
+    """Return the keys that a bound stands for. Two dates compare as instants, the rest as text."""
+    key = keys.of_value(bound)[-1]
+    if not isinstance(bound, str):
+        return [key]
+    if key.startswith(keys.DATE):
+        return [key, keys.of_text(bound)]
+    return [key, keys.DATE_TEXT + key[1:]]
 
 
-def _parse_operator(path: str, name: str, value: Any) -> Filter:
-    match name, value:
-        case "$eq", _:
-            return _one_of(path, [value])
-        case "$ne", _:
-            return _not(_one_of(path, [value]))
-        case "$in", list():
-            return _one_of(path, value)
-        case "$nin", list():
-            return _not(_one_of(path, value))
-        case "$exists", int():
-            exists = Condition(path, "exists")
-            return exists if value else _not(exists)
-        case "$not", dict() if value:
-            return _not(_parse_operators(path, value))
-        case "$gte" | "$lte", None:
-            return _one_of(path, [None])
-        case "$gt" | "$lt", None:
-            return _one_of(path, [])
-    if name not in _EXPECTED_OPERANDS:
-        raise _unknown_operator(name)
-    raise InvalidInputError(f"{name} on {path!r} takes {_EXPECTED_OPERANDS[name]}.")
+def _range(comparison: str, key: Key) -> KeyRange:
+    lowest, beyond = keys.kind_range(key)
+    edge = keys.after(key) if comparison in ("$gt", "$lte") else key
+    return (edge, beyond) if comparison in ("$gt", "$gte") else (lowest, edge)
 
 
-def _one_of(path: str, values: list[Any]) -> Filter:
-    # One value past the limit is enough for `parse` to refuse the filter.
-    keys = tuple(index_keys(value)[-1] for value in values[: MAX_VALUES + 1])
-    condition = Condition(path, "in", keys)
-    if (ValueKind.NULL, 0) in keys:  # Null also matches a missing field.
-        return _combine("or", [condition, _not(Condition(path, "exists"))])
-    return condition
+def _exists(path: str) -> Filter:
+    return Within(path, (_ANY_VALUE,))
 
 
 def _not(operand: Filter) -> Filter:
@@ -154,5 +225,6 @@ def _combine(operator: Literal["and", "or"], filters: Iterable[Filter]) -> Filte
 
 def _unknown_operator(name: str) -> InvalidInputError:
     return InvalidInputError(
-        f"{name!r} is not an operator that can be used there. The operators are {_OPERATORS}."
+        f"{str(name)[:100]!r} is not an operator that can be used there. "
+        f"The operators are {_OPERATORS}."
     )

@@ -7,8 +7,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from galvan.data import fields
-from galvan.data.documents import Document
+from galvan.data.documents import Document, count_values
 from galvan.engine.caller import current_caller
 from galvan_core.support.arrays import Floats
 
@@ -39,8 +38,7 @@ class StoredDocument(NamedTuple):
 
     def parse_metadata(self) -> dict[str, Any]:
         # Each value becomes a Python object, which is far larger than a short value's JSON.
-        values = sum(map(self.metadata.count, (b",", b"[", b"{")))
-        current_caller().memory.reserve(_MEMORY_PER_VALUE * min(values, fields.MAX_FIELDS))
+        current_caller().memory.reserve(_MEMORY_PER_VALUE * count_values(self.metadata))
         metadata: dict[str, Any] = orjson.loads(self.metadata)
         return metadata
 

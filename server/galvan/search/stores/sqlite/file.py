@@ -8,7 +8,7 @@ from pathlib import Path
 
 from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search.settings import CollectionSettings
-from galvan.search.stores.sqlite import schema
+from galvan.search.stores.sqlite import migration, schema
 from galvan.search.stores.sqlite.failures import damaged, storage_errors
 from galvan.search.stores.sqlite.pool import Pool
 from galvan.search.stores.sqlite.transaction import Transaction
@@ -138,6 +138,7 @@ class CollectionFile:
             schema.check_format(self.path, reader.execute("PRAGMA user_version").fetchall()[0][0])
             writer = on_failure.enter_context(closing(connect(self.path, "rw")))
             writer.executescript(_WRITER_PRAGMAS)
+            migration.migrate(writer, self.path.stem)
             on_failure.pop_all()
         self._idle_readers = [reader]
         self._reader_count = 1

@@ -4,125 +4,191 @@ SQLite lists matching rows one by one, which is slow for a broad condition. A fi
 condition has used is therefore also kept in memory, as a column.
 """
 
-import operator
 import threading
-from collections.abc import Collection
-from functools import reduce
+import time
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import groupby
 from sqlite3 import Connection
+from weakref import WeakValueDictionary
 
 import numpy as np
-from cachetools import LRUCache
 
-from galvan.data.fields import Value, ValueKind
-from galvan.search.filters import Condition, Filter
-from galvan.search.stores.sqlite import reads
-from galvan.search.stores.sqlite.arrays import Mask, grown
+from galvan.data import fields, keys
+from galvan.data.keys import Key
+from galvan.engine.caller import current_caller, stop_if_abandoned
+from galvan.search import filters
+from galvan.search.filters import Bound, Combination, Filter, OneOf, Within
+from galvan.search.stores.sqlite import columns, field_index, reads
+from galvan.search.stores.sqlite.arrays import Mask, Rows
+from galvan.search.stores.sqlite.columns import Column
+from galvan_core.support.errors import OverloadedError, TooLargeError
 
 BROAD_ROWS = 20_000  # A condition that matches this many rows gets its field a column.
-_MAX_COLUMNS = 16
-_MAX_STALE_ROWS = 100_000
-_NUMERIC_KINDS = (ValueKind.BOOLEAN, ValueKind.NUMBER, ValueKind.DATE)
-_COMPARISONS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
-
-
-class _FieldColumn:
-    """One field's values of one kind, by document row. Texts are dictionary-encoded."""
-
-    def __init__(self, path: str, kind: ValueKind) -> None:
-        self._path = path
-        self._kind = kind
-        self._values = np.zeros(0)
-        self._present = np.zeros(0, np.bool_)
-        self._text_codes: dict[Value, int] = {}
-        self._stale_rows: set[int] | None = None  # None means that every row must be read.
-        self.usable = True
-
-    def invalidate(self, rows: Collection[int]) -> None:
-        if self._stale_rows is not None:
-            self._stale_rows.update(rows)
-            if len(self._stale_rows) > _MAX_STALE_ROWS:
-                self._stale_rows = None
-
-    def refresh(self, db: Connection, size: int) -> None:
-        """Read the stale rows again. The column becomes unusable if it cannot hold them."""
-        self._values = grown(self._values, size)
-        self._present = grown(self._present, size)
-        if self._stale_rows is None:
-            self._present[:] = False
-        else:
-            self._present[list(self._stale_rows)] = False
-        for page in reads.field_values(db, self._path, self._kind, self._stale_rows):
-            rows = [row for row, _ in page]
-            values = [value for _, value in page]
-            if self._kind == ValueKind.TEXT:
-                codes = self._text_codes
-                values = [codes.setdefault(text, len(codes)) for text in values]
-            # A list gives a row several values, and a float cannot tell huge integers apart.
-            has_lists = len(set(rows)) < len(rows) or self._present[rows].any()
-            if has_lists or max(map(abs, values)) >= 2**53:
-                self.usable = False
-                return
-            self._values[rows] = values
-            self._present[rows] = True
-        self._stale_rows = set()
-
-    def mask(self, condition: Condition, size: int) -> Mask:
-        values = self._values[:size]
-        mask = self._present[:size].copy()
-        if condition.test == "range":
-            for comparison, (_, bound) in condition.bounds:
-                mask &= _COMPARISONS[comparison](values, float(bound))
-        elif self._kind == ValueKind.TEXT:
-            mask &= np.isin(values, [self._text_codes.get(text, -1) for _, text in condition.keys])
-        else:
-            mask &= np.isin(values, [float(number) for _, number in condition.keys])
-        return mask
+MAX_SECONDS = 10  # Of processor time. Writers wait for a search, so a filter may not run for long.
+_WORKING_MASKS = 6  # One condition needs this many, and each combination above it needs one.
+_PAGE_BYTES_PER_ROW = 24
 
 
 class FilterEvaluator:
+    """One collection's columns. The process's cache decides which of them stay alive."""
+
     def __init__(self) -> None:
-        self._columns: LRUCache[tuple[str, ValueKind], _FieldColumn] = LRUCache(_MAX_COLUMNS)
+        self._columns: WeakValueDictionary[tuple[int, Key], Column] = WeakValueDictionary()
         self._lock = threading.Lock()
 
     def invalidate(self, rows: Collection[int]) -> None:
         """Record that these documents have new fields."""
         with self._lock:
-            for column in list(self._columns.values()):
+            live_columns = list(self._columns.values())
+        for column in live_columns:
+            with column.lock:
                 column.invalidate(rows)
 
     def mask(self, db: Connection, filter_: Filter, size: int) -> Mask:
         """Return a mask over `size` document rows. It may include rows that have been deleted."""
-        if isinstance(filter_, Condition):
-            return self._condition_mask(db, filter_, size)
-        if filter_.operator == "not":
-            return ~self.mask(db, filter_.operands[0], size)
-        combine = np.logical_and if filter_.operator == "and" else np.logical_or
-        return reduce(combine, (self.mask(db, operand, size) for operand in filter_.operands))
+        memory = current_caller().memory
+        memory.reserve(size)
+        page_bytes = _PAGE_BYTES_PER_ROW * min(size, field_index.PAGE_ROWS)
+        with memory.borrowing((_WORKING_MASKS + _depth(filter_)) * size + page_bytes):
+            return _Evaluation(self, db, size).run(filter_)
 
-    def _condition_mask(self, db: Connection, condition: Condition, size: int) -> Mask:
-        kind = _column_kind(condition)
+    def add_column(self, path: int, kind: Key) -> None:
+        """The column is built when it is next wanted, so a filter that is used once is cheap."""
         with self._lock:
-            column = None if kind is None else self._columns.get((condition.path, kind))
-            if column and column.usable:
-                column.refresh(db, size)
-                if column.usable:
-                    return column.mask(condition, size)
-        rows = reads.matching_rows(db, condition)
-        if kind is not None and column is None and len(rows) >= BROAD_ROWS:
-            with self._lock:
-                self._columns[condition.path, kind] = _FieldColumn(condition.path, kind)
-        mask = np.zeros(size, np.bool_)
-        mask[rows] = True
+            column = self._columns.setdefault((path, kind), Column(path, kind))
+        columns.keep(column)
+
+    @contextmanager
+    def column(self, db: Connection, path: int, kind: Key, size: int) -> Iterator[Column | None]:
+        """Yield a column that is up to date, if the field has one."""
+        with self._lock:
+            column = self._columns.get((path, kind))
+        if column is None:
+            yield None
+            return
+        with column.lock:
+            try:
+                is_usable = column.refresh(db, size)
+            except (OverloadedError, TooLargeError):
+                is_usable = False  # There is no memory to build it now, and SQLite needs none.
+            columns.keep(column)
+            yield column if is_usable else None
+
+
+class _Evaluation:
+    def __init__(self, evaluator: FilterEvaluator, db: Connection, size: int) -> None:
+        self._evaluator = evaluator
+        self._db = db
+        self._size = size
+        self._deadline = time.thread_time() + MAX_SECONDS
+        self._undecided = self._empty_mask()
+        """The documents whose fields are not enough to decide some condition."""
+
+    def run(self, filter_: Filter) -> Mask:
+        mask = self._mask(filter_)
+        query = "SELECT metadata FROM documents WHERE row = ?"
+        with current_caller().memory.borrowing(8 * int(np.count_nonzero(self._undecided))):
+            for row in map(int, np.flatnonzero(self._undecided)):
+                self._check_time()
+                for (metadata,) in reads.select(self._db, query, row):
+                    with field_index.parsed(metadata) as members:
+                        mask[row] = filters.matches(filter_, members)
         return mask
 
+    def _mask(self, filter_: Filter) -> Mask:
+        self._check_time()
+        if isinstance(filter_, Combination):
+            return self._combination_mask(filter_)
+        for parent, low, high in fields.missing_position_markers(filter_.path):
+            self._mark_range(self._undecided, fields.path_id(parent), low, high)
+        if isinstance(filter_, OneOf):
+            return self._one_of_mask(filter_)
+        return self._within_mask(filter_)
 
-def _column_kind(condition: Condition) -> ValueKind | None:
-    """Return the kind of column that can answer a condition, if there is one."""
-    kinds = condition.kinds
-    if len(kinds) != 1:
-        return None
-    (kind,) = kinds
-    # Text codes have no order, so they cannot answer a range.
-    if kind in _NUMERIC_KINDS or (kind == ValueKind.TEXT and condition.test == "in"):
-        return kind
-    return None
+    def _combination_mask(self, combination: Combination) -> Mask:
+        first, *others = combination.operands
+        mask = self._mask(first)
+        if combination.operator == "not":
+            return ~mask
+        combine = np.logical_and if combination.operator == "and" else np.logical_or
+        for operand in others:
+            combine(mask, self._mask(operand), out=mask)
+        return mask
+
+    def _one_of_mask(self, condition: OneOf) -> Mask:
+        path = fields.path_id(condition.path)
+        mask = self._empty_mask()
+        for kind, group in groupby(sorted(condition.keys), lambda key: key[:1]):
+            wanted = list(group)
+            with self._evaluator.column(self._db, path, kind, self._size) as column:
+                if column:
+                    wanted = column.mark_keys(mask, wanted)
+            if self._mark(mask, field_index.rows_with_keys(self._db, path, wanted)) >= BROAD_ROWS:
+                self._evaluator.add_column(path, kind)
+        return mask
+
+    def _within_mask(self, condition: Within) -> Mask:
+        path = fields.path_id(condition.path)
+        bounds = condition.bounds
+        # In a list, each bound may be met by a different element.
+        if len(bounds) > 1 and not field_index.has_key(self._db, path, fields.SEVERAL_VALUES):
+            bounds = (_intersection(bounds),)
+        mask = self._bound_mask(path, bounds[0])
+        for bound in bounds[1:]:
+            mask &= self._bound_mask(path, bound)
+        return mask
+
+    def _bound_mask(self, path: int, bound: Bound) -> Mask:
+        mask = self._empty_mask()
+        for low, high in bound:
+            for edge in (low, high):
+                if len(edge) > keys.MAX_WHOLE_KEY:
+                    # Long texts that begin as the edge does are stored in order of their hashes.
+                    start = edge[: keys.MAX_WHOLE_KEY]
+                    beyond = start + b"\xff" * (keys.HASH_BYTES + 1)
+                    self._mark_range(self._undecided, path, keys.after(start), beyond)
+            # For every other key, the rest of a long edge makes no difference.
+            length = keys.MAX_WHOLE_KEY + 1
+            self._mark_range(mask, path, low[:length], high[:length])
+        return mask
+
+    def _mark_range(self, mask: Mask, path: int, low: Key, high: Key) -> None:
+        kind = low[:1]
+        with self._evaluator.column(self._db, path, kind, self._size) as column:
+            ranges = column.mark_range(mask, low, high) if column else [(low, high)]
+        for range_ in ranges:
+            if self._mark(mask, field_index.rows_in_range(self._db, path, *range_)) >= BROAD_ROWS:
+                self._evaluator.add_column(path, kind)
+
+    def _mark(self, mask: Mask, pages: Iterable[Rows]) -> int:
+        """Mark the rows of each page, and count them."""
+        count = 0
+        for rows in pages:
+            self._check_time()
+            field_index.check_rows(rows, self._size)
+            mask[rows] = True
+            count += len(rows)
+        return count
+
+    def _empty_mask(self) -> Mask:
+        return np.zeros(self._size, np.bool_)
+
+    def _check_time(self) -> None:
+        stop_if_abandoned()
+        if time.thread_time() > self._deadline:
+            raise TooLargeError(
+                f"A filter may compute for {MAX_SECONDS} seconds. Use fewer conditions, and avoid "
+                "late positions in lists and very long texts as bounds."
+            )
+
+
+def _intersection(bounds: Iterable[Bound]) -> Bound:
+    return tuple(
+        (max(low for low, _ in ranges), min(high for _, high in ranges))
+        for ranges in zip(*bounds, strict=True)
+    )
+
+
+def _depth(filter_: Filter) -> int:
+    return 1 + max(map(_depth, filter_.operands)) if isinstance(filter_, Combination) else 0

@@ -1,9 +1,8 @@
 """Queries of a collection's file. A document's key is its row number."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, suppress
-from functools import lru_cache, reduce
-from itertools import accumulate, islice
+from contextlib import suppress
+from functools import lru_cache
 from sqlite3 import Connection, DatabaseError
 from typing import Any, NamedTuple
 
@@ -12,8 +11,6 @@ import orjson
 from pydantic import ValidationError
 
 from galvan.data.documents import Entry
-from galvan.data.fields import ValueKind
-from galvan.search.filters import Condition
 from galvan.search.settings import MAX_DIMENSIONS, CollectionSettings
 from galvan.search.stores.sqlite.arrays import Rows
 
@@ -116,8 +113,8 @@ def passage_documents(db: Connection) -> tuple[Rows, Rows]:
     )
     passages, documents, last_passage, last_document = select(db, query)[0]
     with suppress(ValueError):
-        passage_rows = _parse_rows(passages)
-        document_rows = _parse_rows(documents)
+        passage_rows = parse_rows(passages)
+        document_rows = parse_rows(documents)
         if (
             len(passage_rows) == len(document_rows)
             and _are_rows(passage_rows, last_passage)
@@ -131,61 +128,6 @@ def _are_rows(rows: Rows, last_row: int) -> bool:
     return bool(rows.min(initial=1) >= 1 and rows.max(initial=0) <= last_row)
 
 
-def matching_rows(db: Connection, condition: Condition) -> Rows:
-    """Return the rows of the documents that meet a condition, perhaps with repeats."""
-    path = condition.path
-    if len(condition.bounds) > 1 and _has_lists(db, path):
-        # In a list, each bound may be met by a different element.
-        single_bounds = (Condition(path, "range", bounds=(bound,)) for bound in condition.bounds)
-        return reduce(np.intersect1d, (matching_rows(db, single) for single in single_bounds))
-
-    query = "SELECT group_concat(document) FROM fields WHERE path = ?"
-    results = []
-    if condition.test == "exists":
-        results = select(db, query, path)
-    elif condition.test == "range":
-        query += " AND kind = ?"
-        values = []
-        for comparison, (_, value) in condition.bounds:
-            query += f" AND value {comparison} ?"
-            values.append(value)
-        results = select(db, query, path, *condition.kinds, *values)
-    else:
-        query += " AND kind = ? AND value IN ({})"
-        for kind in condition.kinds:
-            values = [value for value_kind, value in condition.keys if value_kind == kind]
-            results += select_in(db, query, values, path, kind)
-    return _parse_rows(",".join(rows for (rows,) in results if rows))
-
-
-def field_values(
-    db: Connection, path: str, kind: ValueKind, document_rows: Iterable[int] | None
-) -> Iterator[list[Any]]:
-    """Yield pages of (document row, value), for the given documents or for all."""
-    results: Any
-    if document_rows is None:
-        query = "SELECT document, value FROM fields WHERE path = ? AND kind = ?"
-        results = db.execute(query, (path, kind))
-    else:
-        query = (
-            "SELECT document, value FROM fields INDEXED BY fields_by_document "
-            "WHERE path = ? AND kind = ? AND document IN ({})"
-        )
-        results = select_in(db, query, document_rows, path, kind)
-    with closing(results):  # An open cursor would keep this connection on an old state.
-        page = list(islice(results, _PAGE_SIZE))
-        while page:
-            yield page
-            page = list(islice(results, _PAGE_SIZE))
-
-
-def _has_lists(db: Connection, path: str) -> bool:
-    """Return whether any document has a list at this path or at one of its parents."""
-    paths = accumulate(path.split(".")[:64], "{}.{}".format)
-    query = "SELECT 1 FROM fields WHERE kind = ? AND path IN ({}) LIMIT 1"
-    return any(select_in(db, query, paths, ValueKind.LIST))
-
-
-def _parse_rows(joined: str | None) -> Rows:
+def parse_rows(joined: str | None) -> Rows:
     """Parse a `group_concat`. SQLite returns many rows far faster as one string than singly."""
     return np.fromstring(joined, np.int64, sep=",") if joined else np.zeros(0, np.int64)

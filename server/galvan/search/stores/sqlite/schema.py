@@ -4,10 +4,10 @@ from pathlib import Path
 from sqlite3 import Connection
 
 from galvan.search.settings import CollectionSettings
-from galvan.search.stores.sqlite import fts
+from galvan.search.stores.sqlite import field_index, fts
 from galvan_core.support.errors import ConflictError
 
-FORMAT = 1
+FORMAT = 2
 APPLICATION_ID = 0x47414C56  # "GALV"
 
 # AUTOINCREMENT never reuses a row, so a row in an old index is either still right or deleted.
@@ -35,10 +35,7 @@ CREATE TABLE passages (
     vector BLOB NOT NULL
 );
 CREATE INDEX passages_by_document ON passages (document);
-CREATE TABLE fields (
-    path TEXT, kind INTEGER, value, document INTEGER, PRIMARY KEY (path, kind, value, document)
-) WITHOUT ROWID;
-CREATE INDEX fields_by_document ON fields (document);
+{";".join(field_index.CREATE_STATEMENTS)};
 {fts.CREATE_TABLE};
 """
 

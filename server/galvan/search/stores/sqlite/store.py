@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
-from galvan.data import fields
-from galvan.data.documents import Document, Entry, Passages, merge_patch, to_json
+from galvan.data.documents import Document, Entry, Passages, patched_json
 from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search.filters import Filter
 from galvan.search.results import Description
@@ -121,10 +120,9 @@ class SqliteStore:
             matches = loading.fetch(transaction.db, [id_])
             if not matches:
                 return None
-            document = matches[0].as_document()
-            merged = merge_patch(document.metadata, metadata)
-            transaction.set_metadata(matches[0].key, to_json(merged), fields.of_metadata(merged))
-        return replace(document, metadata=merged)
+            patched = matches[0]._replace(metadata=patched_json(matches[0].metadata, metadata))
+            transaction.set_metadata(patched.key, patched.metadata)
+            return patched.as_document()
 
     def delete(self, ids: Iterable[str]) -> int:
         with self.local.writing() as transaction:

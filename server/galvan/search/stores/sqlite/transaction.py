@@ -1,16 +1,16 @@
 """Writes to a collection's file, and remembers what the in-memory index must then follow."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from sqlite3 import Connection
 from typing import Any
 
 import orjson
 
 from galvan.data.documents import Entry, Passages
-from galvan.data.fields import Field
+from galvan.engine.caller import stop_if_abandoned
 from galvan.search import analysis
 from galvan.search.stores.records import Progress
-from galvan.search.stores.sqlite import fts
+from galvan.search.stores.sqlite import field_index, fts
 from galvan.search.stores.sqlite.reads import select, select_in
 from galvan_core.support.arrays import Floats
 
@@ -56,28 +56,28 @@ class Transaction:
             self.db.execute("UPDATE documents SET source = ? WHERE row = ?", (entry.source, row))
             if source and entry.source and has_new_contents:
                 self.counts.displaced += 1
-        if has_new_metadata:
-            self.set_metadata(row, entry.metadata, entry.fields)
         if has_new_contents:
             query = "UPDATE documents SET digest = ?, title = ?, text = ? WHERE row = ?"
             self.db.execute(query, (entry.digest, entry.title, entry.text, row))
             self._remove_contents([row])
             self._add_contents(row, entry, passages)
         if has_new_contents or has_new_metadata:
+            self.set_metadata(row, entry.metadata)  # The fields include the title.
             self.counts.updated += 1
         else:
             self.counts.unchanged += 1
 
-    def set_metadata(self, row: int, metadata: bytes, fields: Iterable[Field]) -> None:
+    def set_metadata(self, row: int, metadata: bytes) -> None:
         self._record_changed_ids([row])
         self.db.execute("UPDATE documents SET metadata = ? WHERE row = ?", (metadata, row))
-        self.db.execute("DELETE FROM fields WHERE document = ?", (row,))
-        self._add_fields(row, fields)
+        ((id_, title),) = select(self.db, "SELECT id, title FROM documents WHERE row = ?", row)
+        field_index.remove(self.db, [row])
+        self._add_fields(row, id_, title, metadata)
 
     def delete(self, rows: Sequence[int]) -> None:
         self._record_changed_ids(rows)
         self._remove_contents(rows)
-        self._execute_for_each("DELETE FROM fields WHERE document = ?", rows)
+        field_index.remove(self.db, rows)
         self._execute_for_each("DELETE FROM documents WHERE row = ?", rows)
         self.removed_documents += rows
 
@@ -89,13 +89,13 @@ class Transaction:
     def _add_document(self, entry: Entry, passages: Passages | None) -> None:
         values = (entry.id, entry.source, entry.digest, entry.title, entry.metadata, entry.text)
         row = self._insert("INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?, ?)", values)
-        self._add_fields(row, entry.fields)
+        self._add_fields(row, entry.id, entry.title, entry.metadata)
         self._add_contents(row, entry, passages)
         self.counts.added += 1
 
-    def _add_fields(self, row: int, fields: Iterable[Field]) -> None:
-        values = [(path, kind, value, row) for path, kind, value in fields]
-        self.db.executemany("INSERT OR IGNORE INTO fields VALUES (?, ?, ?, ?)", values)
+    def _add_fields(self, row: int, id_: str, title: str | None, metadata: bytes) -> None:
+        stop_if_abandoned()
+        field_index.add(self.db, row, id_, title, metadata)
         self.documents_with_new_fields.append(row)
 
     def _add_contents(self, row: int, entry: Entry, passages: Passages | None) -> None:

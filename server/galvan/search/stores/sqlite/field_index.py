@@ -1,0 +1,147 @@
+"""The table `fields`, which holds every document's fields in order of path and key.
+
+Rows are read in pages of bounded size. A page comes from SQLite as one string, which is far
+faster than row by row.
+"""
+
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from sqlite3 import Connection, DatabaseError
+from typing import Any
+
+import orjson
+
+from galvan.data import fields, keys
+from galvan.data.documents import count_values
+from galvan.data.keys import Key
+from galvan.engine.caller import current_caller
+from galvan.search.stores.sqlite.arrays import Rows
+from galvan.search.stores.sqlite.reads import MAX_PARAMETERS, parse_rows, select
+from galvan_core.support.batching import batched
+
+CREATE_STATEMENTS = (
+    """CREATE TABLE fields (
+        path INTEGER, key BLOB, document INTEGER, PRIMARY KEY (path, key, document)
+    ) WITHOUT ROWID""",
+    "CREATE INDEX fields_by_document ON fields (document)",
+)
+
+PAGE_ROWS = 32_768
+_MEMORY_PER_VALUE = 800  # A value has up to four fields.
+_MEMORY_PER_BYTE = 5  # A character may take four bytes as a string, and one more as a key.
+DAMAGED_METADATA = "a document's metadata is not a JSON object"
+_DAMAGED_ROW = "its filter index names a document that does not exist"
+_DAMAGED_ORDER = "its filter index is out of order"
+_IN_RANGE = "path = ? AND key >= ? AND key < ?"
+
+
+def add(db: Connection, row: int, id_: str, title: str | None, metadata: bytes) -> None:
+    with parsed(metadata) as members:
+        values = ((path, key, row) for path, key in sorted(fields.of_document(id_, title, members)))
+        db.executemany("INSERT OR IGNORE INTO fields VALUES (?, ?, ?)", values)
+
+
+@contextmanager
+def parsed(metadata: bytes) -> Iterator[dict[str, Any]]:
+    """Parse stored metadata, and claim the memory that its fields or keys will take."""
+    if not isinstance(metadata, bytes) or not metadata.startswith(b"{"):
+        raise DatabaseError(DAMAGED_METADATA)
+    size = _MEMORY_PER_VALUE * count_values(metadata) + _MEMORY_PER_BYTE * len(metadata)
+    with current_caller().memory.borrowing(size):
+        try:
+            members = orjson.loads(metadata)
+        except orjson.JSONDecodeError as error:
+            raise DatabaseError(DAMAGED_METADATA) from error
+        yield members
+
+
+def remove(db: Connection, rows: Iterable[int]) -> None:
+    db.executemany("DELETE FROM fields WHERE document = ?", ((row,) for row in rows))
+
+
+def count(db: Connection, path: int, low: Key, high: Key) -> int:
+    return int(select(db, f"SELECT count(*) FROM fields WHERE {_IN_RANGE}", path, low, high)[0][0])
+
+
+def has_key(db: Connection, path: int, key: Key) -> bool:
+    return bool(select(db, "SELECT 1 FROM fields WHERE path = ? AND key = ? LIMIT 1", path, key))
+
+
+def rows_with_keys(db: Connection, path: int, wanted: Iterable[Key]) -> Iterator[Rows]:
+    for batch in batched(sorted(wanted), MAX_PARAMETERS):
+        where = f"path = ? AND key IN ({_placeholders(batch)}) LIMIT ?"
+        rows = _rows(db, where, path, *batch, PAGE_ROWS)
+        if len(rows) < PAGE_ROWS:
+            yield rows
+        else:
+            for key in batch:
+                yield from _rows_with_key(db, path, key)
+
+
+def rows_in_range(db: Connection, path: int, low: Key, high: Key) -> Iterator[Rows]:
+    for _, rows in sections(db, path, low, high, PAGE_ROWS):
+        yield rows
+
+
+def sections(
+    db: Connection, path: int, low: Key, high: Key, step: int
+) -> Iterator[tuple[Key | None, Rows]]:
+    """Read a range in order, splitting it at the key of about every `step`-th field.
+
+    Yield None with the rows before a split, and then its key with each page of that key's rows.
+    """
+    query = f"SELECT key FROM fields WHERE {_IN_RANGE} ORDER BY key LIMIT 1 OFFSET ?"
+    while found := select(db, query, path, low, high, step):
+        (split,) = found[0]
+        if not isinstance(split, bytes) or not low <= split < high:
+            raise DatabaseError(_DAMAGED_ORDER)
+        yield None, _rows(db, _IN_RANGE, path, low, split)
+        for rows in _rows_with_key(db, path, split):
+            yield split, rows
+        low = keys.after(split)
+    yield None, _rows(db, _IN_RANGE, path, low, high)
+
+
+def keys_of_rows(
+    db: Connection, path: int, low: Key, high: Key, rows: Iterable[int]
+) -> Generator[tuple[int, Key], None, None]:
+    """Yield each of these documents' keys in a range, with its row."""
+    for batch in batched(rows, MAX_PARAMETERS):
+        query = (
+            "SELECT document, key FROM fields INDEXED BY fields_by_document "
+            f"WHERE {_IN_RANGE} AND document IN ({_placeholders(batch)})"
+        )
+        # An open cursor would keep this connection on an old state.
+        with closing(db.execute(query, (path, low, high, *batch))) as cursor:
+            yield from cursor
+
+
+def check_rows(rows: Rows, size: int) -> None:
+    if len(rows) and not 0 <= rows.min() <= rows.max() < size:
+        raise DatabaseError(_DAMAGED_ROW)
+
+
+def _rows_with_key(db: Connection, path: int, key: Key) -> Iterator[Rows]:
+    where = "path = ? AND key = ? AND document > ? ORDER BY document LIMIT ?"
+    last_row = 0
+    while True:
+        rows = _rows(db, where, path, key, last_row, PAGE_ROWS)
+        yield rows
+        if len(rows) < PAGE_ROWS:
+            return
+        if rows.max() <= last_row:
+            raise DatabaseError(_DAMAGED_ORDER)
+        last_row = int(rows.max())
+
+
+def _rows(db: Connection, where: str, *parameters: Any) -> Rows:
+    query = f"SELECT group_concat(document) FROM (SELECT document FROM fields WHERE {where})"
+    (joined,) = select(db, query, *parameters)[0]
+    try:
+        return parse_rows(joined)
+    except ValueError as error:
+        raise DatabaseError(_DAMAGED_ROW) from error
+
+
+def _placeholders(values: Sequence[Any]) -> str:
+    return ",".join("?" * len(values))
