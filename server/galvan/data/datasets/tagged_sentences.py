@@ -36,14 +36,13 @@ def read_tagged_sentences(file: DatasetFile) -> list[TaggedSentence]:
     """Read one word a line, with its tag in the last column. A blank line ends a sentence."""
     source = File(file.path, file.columns)
     sentences = []
-    with source.text() as text:
-        for is_blank, block in groupby(enumerate(text, 1), lambda entry: not entry[1].strip()):
-            if is_blank:
-                continue
-            lines = [(number, line.strip(" \t\r\n")) for number, line in block]
-            lines = list(dropwhile(lambda entry: _COMMENT.match(entry[1]), lines))
-            if lines:
-                sentences.append(_parse_sentence(source, lines))
+    for is_blank, block in groupby(source.numbered_lines(), lambda entry: not entry[1].strip()):
+        if is_blank:
+            continue
+        lines = [(number, line.strip(" \t\r\n")) for number, line in block]
+        lines = list(dropwhile(lambda entry: _COMMENT.match(entry[1]), lines))
+        if lines:
+            sentences.append(_parse_sentence(source, lines))
     if not sentences:
         raise InvalidInputError(f"{file.path} holds no sentences.")
     _check_layout(sentences)

@@ -8,12 +8,16 @@ from typing import Any, ClassVar
 
 from galvan.data.documents import Document, Entry
 from galvan.data.readers.files import File
+from galvan.data.readers.json_values import has_too_many_values
+from galvan.data.readers.limits import MB, ROW_TOO_LARGE, measure
 from galvan.data.readers.options import ReadOptions, folded
 from galvan.data.readers.quoting import quote
 from galvan.data.readers.rows import ReadError, Rejected, Row
 from galvan_core.support.errors import InvalidInputError
 
 _SAMPLE_ROWS = 1000
+_SAMPLE_BYTES = 128 * MB
+_BYTES_PER_VALUE = 64
 _MAX_INT64_DIGITS = 18
 
 
@@ -37,6 +41,7 @@ def with_fields_checked(file: File, rows: Iterator[Row]) -> Iterator[Row]:
     missing = _needed_fields(file.options)
     sample = []
     columns: dict[str, None] = {}
+    sample_size = 0
     for row in rows:
         sample.append(row)
         row_columns = file.columns or row.fields
@@ -45,7 +50,11 @@ def with_fields_checked(file: File, rows: Iterator[Row]) -> Iterator[Row]:
         for names in list(missing):
             if any(folded(name) in present for name in names):
                 del missing[names]
-        if not missing or len(sample) == _SAMPLE_ROWS:
+        if not missing or file.columns:
+            break
+        characters, values = measure([row.raw, list(row.fields), row.fields])
+        sample_size += characters + _BYTES_PER_VALUE * values
+        if len(sample) == _SAMPLE_ROWS or sample_size > _SAMPLE_BYTES:
             break
     if missing and columns:
         names, flag = next(iter(missing.items()))
@@ -192,6 +201,8 @@ def _parse_if_json(value: Any) -> Any:
     """A table's cell holds a list or an object as JSON text."""
     if not isinstance(value, str):
         return value
+    if value.lstrip().startswith(("[", "{")) and has_too_many_values(value):
+        raise InvalidInputError(ROW_TOO_LARGE)
     try:
         return json.loads(value)
     except ValueError:

@@ -9,24 +9,28 @@ import re
 import sys
 from collections.abc import Iterator
 from decimal import Decimal
+from functools import partial
+from itertools import chain
 from typing import Any, TextIO
 
 import ijson  # type: ignore[import-untyped]
 
 from galvan.data.readers.files import File
-from galvan.data.readers.json_values import DECODER
+from galvan.data.readers.json_values import DECODER, STRING_CONTENTS
+from galvan.data.readers.limits import MAX_ROW_CHARACTERS
 
 Event = tuple[int, str, Any]
 """A line number, and then the name and the value of one of ijson's basic events."""
 
 BLOCK_CHARACTERS = 1 << 16
-_MAX_VALUE_CHARACTERS = 1 << 28
+_MAX_CHARACTERS_BETWEEN_COMMAS = 1_000_000
 _MAX_DIGITS = sys.get_int_max_str_digits() or sys.int_info.default_max_str_digits
 _HUGE_INTEGER = re.compile(rb"(?<![\d.])\d{%d,}+(?![.eE])" % (_MAX_DIGITS + 1))
 # ijson refuses some of these. A shorter exponent gives the same float, which is infinity or zero.
 _HUGE_EXPONENT = re.compile(r"([eE][-+]?)0*[1-9]\d{9,}")
 # A string with its quotes. At the end of a block, it may be unfinished.
-_STRING = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*(?:"|\\?\Z))', re.DOTALL)
+_STRING = re.compile(rf'("{STRING_CONTENTS}(?:"|\\?\Z))', re.DOTALL)
+_STRING_SO_FAR = re.compile(rf'"({STRING_CONTENTS})(.*)', re.DOTALL)
 _TRAILING_COMMA = re.compile(r",(?=\s*[\]}])")
 
 
@@ -72,17 +76,39 @@ def _send(parser: Any, piece: bytes) -> Exception | None:
     return None
 
 
-def _blocks(text: TextIO, held: str) -> Iterator[tuple[str, Iterator[str]]]:
+def _blocks(text: TextIO, already_read: str) -> Iterator[tuple[str, Iterator[str]]]:
     """Yield the text in blocks, each as strict JSON whose strings are empty, and those strings."""
-    while True:
-        if len(held) > _MAX_VALUE_CHARACTERS:
-            raise ValueError("one value is over 256 MB, so a quote may be left open")
-        more = text.read(max(BLOCK_CHARACTERS, len(held)))
-        # The parts are in turn outside and inside quotes. The first and the last are outside.
-        parts = _STRING.split(held + more)
-        if not more:
-            parts[-1] += " "  # This tells ijson that a number at the very end is whole.
-        elif parts[-1]:
+    for parts in _split_at_quotes(text, already_read):
+        structure = '""'.join(parts[0::2])
+        structure = structure.replace("NaN", "null").replace("Infinity", "1e999")
+        structure = _HUGE_EXPONENT.sub(r"\g<1>999999999", structure)
+        yield _TRAILING_COMMA.sub(_drop_comma, structure), iter(parts[1::2])
+
+
+def _split_at_quotes(text: TextIO, already_read: str) -> Iterator[list[str]]:
+    """Yield each block's parts, which are in turn outside and inside quotes, and end outside."""
+    size = BLOCK_CHARACTERS
+    first_blocks = (already_read[at : at + size] for at in range(0, len(already_read), size))
+    held = ""  # This is the end of the last block, which is read again with the next.
+    open_string: list[str] = []  # These are the contents so far of a string that spans blocks.
+    open_length = 0
+    for block in chain(first_blocks, iter(partial(text.read, size), ""), [""]):
+        parts = _STRING.split(held + block)
+        # If the block ends in a string, that may be unfinished.
+        last_string = None
+        if block and not parts[-1]:
+            parts.pop()
+            last_string = parts.pop()
+        if open_string and len(parts) > 1:
+            parts[1] = "".join(['"', *open_string, parts[1][1:]])
+            open_string.clear()
+            open_length = 0
+        if last_string:
+            _, contents, ending, _ = _STRING_SO_FAR.split(last_string)
+            open_string.append(contents)
+            open_length += len(contents)
+            held = '"' + ending
+        elif block:
             # What starts at the last comma may go on in the next block. Any brackets that open
             # just before the comma stay with it, so that `[,]` is seen whole.
             before_comma, _, _ = parts[-1].rpartition(",")
@@ -90,14 +116,21 @@ def _blocks(text: TextIO, held: str) -> Iterator[tuple[str, Iterator[str]]]:
             held = parts[-1][cut:]
             parts[-1] = parts[-1][:cut]
         else:
-            parts.pop()
-            held = parts.pop()  # The block ends in a string, which may be unfinished.
-        structure = '""'.join(parts[0::2])
-        structure = structure.replace("NaN", "null").replace("Infinity", "1e999")
-        structure = _HUGE_EXPONENT.sub(r"\g<1>999999999", structure)
-        yield _TRAILING_COMMA.sub(_drop_comma, structure), iter(parts[1::2])
-        if not more:
-            return
+            parts[-1] += " "  # This tells ijson that a number at the very end is whole.
+        yield parts
+        _check_lengths(open_length, len(held))
+
+
+def _check_lengths(inside_quotes: int, outside_quotes: int) -> None:
+    if inside_quotes > MAX_ROW_CHARACTERS:
+        raise ValueError(
+            f"a quote is left open, or a text is over the limit of {MAX_ROW_CHARACTERS:,} "
+            "characters"
+        )
+    if outside_quotes > _MAX_CHARACTERS_BETWEEN_COMMAS:
+        raise ValueError(
+            f"over the limit of {_MAX_CHARACTERS_BETWEEN_COMMAS:,} characters with no comma or text"
+        )
 
 
 def _drop_comma(comma: re.Match[str]) -> str:

@@ -1,11 +1,17 @@
 """Decodes JSON values and makes rows of them, in the same way for JSON and for JSON Lines."""
 
 import json
+import re
 from typing import Any
 
 from galvan.data.readers.files import File
+from galvan.data.readers.limits import MAX_ROW_VALUES
 from galvan.data.readers.quoting import quote
 from galvan.data.readers.rows import Row
+
+STRING_CONTENTS = r'[^"\\]*+(?:\\.[^"\\]*+)*+'
+"""A pattern for what is between a string's quotes."""
+_UP_TO_A_VALUE = re.compile(rf'(?:"{STRING_CONTENTS}"?|[^"[{{,:]++)*+[\[{{,:]', re.DOTALL)
 
 
 class _AmbiguousObject(dict[str, Any]):
@@ -32,6 +38,19 @@ DECODER = json.JSONDecoder(
     parse_constant=lambda name: None if name == "NaN" else float(name),
     strict=False,
 )
+
+
+def has_too_many_values(text: str) -> bool:
+    """Count values without decoding them. Three characters, `[],`, would take 64 bytes."""
+    if len(text) <= MAX_ROW_VALUES:
+        return False
+    position = 0
+    for _ in range(MAX_ROW_VALUES):
+        match = _UP_TO_A_VALUE.match(text, position)
+        if not match:
+            return False
+        position = match.end()
+    return True
 
 
 def json_row(file: File, line: int, value: Any) -> Row:

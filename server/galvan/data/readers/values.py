@@ -12,6 +12,7 @@ from galvan.data.readers.options import FieldType
 
 MISSING = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"))
 """These stand for no value, in a column of any type but text."""
+_MAX_CHARACTERS = 5000  # No number or date is longer, and the patterns take memory for each group.
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -52,7 +53,10 @@ def convert(value: Any, field_type: FieldType) -> Any:
         return str(value).lower() if isinstance(value, bool) else str(value)
     if type(value) in (int, float) and field_type.startswith("number"):
         return value
-    text = str(value).strip().translate(_FULL_WIDTH_TO_ASCII)
+    text = str(value).strip()
+    if len(text) > _MAX_CHARACTERS:
+        raise ValueError(text)
+    text = text.translate(_FULL_WIDTH_TO_ASCII)
     return None if text.lower() in MISSING else _PARSERS[field_type](text)
 
 

@@ -7,14 +7,21 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from galvan.data.readers.files import BYTE_ORDER_MARK, File, read_lines
+from galvan.data.readers.files import BYTE_ORDER_MARK, File, bounded_lines, read_lines
+from galvan.data.readers.limits import (
+    MAX_COLUMNS,
+    MAX_ROW_CHARACTERS,
+    MAX_ROW_VALUES,
+    ROW_TOO_LARGE,
+)
 from galvan.data.readers.rows import Row
 from galvan.data.readers.tables import Record, find_header, rows_under_header
 
 _SEPARATORS = ",\t;|"
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel obeys this first line.
 _SAMPLED_LINES = 200
-_MAX_CELL_CHARACTERS = 1 << 26  # This limits how much an unclosed quote can take in.
+_SAMPLED_CHARACTERS = 1_000_000
+_BAD_QUOTING = "a quote is left open, or one inside quotes is not doubled."
 
 
 def read_comma_separated(file: File) -> Iterator[Row]:
@@ -27,7 +34,10 @@ def read_tab_separated(file: File) -> Iterator[Row]:
 
 def read_tsv(path: Path, columns: tuple[str, ...]) -> Iterator[Row]:
     """Yield each line's cells under the given names. A header is a row like any other."""
+    _allow_long_cells()
     for number, line in read_lines(path):
+        if line.count("\t") >= MAX_ROW_VALUES:
+            raise Row(str(path), number, {}).error(ROW_TOO_LARGE)
         cells = [cell.strip() for cell in next(csv.reader([line], delimiter="\t"))]
         row = Row(str(path), number, dict(zip(columns, cells, strict=False)))
         if any(cells[len(columns) :]) or len(cells) < len(columns):
@@ -36,11 +46,14 @@ def read_tsv(path: Path, columns: tuple[str, ...]) -> Iterator[Row]:
         yield row
 
 
+def _allow_long_cells() -> None:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
+
+
 def _read(file: File, usual_separator: str) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
+    _allow_long_cells()
     file.make_rereadable()
-    with file.text(newline="") as text:
-        sample = list(islice(text, _SAMPLED_LINES))
+    sample = _first_lines(file)
     headers = _headers_by_separator(file, sample, usual_separator)
     if not headers:
         return
@@ -52,14 +65,26 @@ def _read(file: File, usual_separator: str) -> Iterator[Row]:
     separator = max(headers, key=plausibility)
     file.layout["separator"] = repr(separator)
     header = headers[separator]
-    skip_spaces = any(cell.startswith(" ") for cell in header.cells[1:])
+    skip_spaces = any(cell.startswith(" ") for at, cell in header.cells.items() if at > 0)
     header = find_header(_records(sample, separator, skip_spaces), file) or header
 
     def records() -> Iterator[Record]:
         with file.text(newline="") as text:
-            yield from _records(text, separator, skip_spaces)
+            yield from _records(bounded_lines(text), separator, skip_spaces)
 
     yield from rows_under_header(file, header, records)
+
+
+def _first_lines(file: File) -> list[str]:
+    lines = []
+    characters = 0
+    with file.text(newline="") as text:
+        for line in islice(bounded_lines(text), _SAMPLED_LINES):
+            lines.append(line)
+            characters += len(line)
+            if characters > _SAMPLED_CHARACTERS:
+                break
+    return lines
 
 
 def _headers_by_separator(file: File, sample: list[str], usual: str) -> dict[str, Record]:
@@ -70,7 +95,7 @@ def _headers_by_separator(file: File, sample: list[str], usual: str) -> dict[str
     elif hint:
         separators = hint[1]
     else:
-        separators = usual + _SEPARATORS
+        separators = usual + _SEPARATORS.replace(usual, "")
     headers = {}
     for separator in separators:
         if header := find_header(_records(sample, separator), file):
@@ -80,43 +105,89 @@ def _headers_by_separator(file: File, sample: list[str], usual: str) -> dict[str
 
 def _records(text: Iterable[str], separator: str, skip_spaces: bool = False) -> Iterator[Record]:
     """After a fault in quoting, reading starts again at the next line, so that no row is lost."""
-    numbered_lines = enumerate(text, 1)
-    record_lines: list[tuple[int, str]] = []
-    lines_to_reread: deque[tuple[int, str]] = deque()
-
-    def next_line() -> tuple[int, str] | None:
-        return lines_to_reread.popleft() if lines_to_reread else next(numbered_lines, None)
-
-    def lines() -> Iterator[str]:
-        for number, line in iter(next_line, None):
-            if number == 1 and _SEPARATOR_HINT.fullmatch(line):
-                continue
-            starts_record = not record_lines
-            record_lines.append((number, line))
-            yield line.removeprefix(BYTE_ORDER_MARK) if starts_record else line
-
+    lines = _Lines(text, separator)
     while True:
-        reader = csv.reader(lines(), delimiter=separator, skipinitialspace=skip_spaces, strict=True)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=skip_spaces, strict=True)
         try:
             for cells in reader:
-                if separator == "\t" and _joins_whole_rows(record_lines, len(cells)):
+                if separator == "\t" and _joins_whole_rows(lines.of_record, len(cells)):
                     raise csv.Error
-                first_number, _ = record_lines[0]
-                yield Record(first_number, cells)
-                record_lines.clear()
+                yield Record.of(lines.first_number, cells)
+                lines.end_record()
             return
         except csv.Error:
-            first_number, first_line = record_lines[0]
-            lines_to_reread.extendleft(reversed(record_lines[1:]))
-            record_lines.clear()
-            cells = first_line.rstrip("\r\n").split(separator)
-            # Many programs write TSV with no quoting, so there a quote is an ordinary character.
-            fault = "a quote is left open, or one inside quotes is not doubled."
-            yield Record(first_number, cells, None if separator == "\t" else fault)
+            yield _unparsed_record(lines, separator)
+            lines.retry_from_second_line()
 
 
-def _joins_whole_rows(record_lines: list[tuple[int, str]], cell_count: int) -> bool:
+class _Lines:
+    """Gives lines to `csv.reader`, and keeps those of the open record, to give them again."""
+
+    def __init__(self, text: Iterable[str], separator: str) -> None:
+        self._text = iter(text)
+        self._separator = separator
+        self._to_reread: deque[str] = deque()
+        self._failed_at = 0
+        """The number of the furthest line at which a record has failed."""
+        self._characters = 0
+        self._separators = 0
+        self.first_number = 1
+        self.of_record: list[str] = []
+
+    @property
+    def is_too_large(self) -> bool:
+        values = max(self._separators + 1, len(self.of_record))
+        return self._characters > MAX_ROW_CHARACTERS or values > MAX_ROW_VALUES
+
+    def __iter__(self) -> "_Lines":
+        return self
+
+    def __next__(self) -> str:
+        # A record goes on past a line only inside quotes. If one that failed was also inside
+        # quotes here, this one would fail in the same place, so no line is read a third time.
+        if self.of_record and self.first_number < self._failed_at:
+            raise csv.Error
+        line = self._to_reread.popleft() if self._to_reread else next(self._text)
+        if self.first_number == 1 and not self.of_record and _SEPARATOR_HINT.fullmatch(line):
+            self.first_number += 1
+            line = next(self._text)
+        self.of_record.append(line)
+        self._characters += len(line)
+        self._separators += line.count(self._separator)
+        if self.is_too_large:
+            raise csv.Error
+        return line.removeprefix(BYTE_ORDER_MARK) if len(self.of_record) == 1 else line
+
+    def end_record(self) -> None:
+        self.first_number += len(self.of_record)
+        self.of_record.clear()
+        self._characters = 0
+        self._separators = 0
+
+    def retry_from_second_line(self) -> None:
+        self._failed_at = max(self._failed_at, self.first_number + len(self.of_record) - 1)
+        self._to_reread.extendleft(reversed(self.of_record[1:]))
+        del self.of_record[1:]
+        self.end_record()
+
+
+def _unparsed_record(lines: _Lines, separator: str) -> Record:
+    """Return the first line of a record that failed, split at every separator."""
+    cells = lines.of_record[0].rstrip("\r\n").split(separator, MAX_COLUMNS)
+    if lines.is_too_large and len(lines.of_record) == 1:
+        fault = ROW_TOO_LARGE
+    elif separator == "\t":
+        # Many programs write TSV with no quoting, so there a quote is an ordinary character.
+        fault = None
+    elif lines.is_too_large:
+        fault = f"a quote is left open, or {ROW_TOO_LARGE}"
+    else:
+        fault = _BAD_QUOTING
+    return Record.of(lines.first_number, cells, fault)
+
+
+def _joins_whole_rows(lines: list[str], cell_count: int) -> bool:
     """Whether a TSV record is really several rows, between two quotes that pair up by chance."""
-    if len(record_lines) < 2 or cell_count < 2:
+    if len(lines) < 2 or cell_count < 2:
         return False
-    return all(line.count("\t") == cell_count - 1 for _, line in record_lines)
+    return all(line.count("\t") == cell_count - 1 for line in lines)

@@ -1,14 +1,18 @@
 """JSON of any size: a list of objects, such a list inside an object, or a series of objects."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, TextIO
 
 from galvan.data.readers.files import File
 from galvan.data.readers.json_events import Event, parse_events
 from galvan.data.readers.json_values import json_object, json_row
+from galvan.data.readers.limits import MAX_ROW_CHARACTERS, MAX_ROW_VALUES, ROW_TOO_LARGE
 from galvan.data.readers.options import folded
 from galvan.data.readers.quoting import quote, quoted
 from galvan.data.readers.rows import Row
+
+_MAX_DEPTH = 500
 
 
 def read(file: File) -> Iterator[Row]:
@@ -69,31 +73,42 @@ def _members(events: Iterator[Event]) -> Iterator[tuple[str, Event]]:
 
 def _rows(file: File, first_event: Event, events: Iterator[Event]) -> Iterator[Row]:
     """Yield the value that starts with this event or, if it is a list, each of its elements."""
-    line, kind, value = first_event
-    try:
-        if kind != "start_array":
-            yield json_row(file, line, _build(kind, value, events))
+    _, kind, _ = first_event
+    if kind != "start_array":
+        yield _row(file, first_event, events)
+        return
+    for event in events:
+        _, kind, _ = event
+        if kind == "end_array":
             return
-        for line, kind, value in events:
-            if kind == "end_array":
-                return
-            yield json_row(file, line, _build(kind, value, events))
-    except RecursionError as error:
-        raise file.error(f"not valid JSON ({error}).", line) from None
+        yield _row(file, event, events)
 
 
-def _build(first_kind: str, first_value: Any, events: Iterator[Event]) -> Any:
-    """Return the value that starts with this event. ijson's builder would hide a repeated name."""
-    if first_kind == "start_map":
-        pairs = []
-        for name, (_, kind, value) in _members(events):
-            pairs.append((name, _build(kind, value, events)))
-        return json_object(pairs)
-    if first_kind == "start_array":
-        elements = []
-        for _, kind, value in events:
-            if kind == "end_array":
-                break
-            elements.append(_build(kind, value, events))
-        return elements
-    return first_value
+def _row(file: File, first_event: Event, events: Iterator[Event]) -> Row:
+    """Read the value that starts with this event. ijson's builder would hide a repeated name."""
+    line, _, _ = first_event
+    # What each open list or object holds so far. In an object, names and values alternate.
+    containers: list[list[Any]] = []
+    characters = 0
+    values = 0
+    for _, kind, scalar in chain([first_event], events):
+        if kind in ("start_array", "start_map"):
+            if len(containers) == _MAX_DEPTH:
+                raise file.error(f"not valid JSON (nested over the limit of {_MAX_DEPTH}).", line)
+            containers.append([])
+            continue
+        if kind == "end_array":
+            value: Any = containers.pop()
+        elif kind == "end_map":
+            members = containers.pop()
+            value = json_object(list(zip(members[0::2], members[1::2], strict=False)))
+        else:
+            value = scalar
+            characters += len(value) if isinstance(value, str) else 0
+        values += 1
+        fits = characters <= MAX_ROW_CHARACTERS and values <= MAX_ROW_VALUES
+        if not containers:
+            break
+        if fits:  # Otherwise the row is read to its end, but not kept.
+            containers[-1].append(value)
+    return json_row(file, line, value) if fits else Row(file.name, line, {}, ROW_TOO_LARGE)

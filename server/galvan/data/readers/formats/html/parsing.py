@@ -1,0 +1,106 @@
+"""Parses a page as a browser does, once it is known that this will not cost too much.
+
+The standard's algorithm is quadratic in the depth of nesting, in a tag's attributes and in the
+number of different names. It also copies an unclosed `<b>` or `<font>` into every later paragraph.
+The parser has no limits of its own and cannot be interrupted. So the page is first parsed in small
+pieces, each inside the elements that the one before left open, and the pieces are measured.
+"""
+
+import re
+from html import escape
+
+from selectolax.lexbor import (  # type: ignore[attr-defined]
+    LexborDocumentOptions,
+    LexborHTMLParser,
+    LexborNode,
+    preprocess_input,
+)
+
+from galvan.data.readers.files import File
+
+_MAX_DEPTH = 5000
+_MAX_ATTRIBUTES = 2000
+_MAX_NAMES = 50_000
+_MAX_NODES = 3_000_000
+_BYTES_PER_NODE = 200  # A long text or value counts as several nodes.
+
+_PIECE_BYTES = 4096
+_MAX_PIECE_BYTES_TIMES_OPEN_BYTES = 1 << 24
+
+# No part of this pattern passes a `<`, so a search with it is linear.
+_TOO_MANY_ATTRIBUTES = re.compile(
+    rb"""<[a-z][^\s<>/]*+(?:[\s/]*+[^\s<>/=]++(?:\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'|[^\s<>]*+))?+)"""
+    rb"{%d}" % (_MAX_ATTRIBUTES + 1),
+    re.IGNORECASE,
+)
+_TAG_NAME = re.compile(rb"</?([a-z][^\s<>/]*+)", re.IGNORECASE)
+_TEMPLATE = re.compile(rb"(</?)template\b", re.IGNORECASE)
+# The letter reopens any unclosed formatting. A script stays where it is put, even in a table.
+_END_OF_PIECE = b"x<script data-end-of-piece></script>"
+
+
+def parse(file: File, content: bytes) -> LexborHTMLParser:
+    """The page's own declaration gives its encoding, unless the user names one."""
+    if not file.options.encoding:
+        content, _ = preprocess_input(content, encoding=True)
+    markup = file.decode(content).encode()
+    _check_cost(file, markup)
+    return _parse(markup)
+
+
+def _parse(markup: bytes) -> LexborHTMLParser:
+    return LexborHTMLParser(markup, options=LexborDocumentOptions.WO_EVENTS, scripting=True)
+
+
+def _check_cost(file: File, markup: bytes) -> None:
+    def check(count: int, limit: int, what: str) -> None:
+        if count > limit:
+            raise file.error(f"the page is over the limit of {limit:,} {what}.")
+
+    if _TOO_MANY_ATTRIBUTES.search(markup):
+        raise file.error(f"a tag is over the limit of {_MAX_ATTRIBUTES:,} attributes.")
+    names: set[str | bytes] = set()
+    node_count = 0
+    open_tags: list[bytes] = []
+    start = 0
+    while start < len(markup):
+        end = _end_of_piece(markup, start, open_tags)
+        # A template's contents would be kept outside the tree, where they cannot be measured.
+        piece = _TEMPLATE.sub(rb"\1object", markup[start:end])
+        tree = _parse(b"".join([b"<body>", *open_tags, piece, _END_OF_PIECE]))
+        assert tree.root is not None
+        names.update(_TAG_NAME.findall(piece))
+        for node in tree.root.traverse(include_text=True):
+            attributes = node.attributes
+            names.update(attributes)
+            node_count += 1 + len(attributes)
+        node_count += len(tree.html or "") // _BYTES_PER_NODE
+        open_tags = _open_tags(tree.root)
+        check(len(open_tags), _MAX_DEPTH, "elements inside one another")
+        check(len(names), _MAX_NAMES, "different names of tags and attributes")
+        check(node_count, _MAX_NODES, "elements, attributes and texts")
+        start = end
+
+
+def _end_of_piece(markup: bytes, start: int, open_tags: list[bytes]) -> int:
+    """Each paragraph may copy the open tags, so the more there are, the shorter a piece is."""
+    open_bytes = sum(map(len, set(open_tags))) + 1
+    size = min(_PIECE_BYTES, _MAX_PIECE_BYTES_TIMES_OPEN_BYTES // open_bytes + 1)
+    end = markup.find(b"<", start + size)
+    return len(markup) if end < 0 else end
+
+
+def _open_tags(root: LexborNode) -> list[bytes]:
+    """Return the markup that puts a parser back where the piece ended."""
+    last = root.css_first("script[data-end-of-piece]")
+    if last is None:  # The piece ended inside a comment, or in raw text such as a script's.
+        last = root.parent or root
+        while (child := last.last_child) is not None:
+            last = child
+    tags = [b"<!--"] if last.is_comment_node else []
+    node = last.parent
+    while node is not None and node.is_element_node and node.tag not in ("body", "html"):
+        pairs = (f' {name}="{escape(value or "")}"' for name, value in node.attributes.items())
+        tags.append(f"<{node.tag}{''.join(pairs)}>".encode())
+        node = node.parent
+    return tags[::-1]

@@ -1,0 +1,268 @@
+"""Small files that could cost a reader far more than their size, and damaged ones.
+
+The tests and benchmarks/fuzz_readers.py share them. A name ends as its file's name must.
+"""
+
+import gzip
+import io
+import json
+import zipfile
+import zlib
+
+import numpy as np
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from galvan.errors import InvalidInputError
+from galvan.indexing.readers import Found, SeenIds, Source
+
+SHEET_NAMESPACE = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
+STRINGS_PART = (
+    '<Override PartName="/xl/sharedStrings.xml" ContentType="application/vnd.openxmlformats-'
+    'officedocument.spreadsheetml.sharedStrings+xml"/></Types>'
+)
+
+
+def outcome(path):
+    """Return the number of documents, the number of rejections, and the first message."""
+    documents = 0
+    rejections = 0
+    message = None
+    try:
+        with SeenIds() as seen:
+            for item in Source(path, on_note=lambda _: None).read(seen):
+                if isinstance(item, Found):
+                    documents += 1
+                else:
+                    rejections += 1
+                    message = message or item.reason
+    except InvalidInputError as error:
+        message = error.rejected.reason
+    return documents, rejections, message
+
+
+def write(folder, name, content):
+    path = folder / name
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def numbered(template, count, start=0):
+    return "".join(template.replace("#", str(n)) for n in range(start, start + count))
+
+
+def workbook(rows, strings=(), doctype="", method=zipfile.ZIP_DEFLATED):
+    """Return a workbook whose sheet has this XML under a header. Shared string 0 is "text"."""
+    empty = io.BytesIO()
+    openpyxl.Workbook().save(empty)
+    with zipfile.ZipFile(empty) as archive:
+        parts = {name: archive.read(name).decode() for name in archive.namelist()}
+    parts["[Content_Types].xml"] = parts["[Content_Types].xml"].replace("</Types>", STRINGS_PART)
+    items = "".join(f"<si><t>{text}</t></si>" for text in ("text", *strings))
+    parts["xl/sharedStrings.xml"] = f"{doctype}<sst {SHEET_NAMESPACE}>{items}</sst>"
+    if not rows.startswith('<row r="1">'):
+        rows = '<row r="1"><c t="s"><v>0</v></c></row>' + rows
+    sheet = f"<worksheet {SHEET_NAMESPACE}><sheetData>{rows}</sheetData></worksheet>"
+    parts["xl/worksheets/sheet1.xml"] = sheet
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", method) as archive:
+        for name, part in parts.items():
+            archive.writestr(name, part)
+    return content.getvalue()
+
+
+def wide_header(count):
+    return f'<row r="1"><c t="s"><v>0</v></c>{numbered("<c><v>#</v></c>", count)}</row>'
+
+
+def parquet(columns, **options):
+    content = io.BytesIO()
+    pq.write_table(pa.table(columns), content, compression="zstd", **options)
+    return content.getvalue()
+
+
+def repeated(text, count):
+    return pa.DictionaryArray.from_arrays(np.zeros(count, np.int32), [text])
+
+
+def dictionary_parquet(columns):
+    """Return a file that reads back as plain texts, although each is stored once."""
+    return parquet(columns, store_schema=False, dictionary_pagesize_limit=1 << 30)
+
+
+def pdf(drawing, pages=1):
+    """Return a PDF whose pages all share one compressed stream."""
+    stream = zlib.compress(drawing.encode())
+    page = "<</Type/Page/Parent 2 0 R/Contents 3 0 R/Resources<</Font<</F 4 0 R>>>>>>"
+    objects = [
+        b"<</Type/Catalog/Pages 2 0 R>>",
+        f"<</Type/Pages/Count {pages}/Kids[{numbered('# 0 R ', pages, 5)}]>>".encode(),
+        b"<</Filter/FlateDecode/Length %d>>stream\n%s\nendstream" % (len(stream), stream),
+        b"<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
+        *[page.encode()] * pages,
+    ]
+    content = bytearray(b"%PDF-1.4\n")
+    table = b"xref\n0 %d\n0000000000 65535 f \n" % (len(objects) + 1)
+    for number, body in enumerate(objects, 1):
+        table += b"%010d 00000 n \n" % len(content)
+        content += b"%d 0 obj\n%s\nendobj\n" % (number, body)
+    trailer = b"trailer<</Size %d/Root 1 0 R>>\nstartxref\n%d\n%%%%EOF"
+    return bytes(content + table + trailer % (len(objects) + 1, len(content)))
+
+
+def gzipped(piece, megabytes, start=b""):
+    """Return many gzip members end to end, which is far quicker than compressing them all."""
+    return gzip.compress(start) + gzip.compress(piece * ((1 << 20) // len(piece))) * megabytes
+
+
+GROWING = {
+    "open-quotes.csv": lambda n: "id,size,text\n" + '1,24","wide\n' * n,
+    "open-quotes.tsv": lambda n: "id\tsize\ttext\n" + numbered('#\t24"\t"wide\n', n),
+    "paired-quotes.tsv": lambda n: 'id\ttext\na\t"a\n' + numbered('#\t""b\n', n) + 'z\tc"\n',
+    "wide.csv": lambda n: f"text{numbered(',c#', n // 3)}\n" + numbered("a#\n", n),
+    "same-names.csv": lambda n: "text" + ",a" * (n // 3) + "\na",
+    "long-cell.csv": lambda n: 'text\n"' + 'a ""b"",\n' * 10 * n + '"',
+    "digits.csv": lambda n: "text,n\na," + "1," * 10 * n,
+    "escapes.json": lambda n: json.dumps([{"text": '\\"a' * 50 * n}]),
+    "one-line.json": lambda n: "[" + numbered('{"text":"a#"},', n) + "]",
+    "one-line.jsonl": lambda n: "[" + numbered('{"text":"a#"},', n) + "]",
+    "spaces.json": lambda n: '[{"text": "a"}' + " " * 20 * n + "]",
+    "members.json": lambda n: "{" + numbered('"k#":[1],', n) + '"rows":[{"text":"a"}]}',
+    "new-keys.jsonl": lambda n: numbered('{"text":"a","k#":"1"}\n', n),
+    "same-key.jsonl": lambda n: "{" + '"text":"a",' * 10 * n + '"n":1}',
+    "spaces.md": lambda n: "# a" + " " * n + "b",
+    "rules.md": lambda n: "---\n" + " \n---\n" * n,
+    "paragraphs.html": lambda n: "<p>a line" * n,
+    "items.html": lambda n: "<ul>" + "<li><a href=x>a line" * n,
+    "cells.html": lambda n: "<table>" + "<tr><td><font size=2>a<td>b" * n,
+    "options.html": lambda n: "<select>" + "<option selected>a" * n,
+    "script.html": lambda n: "<script>" + "if(i<n)a+='<div>';" * 10 * n + "</script>a",
+    "comment.html": lambda n: "<!--" + "<div>" * 10 * n + "-->a",
+    "rules.html": lambda n: (
+        f"<style>{numbered('.c#{display:none}', n)}</style>" + "<p class=a>a" * n
+    ),
+    "wide.xlsx": lambda n: workbook(
+        wide_header(n // 3) + numbered("<row><c><v>#</v></c></row>", n)
+    ),
+    "far-cells.xlsx": lambda n: workbook(numbered('<row><c><v>#</v></c><c r="XFD1"/></row>', n)),
+    "far-values.xlsx": lambda n: workbook('<row><c r="XFD1"><v>1</v></c></row>' * n),
+    "categories.parquet": lambda n: parquet(
+        {"text": pa.array([f"{row} " * 100 for row in range(n)]).dictionary_encode()}
+    ),
+    "long-texts.parquet": lambda n: parquet(
+        {"text": [np.random.default_rng(row).bytes(1000).hex() for row in range(n)]}
+    ),
+    "row-groups.parquet": lambda n: parquet({"text": range(n // 10)}, row_group_size=1),
+    "lines.pdf": lambda n: pdf("BT /F 9 Tf " + "(a line) Tj 0 -9 Td " * n + "ET"),
+    "pages.pdf": lambda n: pdf("BT /F 9 Tf (a line) Tj ET", pages=n // 10),
+}
+"""Each takes a size of up to 48,000, and must be read in linear time."""
+
+EXPANDS = "expands to over 200 times its size"
+ROW_LIMIT = "over the limit of 32,000,000 characters or 1,000,000 values"
+NESTED = "5,000 elements inside one another"
+
+PAST_A_LIMIT = {
+    "letters.txt.gz": (lambda: gzipped(b"a", 1000), EXPANDS),
+    "rows.jsonl.gz": (lambda: gzipped(b'{"text": "a"}\n', 1000), EXPANDS),
+    "rows.csv.gz": (lambda: gzipped(b"a\n", 1000, b"text\n"), EXPANDS),
+    "book.txt": (lambda: b"word " * 14_000_000, "64 MB for one document"),
+    "line.jsonl": (lambda: b'{"text": "%s"}' % (b"a" * 32_000_000), ROW_LIMIT),
+    "line.csv": (lambda: b"text\n" + b"a" * 32_000_001, ROW_LIMIT),
+    "text.json": (lambda: b'[{"text": "' + b"a" * 33_000_000, "32,000,000 characters"),
+    "lists.jsonl": (lambda: b'{"text": "a", "x": [%s1]}' % (b"[]," * 6_000_000), ROW_LIMIT),
+    "lists.json": (lambda: b'[{"text": "a", "x": [%s1]}]' % (b"[]," * 1_000_000), ROW_LIMIT),
+    "lists.tsv": (lambda: b'text\tmetadata\na\t{"x": [%s1]}' % (b"[]," * 6_000_000), ROW_LIMIT),
+    "cells.csv": (lambda: b"text\n" + b"ab," * 6_000_000, ROW_LIMIT),
+    "nested.json": (lambda: b"[" * 100_000, "nested over the limit of 500"),
+    "blank.json": (lambda: b"[" + b" " * 2_000_000, "1,000,000 characters with no comma"),
+    "columns.csv": (lambda: "text" + numbered(",c#", 16_384) + "\na", "16,384 columns"),
+    "name.csv": (lambda: "text," + "n" * 5000 + "\na,1", "4,096 characters"),
+    "far-row.xlsx": (lambda: workbook('<row r="2000000000"><c/></row>'), "1,048,576 rows"),
+    "far-column.xlsx": (lambda: workbook('<row><c r="ZZZ2"/></row>'), "16,384 columns"),
+    "zip.xlsx": (lambda: workbook(" " * 40_000_000), EXPANDS),
+    "bzip2.xlsx": (lambda: workbook("", method=zipfile.ZIP_BZIP2), "other than deflate"),
+    "shared-text.xlsx": (
+        lambda: workbook('<row><c t="s"><v>1</v></c></row>' * 5000, ["a" * 1_000_000]),
+        EXPANDS,
+    ),
+    "cells.xlsx": (
+        lambda: workbook(f"<row>{'<c/>' * 1_000_000}</row>", method=zipfile.ZIP_STORED),
+        "1,000,000 elements",
+    ),
+    "tag.xlsx": (lambda: workbook(f'<row a="{"a" * 20_000_000}"/>'), "tag is over the limit"),
+    "entities.xlsx": (
+        lambda: workbook("", ["&a;"], doctype='<!DOCTYPE sst [<!ENTITY a "a">]>'),
+        "entities",
+    ),
+    "runs.parquet": (lambda: parquet({"text": repeated("a", 5_000_000)}), EXPANDS),
+    "dictionary.parquet": (
+        lambda: dictionary_parquet({"text": repeated("a" * 10_000_000, 1000)}),
+        EXPANDS,
+    ),
+    "listed-dictionary.parquet": (
+        lambda: dictionary_parquet(
+            {"text": ["a"], "x": pa.ListArray.from_arrays([0, 9000], repeated("a" * 10**6, 9000))}
+        ),
+        EXPANDS,
+    ),
+    "page.parquet": (lambda: parquet({"text": ["a" * 40_000_000]}), EXPANDS),
+    "shared-page.pdf": (lambda: pdf("BT /F 9 Tf " + "(a) Tj " * 100_000, pages=1000), EXPANDS),
+    "divs.html": (lambda: "<div>" * 1_000_000, NESTED),
+    "utf-16.html": (lambda: ("<div>" * 1_000_000).encode("utf-16"), NESTED),
+    "in-a-table.html": (lambda: "<table>" + "<div>" * 1_000_000, NESTED),
+    "in-a-template.html": (lambda: "<template>" + "<div>" * 1_000_000, NESTED),
+    "ignored-ends.html": (lambda: "<span><div></span></div>" * 200_000, NESTED),
+    "drawing.html": (lambda: "<svg>" + "<g></x>" * 1_000_000, NESTED),
+    "attributes.html": (lambda: f"<a{numbered(' data-name-#=x', 300_000)}>", "2,000 attributes"),
+    "names.html": (lambda: numbered("</a#>", 500_000), "50,000 different names"),
+    "copies.html": (
+        lambda: "<p>" + numbered("<b a=#>", 2000) + "<p>a" * 100_000,
+        "3,000,000 elements",
+    ),
+}
+"""Each must be refused with a message that has these words."""
+
+
+def clean_files():
+    """Return a small, valid file of each format."""
+    rows = [{"id": n, "text": f'é "{n}",\n', "day": "2024-01-31", "x": [1.5]} for n in range(4)]
+    table = 'id,text,n,day\n1,"a,\n""b""",1.5,31/01/2024\n2,é,"1,234.5",1/2/2024\n'
+    cells = numbered('<row r="#"><c t="s"><v>1</v></c><c><f>1+1</f><v>#</v></c></row>', 3, 2)
+    return {
+        "a.json": json.dumps({"count": 4, "rows": rows}, indent=1).encode(),
+        "a.jsonl": "\n".join(map(json.dumps, rows)).encode(),
+        "a.csv": table.encode(),
+        "a.csv.gz": gzip.compress(table.encode(), mtime=0),
+        "a.tsv": table.replace(",", "\t").encode(),
+        "a.md": b"---\na: 1\n---\n# Title #\n\ntext\n===\n",
+        "a.html": b'<meta charset="koi8-r"><title>T</title><style>.a{display:none}</style><nav>'
+        b'<a href=x>m</a></nav><main><p class=a style="color:red">b<table><tr><td>c</table></main>',
+        "a.xlsx": workbook(wide_header(1) + cells, ["a"], method=zipfile.ZIP_STORED),
+        "a.parquet": parquet(pa.Table.from_pylist(rows)),
+        "a.pdf": pdf("BT /F 9 Tf (a line) Tj ET", pages=2),
+    }
+
+
+PIECES = (b'"', b",", b"\n", b"\r", b"\t", b"[", b"]", b"{", b"}", b"\\", b"<", b">", b"\0", b"-")
+PIECES += (b"\x1b[2J", b"\xff", b"\\ud800", b"9" * 30, b"1e999", b"NaN", b"text", b"null", b"<!--")
+
+
+def damaged(content, random):
+    """Return the content after a few random edits. In an archive, they go into one of its parts."""
+    if content.startswith(b"PK") and random.random() < 0.8:
+        result = io.BytesIO()
+        with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(result, "w") as new:
+            chosen = random.choice([*old.namelist(), *["xl/worksheets/sheet1.xml"] * 9])
+            for name in old.namelist():
+                part = old.read(name)
+                new.writestr(name, damaged(part, random) if name == chosen else part)
+        return result.getvalue()
+    edited = bytearray(content)
+    for _ in range(random.randint(1, 3)):
+        start = random.randint(0, len(edited))
+        end = start + random.choice([0, 1, 1, 1, 8])
+        replacements = [b"", random.randbytes(1), random.choice(PIECES), edited[start:end] * 50]
+        edited[start:end] = random.choice(replacements)
+    return bytes(edited)

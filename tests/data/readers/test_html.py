@@ -1,0 +1,98 @@
+"""Web pages."""
+
+import pytest
+
+from galvan.errors import InvalidInputError
+from galvan.indexing.readers import ReadOptions, Source, read_documents
+
+
+def text_of(tmp_path, content, **options):
+    path = tmp_path / "a.html"
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    (document,) = read_documents(path, ReadOptions(**options))
+    return document.text
+
+
+@pytest.mark.parametrize(
+    ("declaration", "encoding"),
+    [
+        ("", "utf-8"),
+        ("", "utf-8-sig"),
+        ("", "utf-16"),
+        ('<meta charset="windows-1251">', "cp1251"),
+        ('<meta charset="windows-1251">', "utf-8-sig"),
+        ('<meta http-equiv="Content-Type" content="text/html; charset=KOI8-R">', "koi8-r"),
+    ],
+)
+def test_a_page_gives_its_own_encoding(tmp_path, declaration, encoding):
+    assert text_of(tmp_path, f"{declaration}<p>Привет".encode(encoding)) == "Привет"
+
+
+@pytest.mark.parametrize("declaration", ["", '<meta charset="utf-8">'])
+def test_a_page_that_does_not_say_or_is_wrong_needs_the_flag(tmp_path, declaration):
+    content = f"{declaration}<p>café".encode("cp1252")
+    with pytest.raises(InvalidInputError, match=r"not UTF-8.*--encoding"):
+        text_of(tmp_path, content)
+    assert text_of(tmp_path, content, encoding="cp1252") == "café"
+
+
+SHOWN = [
+    ('a <span style="display:none">x</span>b', "a b"),
+    ('a<div style="color: red; DISPLAY : None !important"><p>x</div>b', "ab"),
+    ('<p style="display:none; display:block">a', "a"),
+    ('<p style="visibility:hidden">x <b style="visibility:visible">a</b>', "a"),
+    ("<ul><li>a<li hidden>x<li>b</ul>", "a\nb"),
+    ("<p hidden>x<p>a", "a"),
+    ("<style>/* { */ .ad, #b { display: none }</style><p class='c ad'>x<p id=b>x<p>a", "a"),
+    ("<style>@media print { .a { display: none } }</style><p class=a>a", "a"),
+    ("<style>.tab{display:none} .tab.on{display:block}</style><p class=tab>a", "a"),
+    ("<dialog>x</dialog><dialog open>a</dialog><template>x</template><!-- x -->", "a"),
+    ("<noscript><p>x</noscript><iframe>x</iframe><video>x</video>a", "a"),
+    ("<details><summary>a</summary>b</details><p hidden=until-found>c", "a\nb\nc"),
+    ("<button>a</button><button>b</button>c", "a b c"),
+    ("<label>a<input></label><label>b</label><img>c<textarea>d</textarea>", "a b c d"),
+    ("<select><option>a<option>b</select>", "a\nb"),
+    ("<fieldset><legend>a</legend>b</fieldset><center>c</center>d", "a\nb\nc\nd"),
+    ('<span style="display:block">a</span><i style="display:inline-block">b</i>c', "a\nb c"),
+    ('<div style="display:flex"><span>a</span><span>b</span></div>', "a b"),
+    ("<b>a</b><i>b</i><wbr>c&shy;d<a href=x>e</a>", "abcde"),
+    ("<b>a" * 4000, "a" * 4000),
+    ("<p>" + "word  \n" * 20_000, " ".join(["word"] * 20_000)),
+]
+
+
+@pytest.mark.parametrize(("content", "text"), SHOWN, ids=range(len(SHOWN)))
+def test_the_text_is_what_a_browser_shows(tmp_path, content, text):
+    assert text_of(tmp_path, content) == text
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "<nav>x</nav><p>a</p><aside>x</aside><footer>x</footer>",
+        "<header><a href=/>x</a></header><main><nav>x</nav>a<aside>x</aside></main>",
+        "<div role=navigation>x</div><p>a<div role=contentinfo>x</div>",
+        "<div id=sidebar>x</div><ul class='dark menu'><li><a href=/>x</ul>a<p class=site-footer>x",
+        "<section><div role=main>a<div class=breadcrumbs>x</div></div><footer>x</footer></section>",
+        # The rest only look like menus, sidebars and footers.
+        "<nav>x</nav><body class=sidebar><div class=has-sidebar>a</div>",
+        "<nav>x</nav><header><h1><a href=/>a</a></h1></header>",
+        "<nav>x</nav><header>a</header>",
+        "<nav>x</nav><div class=menu>a</div>",
+        "<nav>x</nav><article><aside>a</aside></article>",
+        "<nav>x</nav><main><aside class=note>a</aside></main>",
+        "<nav>x</nav><blockquote><footer>a</footer></blockquote>",
+        "<nav>x</nav><main><div id=navigation>a</div></main>",
+        "<footer>x</footer><nav><main>a</main>",
+    ],
+)
+def test_menus_sidebars_and_footers_are_left_out(tmp_path, content):
+    assert text_of(tmp_path, content) == "a"
+
+
+def test_a_page_that_is_only_a_menu_is_read_with_a_note(tmp_path):
+    (tmp_path / "a.html").write_text("<svg><title>x</title></svg><title>T</title><nav>a</nav>")
+    notes = []
+    (found,) = Source(tmp_path, on_note=notes.append).read()
+    assert (found.document.title, found.document.text) == ("T", "a")
+    assert "only menus" in notes[0].message
