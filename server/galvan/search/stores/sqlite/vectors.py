@@ -25,6 +25,7 @@ _ROWS_SCANNED_PER_RESULT = 30
 _GPU_MAX_K = 2048
 _INNER_PRODUCT = faiss.METRIC_INNER_PRODUCT
 _FLOAT16 = faiss.ScalarQuantizer.QT_fp16
+_EVERY_ROW = faiss.IDSelectorAll()
 
 
 def use_threads(count: int) -> None:
@@ -165,6 +166,9 @@ class ApproximateIndex:
     ) -> tuple[Rows, Floats]:
         parameters = faiss.SearchParametersIVF()
         parameters.nprobe = probes
+        # With no selector, FAISS 1.16 scans four vectors at a time, which takes twice as long
+        # once the lists no longer fit in the CPU's cache.
+        parameters.sel = _EVERY_ROW
         return _search([self._index], vector, k, allowed, parameters)
 
     def _calibrate(self, queries: Floats, true_neighbours: Rows) -> None:
