@@ -1,4 +1,4 @@
-"""Make, search and list many collections on a server with 2 GB and 512 file handles, and restart it.
+"""Make, list and search many collections on a server with 2 GB and 512 file handles.
 
 python benchmarks/many_collections.py MODEL [--count N]
 
@@ -56,16 +56,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as data:
         for steps in (first_run, second_run):
             with serve(f"--model={args.model}", f"--data={data}") as (process, http):
-                print(f"start: {resident_mb(process.pid):.0f} MB", flush=True)
+                print(f"start: {resident_mb(process.pid):.0f} MB")
                 for name, step in steps.items():
                     start = time.perf_counter()
                     step(http, args.count)
                     seconds = time.perf_counter() - start
                     handles = len(list(Path(f"/proc/{process.pid}/fd").iterdir()))
                     memory = resident_mb(process.pid)
-                    print(
-                        f"{name}: {seconds:.1f} s, {memory:.0f} MB, {handles} handles", flush=True
-                    )
+                    print(f"{name}: {seconds:.1f} s, {memory:.0f} MB, {handles} handles")
 
 
 if __name__ == "__main__":

@@ -61,6 +61,7 @@ def measure_collection(workload: Workload, folder: Path, neighbours: dict) -> fl
     start = time.perf_counter()
     with Engine() as engine, Database(folder, engine) as database:
         collection = database.collection("scale")
+        collection.search(vector=workload.query_vectors[0])  # This loads the index.
         report("reopening", 1000 * (time.perf_counter() - start))
         recalls = {}
         for name, share in FILTERS.items():
@@ -87,9 +88,12 @@ def measure_bare_faiss(
     index = faiss.read_index(str(snapshot))
     report("bare FAISS: reading the snapshot", 1000 * (time.perf_counter() - start))
     faiss.omp_set_num_threads(1)
+    every_row = faiss.IDSelectorAll()
 
     def search_index(query: int):
-        _, labels = index.search(workload.query_vectors[[query]], K)
+        # FAISS 1.16 is faster with a selector, and Galvan passes one too.
+        parameters = faiss.SearchParametersIVF(nprobe=index.nprobe, sel=every_row)
+        _, labels = index.search(workload.query_vectors[[query]], K, params=parameters)
         return labels[0] - 1  # A collection numbers its passages from 1.
 
     galvan_nprobe = index.nprobe

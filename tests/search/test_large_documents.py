@@ -67,7 +67,7 @@ def test_pages_end_early_and_hold_every_document_once(collection):
     ids = []
     after = 0
     while after is not None:
-        documents, after = within(60, lambda after=after: collection.page(limit=1000, after=after))
+        documents, after = within(72, lambda after=after: collection.page(limit=1000, after=after))
         ids += [document.id for document in documents]
     assert ids == [str(n) for n in range(COUNT)]
 

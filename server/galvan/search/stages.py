@@ -170,15 +170,16 @@ def _mean_of_scaled(*rankings: Ranking) -> Ranking:
     return dict(sorted(totals.items(), key=lambda item: -item[1]))
 
 
-def _cosines(plan: SearchPlan, vectors: Floats) -> Floats:
+def _cosines(plan: SearchPlan, vectors: Floats) -> list[float]:
     # Unlike a matrix product, this gives a vector the same cosine wherever it lies in the matrix.
-    return np.asarray(np.einsum("ij,j->i", vectors, plan.vector))
+    cosines: list[float] = np.einsum("ij,j->i", vectors, plan.vector).tolist()
+    return cosines
 
 
 def _best_cosines(plan: SearchPlan, retriever: Retriever, keys: list[DocumentKey]) -> Ranking:
     best = dict.fromkeys(keys, -math.inf)
     for passage_keys, vectors in retriever.vectors(keys):
-        for key, cosine in zip(passage_keys, _cosines(plan, vectors).tolist(), strict=True):
+        for key, cosine in zip(passage_keys, _cosines(plan, vectors), strict=True):
             best[key] = max(best[key], cosine)
     return best
 
@@ -191,21 +192,20 @@ def _candidate(
     keyword_score: float | None,
 ) -> Candidate:
     query = plan.query
-    cosines = None if plan.mode == "keyword" else _cosines(plan, passages.vectors)
-    cosine = None if cosines is None else float(cosines.max())
-    if plan.mode == "dense" and cosine is not None:
-        score = cosine  # The store's score may be approximate.
+    cosines = [] if plan.mode == "keyword" else _cosines(plan, passages.vectors)
+    if plan.mode == "dense":
+        score = max(cosines)  # The store's score may be approximate.
 
     reranks_passage = query.rerank and len(document.text) > _MAX_WHOLE_CHARACTERS
-    passage_scores = np.zeros(1, np.float32)
+    passage_scores = []
     if query.passages or "vector" in query.include or reranks_passage:
         passage_scores = _passage_scores(plan, document, passages, cosines, keyword_score)
-    order = (-passage_scores).argsort(kind="stable").tolist()
+    order = sorted(range(len(passage_scores)), key=passage_scores.__getitem__, reverse=True)
     best_passages = []
     for position in order[: query.passages]:
         start, end = passages.spans[position]
         text = document.text[start:end]
-        passage_score = float(passage_scores[position])
+        passage_score = passage_scores[position]
         best_passages.append(Passage(text=text, start=start, end=end, score=passage_score))
 
     reranker_text = ""
@@ -215,7 +215,7 @@ def _candidate(
     hit = Hit(
         id=document.id,
         score=score,
-        scores=Scores(dense=cosine, keyword=keyword_score),
+        scores=Scores(dense=max(cosines, default=None), keyword=keyword_score),
         title=document.title,
         metadata=document.parse_metadata(),
         passages=best_passages,
@@ -242,22 +242,25 @@ def _passage_scores(
     plan: SearchPlan,
     document: StoredDocument,
     passages: Passages,
-    cosines: Floats | None,
+    cosines: list[float],
     keyword_score: float | None,
-) -> Floats:
-    if plan.mode == "dense" and cosines is not None:
+) -> list[float]:
+    if plan.mode == "dense":
         return cosines
     shares = _relative_keyword_scores(plan, document, passages, keyword_score)
-    return shares if cosines is None else np.asarray((cosines + shares) / 2, np.float32)
+    if plan.mode == "keyword":
+        return shares
+    return [(cosine + share) / 2 for cosine, share in zip(cosines, shares, strict=True)]
 
 
 def _relative_keyword_scores(
     plan: SearchPlan, document: StoredDocument, passages: Passages, keyword_score: float | None
-) -> Floats:
+) -> list[float]:
     """Return each passage's BM25 score as a share of the best one in its document."""
     if len(passages.spans) == 1 or not plan.words:
         share = 0.0 if keyword_score is None else 1.0
-        return np.full(len(passages.spans), share, np.float32)
+        return [share] * len(passages.spans)
     texts = [document.text[start:end] for start, end in passages.spans]
-    scores = np.array(keyword_scores(texts, plan.words, plan.keyword_tokenizer), np.float32)
-    return np.asarray(scores / (scores.max() or 1))
+    scores = keyword_scores(texts, plan.words, plan.keyword_tokenizer)
+    best_score = max(scores) or 1
+    return [score / best_score for score in scores]

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from galvan_core.support.cores import usable_cores
+from galvan_core.support.cores import usable_cores, usable_memory
 
 
 @pytest.mark.parametrize(
@@ -24,3 +24,17 @@ def test_the_quota_bounds_the_affinity(tmp_path, monkeypatch, files, cores):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert usable_cores(tmp_path, tmp_path / "own") == cores
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"pod/memory.max": "5000000", "pod/app/memory.max": "max"},
+        {"memory/pod/app/memory.limit_in_bytes": "5000000"},
+    ],
+)
+def test_a_control_group_bounds_the_memory(tmp_path, files):
+    for name, text in (files | {"own": "0::/pod/app\n"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert usable_memory(tmp_path, tmp_path / "own") == 5_000_000

@@ -22,8 +22,7 @@ Ranking = dict[DocumentKey, float]
 
 def are_unit_vectors(vectors: Floats) -> NDArray[np.bool_]:
     """Flag the vectors that a store may hold. One that is not finite is never flagged."""
-    with np.errstate(all="ignore"):
-        squared_lengths = np.einsum("ij,ij->i", vectors, vectors)
+    squared_lengths = np.einsum("ij,ij->i", vectors, vectors)
     return np.asarray(np.abs(squared_lengths - 1) < 1e-3)
 
 

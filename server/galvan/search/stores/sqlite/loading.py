@@ -84,17 +84,23 @@ def with_passages(db: Connection, rows: Sequence[int], dimensions: int) -> list[
         "ORDER BY document, row"
     )
     spans = defaultdict(list)
-    vectors = defaultdict(list)
-    for row, start, end, vector in select_in(db, query, rows):
+    first_positions: dict[int, int] = {}
+    owners = []
+    vectors = []
+    for position, (row, start, end, vector) in enumerate(select_in(db, query, rows)):
         spans[row].append((start, end))
-        vectors[row].append(vector)
+        first_positions.setdefault(row, position)
+        owners.append(row)
+        vectors.append(vector)
+    documents = _documents(db, rows)
+    matrix = _matrix(db, vectors, owners, dimensions)
+
     loaded = []
-    for document in _documents(db, rows):
-        row = document.key
-        if not spans[row] or not all(_is_span(*span, document.text) for span in spans[row]):
-            raise damaged_document(document.id, "passages")
-        matrix = _matrix(db, vectors[row], [row] * len(vectors[row]), dimensions)
-        loaded.append((document, Passages(spans[row], matrix)))
+    for document in documents:
+        own_spans = spans[document.key]
+        _check_spans(document, own_spans)
+        first = first_positions[document.key]
+        loaded.append((document, Passages(own_spans, matrix[first : first + len(own_spans)])))
     return loaded
 
 
@@ -104,8 +110,11 @@ def vector_pages(db: Connection, dimensions: int, after: int = 0) -> Iterator[tu
     results = select(db, query, after, _vectors_per_page(dimensions))
     while results:
         rows, documents, vectors = zip(*results, strict=True)
+        if np.diff([after, *rows]).min() < 1:
+            raise DatabaseError("its passages are out of order")
         yield np.array(rows, np.int64), _matrix(db, vectors, documents, dimensions)
-        results = select(db, query, rows[-1], _vectors_per_page(dimensions))
+        after = rows[-1]
+        results = select(db, query, after, _vectors_per_page(dimensions))
 
 
 def vectors_of(
@@ -161,7 +170,7 @@ def _documents(db: Connection, rows: Sequence[int]) -> list[StoredDocument]:
 
 def _check_document(document: StoredDocument) -> None:
     texts = (document.id, document.source or "", document.title or "", document.text)
-    if not all(isinstance(text, str) for text in texts):
+    if set(map(type, texts)) != {str}:
         raise damaged_document(document.id, "text")
     try:
         metadata = orjson.loads(document.metadata)
@@ -171,8 +180,12 @@ def _check_document(document: StoredDocument) -> None:
         raise damaged_document(document.id, "metadata")
 
 
-def _is_span(start: Any, end: Any, text: str) -> bool:
-    return isinstance(start, int) and isinstance(end, int) and 0 <= start <= end <= len(text)
+def _check_spans(document: StoredDocument, spans: list[tuple[Any, Any]]) -> None:
+    length = len(document.text)
+    if not spans or not all(
+        type(start) is type(end) is int and 0 <= start <= end <= length for start, end in spans
+    ):
+        raise damaged_document(document.id, "passages")
 
 
 def _vectors_per_page(dimensions: int) -> int:
