@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import get_args
@@ -13,9 +14,10 @@ from platformdirs import user_cache_path
 
 from galvan_core.bundle.architecture import lacks_architecture
 from galvan_core.bundle.choices import Precision, RuntimeName
+from galvan_core.bundle.identity import check_intact
 from galvan_core.bundle.manifest import MANIFEST, Bundle
 from galvan_core.runtime.selection import native_runtimes
-from galvan_core.support.errors import ModelError
+from galvan_core.support.errors import DamagedBundleError, ModelError
 from galvan_core.support.hashing import digest
 from galvan_export.checkpoint.source import ONNX_FILES, downloaded_source, local_source
 from galvan_export.options import ExportOptions
@@ -42,7 +44,7 @@ def find_bundle(
     options = options or ExportOptions()
     folder = Path(model).expanduser()
     if (folder / MANIFEST).exists():
-        bundle = Bundle.open(folder.resolve())
+        bundle = _open_intact(folder.resolve())
         _check_built_with(bundle, options)
     else:
         options = replace(options, precision=options.precision or precisions[0])
@@ -67,13 +69,47 @@ def _cached(model: str, options: ExportOptions, runtime: RuntimeName) -> Bundle:
 
                 log.info("Exporting %s; this happens once.", model)
                 export(model, folder, options, against_original=False, runtime=runtime)
-    if runtime != "onnx" and lacks_architecture(Bundle.open(folder)) and native_runtimes():
+    try:
+        bundle = _open_intact(folder)
+    except DamagedBundleError as damage:
+        log.warning("The cached bundle of %s is damaged, so it is exported again.", model)
+        try:
+            with FileLock(f"{folder}.lock"):
+                bundle = _repair(model, folder, options, runtime)
+        except (OSError, ModelError) as error:
+            raise DamagedBundleError(f"{damage} Exporting it again failed: {error}") from error
+    if runtime != "onnx" and lacks_architecture(bundle) and native_runtimes():
         try:
             with FileLock(f"{folder}.lock"):
                 _upgrade(Bundle.open(folder), options)
+            bundle = _open_intact(folder)
         except (OSError, ModelError) as error:  # The bundle still works as it is.
             log.warning("Cannot export %s again for the native runtime: %s", model, error)
-    return Bundle.open(folder)
+    return bundle
+
+
+def _open_intact(folder: Path) -> Bundle:
+    bundle = Bundle.open(folder)
+    check_intact(bundle)
+    return bundle
+
+
+def _repair(model: str, folder: Path, options: ExportOptions, runtime: RuntimeName) -> Bundle:
+    """Export a damaged bundle again. A hub model keeps its revision, which collections rely on."""
+    from galvan_export.exporter import export, export_again
+
+    with suppress(DamagedBundleError):  # Another process may have repaired it meanwhile.
+        return _open_intact(folder)
+    with suppress(ModelError):
+        bundle = Bundle.open(folder)
+        manifest = bundle.manifest
+        if manifest.revision:
+            model = f"{manifest.source}@{manifest.revision}"
+            source = downloaded_source(manifest.source, manifest.revision)
+            if source and manifest.method == "tuned":
+                export_again(bundle, source, options)  # This needs no network.
+                return _open_intact(folder)
+    return export(model, folder, options, against_original=False, runtime=runtime)
 
 
 def _upgrade(bundle: Bundle, options: ExportOptions) -> None:

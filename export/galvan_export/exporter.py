@@ -71,8 +71,8 @@ def _export(
     against_original: bool,
 ) -> None:
     bundle = _write_and_check(writer, options, natives, against_original)
-    space = writer.checkpoint.space_id()
-    bundle.updated(space_id=space, build_id=build_id(space, bundle.path)).save_manifest()
+    bundle = bundle.updated(space_id=writer.checkpoint.space_id())
+    bundle.updated(build_id=build_id(bundle)).save_manifest()
     # A scratch folder is private, but a bundle is often served by another user.
     bundle.path.chmod(0o755)
     commit(bundle.path, out)

@@ -8,7 +8,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict
 
 from galvan_core.bundle.choices import Activation, Method, PoolingMode, Precision, Side, TaskName
-from galvan_core.support.errors import ModelError, summarize
+from galvan_core.support.errors import DamagedBundleError, ModelError, summarize
 
 FORMAT = 1
 MANIFEST = "galvan.json"
@@ -125,7 +125,7 @@ def layer_output(index: int) -> str:
     return f"layer_{index}"
 
 
-def damaged(path: Path, cause: Exception | str) -> ModelError:
-    return ModelError(
+def damaged(path: Path, cause: Exception | str) -> DamagedBundleError:
+    return DamagedBundleError(
         f"The bundle {path} is damaged ({summarize(cause)}). Delete it and export it again."
     )

@@ -14,6 +14,10 @@ class ModelError(GalvanError):
     """A model cannot be found, exported or loaded."""
 
 
+class DamagedBundleError(ModelError):
+    """A bundle's files are not as they were exported."""
+
+
 class InvalidInputError(GalvanError):
     """The input is wrong, so sending it again cannot help."""
 

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 from galvan import Engine, EngineSettings, ExportOptions
 from galvan.errors import InvalidInputError, ModelError
 from galvan_core.runtime.native import library
+from galvan_core.support.hashing import digest, file_hashes
 from galvan_export import methods
 from galvan_export.cache import find_bundle
 from galvan_export.checkpoint.source import ModelFiles, local_source
@@ -27,6 +28,15 @@ RELEASED_BUNDLE = Path(__file__).parents[2] / "compatibility/stored/formats-1/bu
 def runtime_of(model, runtime="auto", **options):
     with Engine(settings=EngineSettings(runtime=runtime)) as engine:
         return engine.load(model, options=ExportOptions(**options)).session.runtime
+
+
+def as_released(bundle):
+    """Make a bundle what the release wrote: no architecture, and a build id of its files alone."""
+    (bundle.path / "architecture.json").unlink()
+    files = ["task.onnx", "tokenizer.json", "tokens.onnx", "weights.bin"]
+    build_id = digest(bundle.manifest.space_id, file_hashes(bundle.path, files))
+    bundle.updated(build_id=build_id).save_manifest()
+    return bundle
 
 
 @pytest.fixture
@@ -85,8 +95,7 @@ def test_without_kernels_it_says_so_once_and_serves_with_onnx(
 
 def test_a_bundle_that_an_earlier_release_cached_is_upgraded(embedder_folder, tmp_path):
     model = shutil.copytree(embedder_folder, tmp_path / "model")
-    earlier = find_bundle(str(model))
-    (earlier.path / "architecture.json").unlink()
+    earlier = as_released(find_bundle(str(model)))
     assert runtime_of(model, "native") == "native"
     assert find_bundle(str(model)).manifest.space_id == earlier.manifest.space_id
 
@@ -99,8 +108,7 @@ def test_a_hub_model_is_upgraded_only_from_a_whole_download(embedder_folder, tmp
     with monkeypatch.context() as patch:
         source = ModelFiles("org/earlier", snapshot, local_source(str(snapshot)).files, revision)
         patch.setattr(methods, "find_source", lambda _: source)
-        earlier = find_bundle("org/earlier")
-    (earlier.path / "architecture.json").unlink()
+        earlier = as_released(find_bundle("org/earlier"))
 
     (snapshot / "modules.json").rename(tmp_path / "modules.json")
     assert runtime_of("org/earlier") == "onnx"
@@ -141,8 +149,7 @@ def test_onnx_neither_needs_the_native_runtime_nor_upgrades_for_it(
     monkeypatch.setenv("GALVAN_INSTRUCTION_SET", "mmx")
     model = shutil.copytree(embedder_folder, tmp_path / "model")
     assert runtime_of(model, "onnx") == "onnx"
-    architecture = find_bundle(str(model), runtime="onnx").path / "architecture.json"
-    architecture.unlink()
+    architecture = as_released(find_bundle(str(model), runtime="onnx")).path / "architecture.json"
     assert runtime_of(model, "onnx") == "onnx"
     assert not architecture.exists()
 
@@ -154,7 +161,7 @@ def test_a_failed_upgrade_is_reported_and_the_bundle_still_serves(
         raise OSError("No space left on device")
 
     model = shutil.copytree(embedder_folder, tmp_path / "model")
-    (find_bundle(str(model)).path / "architecture.json").unlink()
+    as_released(find_bundle(str(model)))
     monkeypatch.setattr("galvan_export.exporter.commit", full_disk)
     assert runtime_of(model) == "onnx"
     assert "again for the native runtime: No space left on device" in caplog.text

@@ -1,5 +1,6 @@
 """Runs a bundle's ONNX graphs, on a CPU or a GPU."""
 
+from galvan_core.bundle.identity import check_intact
 from galvan_core.bundle.manifest import Bundle, GraphName
 from galvan_core.runtime.onnx.device import Device
 from galvan_core.runtime.onnx.session import OnnxSession
@@ -29,6 +30,8 @@ class OnnxRuntime:
         self._arena = arena
 
     def load(self, bundle: Bundle, graph: GraphName) -> OnnxSession:
+        if graph == "tokens":
+            check_intact(bundle)  # This graph is first read long after the bundle was opened.
         lone_threads = self._lone_threads_for(bundle) if graph == "task" else 1
         return OnnxSession(
             bundle, graph, self._device, lone_threads=lone_threads, arena=self._arena
