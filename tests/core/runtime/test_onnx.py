@@ -1,11 +1,14 @@
 """What is particular to ONNX Runtime: devices, its arena, and second copies of a model."""
 
+import os
+
 import pytest
 
-from galvan import Engine, EngineSettings
+from galvan import Engine, EngineSettings, ExportOptions
 from galvan.errors import InvalidInputError, ModelError
 from galvan_core.runtime.onnx import device, runtime
 from galvan_export.cache import find_bundle
+from galvan_export.exporter import export
 from tests.models import expected_vectors, sentences
 
 
@@ -42,6 +45,18 @@ def test_a_model_is_loaded_twice_only_if_that_helps_and_it_is_small_or_asked(
     loaded_options.clear()
     runtime.OnnxRuntime(device.CPU, workers=workers, lone_threads=lone_threads).load(bundle, "task")
     assert [options.intra_op_num_threads for options in loaded_options] == threads
+
+
+def test_no_session_leaves_its_threads_to_onnx_runtime(
+    embedder_folder, tmp_path, monkeypatch, loaded_options
+):
+    """Given 0, ONNX Runtime makes a thread for each of the host's cores, and pins it there."""
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0}, raising=False)
+    bundle = export(embedder_folder, tmp_path, ExportOptions(precision="int8"))
+    with Engine(tmp_path, settings=EngineSettings(runtime="onnx", lone_threads=0)) as engine:
+        engine.embedder().token_vectors(["cat"])
+    device.CPU.load(bundle.path / "task.onnx", 0)
+    assert {options.intra_op_num_threads for options in loaded_options} == {1}
 
 
 def test_a_gpus_settings_on_the_cpu(embedder_folder, monkeypatch):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from galvan_core.bundle.choices import Precision
+from galvan_core.support.cores import usable_cores
 from galvan_core.support.errors import InvalidInputError, ModelError, summarize
 
 _CUDA = "CUDAExecutionProvider"
@@ -37,7 +38,8 @@ class Device:
         """Return an ONNX Runtime session that runs on this device and on no other."""
         ort = _onnxruntime()
         options = ort.SessionOptions()
-        options.intra_op_num_threads = threads
+        # Given 0, it would count the host's cores and pin a thread to each, whatever our affinity.
+        options.intra_op_num_threads = threads or usable_cores()
         options.enable_cpu_mem_arena = arena
         options.enable_mem_pattern = False  # A memory plan for each batch shape would pile up.
         options.log_severity_level = _ONLY_FATAL_ERRORS
