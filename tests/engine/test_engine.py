@@ -40,6 +40,11 @@ def test_vectors_and_what_was_truncated(engine, embedder_folder):
         engine.embedder().embed(TEXTS, truncate=False)
 
 
+def test_a_long_text_that_may_not_be_truncated_is_not_counted_to_its_end(engine):
+    with pytest.raises(InvalidInputError, match=r"Input 0 has at least 1\d\d\d tokens"):
+        engine.embedder().embed(["cat " * 100_000], truncate=False)
+
+
 def test_shortened_vectors_have_unit_length(engine, embedder_folder):
     cut = expected_vectors(embedder_folder, TEXTS)[:, :8]
     expected = cut / np.linalg.norm(cut, axis=1, keepdims=True)

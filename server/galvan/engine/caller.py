@@ -4,12 +4,13 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent import futures
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
 from galvan.engine.memory import Reservation
+from galvan_core.bundle.piecewise import Guard
 from galvan_core.support.errors import AbandonedError, TooLargeError
 
 
@@ -78,3 +79,21 @@ def stop_if_abandoned() -> None:
     caller.give_way()
     if caller.left:
         raise AbandonedError("The caller left.")
+
+
+class CallerGuard(Guard):
+    """Holds a tokenizer to the limits of whoever is calling it."""
+
+    def check_cancelled(self) -> None:
+        stop_if_abandoned()
+
+    def check_size(self, tokens: int) -> None:
+        if caller := _current.get(None):
+            caller.check_size(tokens)
+
+    def reserve(self, size: int) -> None:
+        if caller := _current.get(None):
+            caller.memory.reserve(size)
+
+    def borrowing(self, size: int) -> AbstractContextManager[None]:
+        return current_caller().memory.borrowing(size)

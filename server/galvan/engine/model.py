@@ -9,7 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from galvan.engine.caller import current_caller, stop_if_abandoned
+from galvan.engine.caller import CallerGuard, current_caller
 from galvan.engine.registry import ModelRegistry
 from galvan.engine.scheduler import Priority
 from galvan.engine.token_vectors import TokenVectors
@@ -75,15 +75,16 @@ class Model:
         self.manifest = bundle.manifest
         self.origin = origin
         """What `Engine.load` needs to load it again, from any working folder."""
-        self.tokenizer = Tokenizer(bundle, threads=workers.count, check_cancelled=stop_if_abandoned)
+        self.tokenizer = Tokenizer(bundle, threads=workers.count, guard=CallerGuard())
         self.loaded_at = int(time.time())
         self.session = runtime.load(bundle, "task")
         probe(bundle, runtime, self.session, self.tokenizer)
         self._runtime = runtime
         self._workers = workers
         self._registry = registry
-        self._output = GraphOutput(self.session, self.manifest.task_output, self.manifest.build_id)
+        self._output = self._graph_output(self.session, self.manifest.task_output)
         self._token_session: Session | None = None
+        self._layer_outputs: dict[str, GraphOutput] = {}
         self._loading = threading.Lock()
 
     def __str__(self) -> str:
@@ -143,10 +144,20 @@ class Model:
             raise InvalidInputError(f"{self.name} gives only its last layer, -1.")
         if not -count <= layer < count:
             raise InvalidInputError(f"layer must be {-count} to {count - 1} for {self.name}.")
+        name = graph.outputs[layer]
         with self._registry.lease(self), self._loading:
             if self._token_session is None:
                 self._token_session = self._runtime.load(self.bundle, "tokens")
-        return GraphOutput(self._token_session, graph.outputs[layer], self.manifest.build_id)
+            if name not in self._layer_outputs:
+                self._layer_outputs[name] = self._graph_output(self._token_session, name)
+        return self._layer_outputs[name]
+
+    def _graph_output(self, session: Session, name: str) -> GraphOutput:
+        width = self.manifest.dimensions
+        if name != self.manifest.task_output:  # The manifest does not give a layer's width.
+            (rows,) = session.run(self.tokenizer.encode(["a"]), name)
+            width = rows.shape[-1]
+        return GraphOutput(session, name, self.manifest.build_id, width)
 
     @contextmanager
     def _tokenizing(self, texts: Sequence[object]) -> Iterator[None]:
@@ -191,8 +202,9 @@ class Model:
             return
         for position, tokens in enumerate(inputs):
             if tokens.truncated:
+                at_least = "" if tokens.is_counted else "at least "
                 raise TooLongError(
-                    f"Input {position} has {len(tokens) + tokens.truncated} tokens, and "
+                    f"Input {position} has {at_least}{len(tokens) + tokens.truncated} tokens, and "
                     f"{self.name} reads {len(tokens)}. Shorten it, or allow truncation."
                 )
 
@@ -212,12 +224,9 @@ class Model:
         tokenizer = self.tokenizer
         encodings = []
         inputs = []
-        total_tokens = 0
         with self._tokenizing(texts):
-            prompted = tokenizer.split((prompt + text for text in texts), offsets=True)
+            prompted = tokenizer.split(prompt + text for text in texts)
             for text, encoding in zip(texts, prompted, strict=True):
-                total_tokens += len(encoding)
-                current_caller().check_size(total_tokens)
                 encodings.append(TextEncoding.of(text, encoding, prompt))
                 inputs += encodings[-1].inputs(tokenizer)
         outputs = iter(self._run(output, inputs))

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from tokenizers import Encoding
 
+from galvan_core.bundle.piecewise import Encoded
 from galvan_core.bundle.tokenizer import Tokenizer, Tokens
 from galvan_core.support.arrays import Floats, Span
 
@@ -31,7 +32,7 @@ class TextEncoding:
     words: list[int | None]
 
     @classmethod
-    def of(cls, text: str, encoding: Encoding, prompt: str = "") -> Self:
+    def of(cls, text: str, encoding: Encoded | Encoding, prompt: str = "") -> Self:
         """`encoding` is of the prompt and the text together, as the model is given them."""
         ids = encoding.ids
         prompted_offsets = encoding.offsets

@@ -14,6 +14,7 @@ from cachetools import LRUCache
 
 from galvan.engine.caller import current_caller
 from galvan.engine.scheduler import Item, Priority, Scheduler, Ticket
+from galvan_core.bundle.manifest import POOLED_OUTPUTS
 from galvan_core.bundle.tokenizer import Tokens
 from galvan_core.runtime.protocol import Session
 from galvan_core.support.arrays import Floats
@@ -26,7 +27,8 @@ from galvan_core.support.errors import (
 
 log = logging.getLogger("galvan")
 
-_ENTRY_OVERHEAD_BYTES = 600  # Python spends this on a cache entry besides its numbers.
+_ENTRY_OVERHEAD_BYTES = 900  # Python spends this on a cache entry besides its numbers.
+_INPUT_OVERHEAD_BYTES = 1200  # It spends this on an input in the queue.
 _MAX_ENTRY_SHARE = 1 / 16  # One large entry must not push many others out of the cache.
 
 
@@ -37,6 +39,12 @@ class GraphOutput:
     session: Session
     name: str
     build_id: str
+    width: int
+
+    def memory(self, inputs: int, tokens: int) -> int:
+        """Return the bytes that inputs take in the queue, with their results and two copies."""
+        rows = inputs if self.name in POOLED_OUTPUTS else tokens
+        return inputs * _INPUT_OVERHEAD_BYTES + (tokens + 3 * rows * self.width) * 4
 
     def cache_key(self, tokens: Tokens) -> Hashable:
         """Return all that decides a result. Prompts and truncation are already in the ids."""
@@ -124,6 +132,7 @@ class Workers:
         caller = current_caller()
         token_count = sum(map(len, inputs))
         caller.check_size(token_count)
+        caller.memory.reserve(output.memory(len(inputs), token_count))
         request = _Request()
         items = [_Input(output, len(tokens), tokens, output.cache_key(tokens)) for tokens in inputs]
         with self._changed:

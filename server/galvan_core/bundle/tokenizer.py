@@ -1,13 +1,17 @@
 """Turns text into the token ids that a bundle's model takes.
 
 Truncation is done here, not by the tokenizers library. That library builds every piece that was
-cut off, and for a pair every combination of them, and its side is fixed for all callers.
+cut off, and for a pair every combination of them, and its side is fixed for all callers. It
+also tokenises all of a text first, whereas here a long text is read only until enough is known.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass
+import math
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, islice
+from operator import itemgetter
 
 import numpy as np
 import tokenizers
@@ -15,13 +19,14 @@ from numpy.typing import NDArray
 
 from galvan_core.bundle.choices import Side
 from galvan_core.bundle.manifest import TOKENIZER, Bundle, damaged
-from galvan_core.support.batching import batched
+from galvan_core.bundle.piecewise import NOT_TEXT, Encoded, Guard, PiecewiseTokenizer
 from galvan_core.support.errors import InvalidInputError, ModelError
 
-# Before truncation, an encoding takes forty times the memory of its text.
-_BATCH_CHARACTERS = 100_000
-_MIN_CHARACTERS_PER_THREAD = 4096
-_NOT_TEXT = "Every text must be a string of valid Unicode."
+# Python's lists take this for a token's id, offsets and word, and for one copy of them.
+_BYTES_PER_SPLIT_TOKEN = 320
+# The library holds a string for each token while it decodes, and copies of the joined text.
+_DECODING_BYTES_PER_TOKEN = 200
+_DECODING_BYTES_PER_CHARACTER = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,29 +39,43 @@ class Tokens:
     unpooled_prefix: int = 0
     """How many of the first tokens pooling leaves out."""
     truncated: int = 0
-    """How many tokens truncation removed."""
+    """How many tokens truncation removed. Unless `is_counted`, it may have removed more."""
+    is_counted: bool = True
+    """Whether the whole text was tokenised, which a long one is not."""
 
     def __len__(self) -> int:
         return len(self.ids)
 
 
+class _Excerpt:
+    """The first tokens of a text, or its last, and a count of those that have been read."""
+
+    def __init__(self, pieces: Iterator[Encoded], length: int, *, from_end: bool = False) -> None:
+        self._pieces = pieces
+        self.ids: list[int] = []
+        """More than `length` tokens, unless the text has no more."""
+        self.count = 0
+        self.is_whole = False
+        while self.count <= length and not self.is_whole:
+            ids = self.read_piece()
+            self.ids = ids + self.ids if from_end else self.ids + ids
+
+    def read_piece(self) -> list[int]:
+        piece = next(self._pieces)
+        self.count += len(piece.ids)
+        self.is_whole = piece.is_last
+        return piece.ids
+
+
 class Tokenizer:
-    def __init__(
-        self,
-        bundle: Bundle,
-        *,
-        threads: int = 1,
-        check_cancelled: Callable[[], None] = lambda: None,
-    ) -> None:
-        """`check_cancelled` is called between pieces of long work, and may raise to stop it."""
-        self._threads = threads
-        self._helpers = ThreadPoolExecutor(max(1, threads - 1), "galvan-tokenizer")
-        self._check_cancelled = check_cancelled
+    def __init__(self, bundle: Bundle, *, threads: int = 1, guard: Guard | None = None) -> None:
+        self._guard = guard or Guard()
         self._usage = bundle.manifest
         try:
             self.backend = tokenizers.Tokenizer.from_file(str(bundle.path / TOKENIZER))
         except Exception as error:  # The tokenizers library raises nothing narrower.
             raise damaged(bundle.path, error) from error
+        self.piecewise = PiecewiseTokenizer(self.backend, threads, self._guard)
 
         self.prefix_ids, self.suffix_ids = _special_ids(self.backend.encode("a"))
         self.token_budget = self._usage.max_length - len(self.prefix_ids) - len(self.suffix_ids)
@@ -75,37 +94,28 @@ class Tokenizer:
                     "A prompt takes over half of the length limit. Raise --max-length."
                 )
 
-    def split(
-        self, texts: Iterable[str], *, offsets: bool = False
-    ) -> Iterator[tokenizers.Encoding]:
-        """Yield each whole text's encoding, with no special tokens. Offsets take more time."""
-        try:
-            for batch in batched(texts, weight=len, max_weight=_BATCH_CHARACTERS):
-                self._check_cancelled()
-                yield from self._split_batch(batch, offsets)
-        except (TypeError, UnicodeError) as error:
-            raise InvalidInputError(_NOT_TEXT) from error
+    def split(self, texts: Iterable[str]) -> Iterator[Encoded]:
+        """Yield all of each text's tokens, with their offsets and with no special tokens."""
+        total = 0
+        for pieces in self.piecewise.encode(texts, offsets=True):
+            whole = Encoded([])
+            for piece in pieces:
+                total += len(piece.ids)
+                self._guard.check_size(total)
+                self._guard.reserve(len(piece.ids) * _BYTES_PER_SPLIT_TOKEN)
+                whole.ids += piece.ids
+                whole.offsets += piece.offsets
+                whole.word_ids += piece.word_ids
+            yield whole
 
-    def _split_batch(self, texts: list[str], offsets: bool) -> list[tokenizers.Encoding]:
-        """Many texts are shared between threads, since the workers may be waiting for them."""
-        encode = self.backend.encode_batch if offsets else self.backend.encode_batch_fast
-        share = max(sum(map(len, texts)) / self._threads, _MIN_CHARACTERS_PER_THREAD)
-        parts = list(batched(texts, weight=len, max_weight=share))
-        futures: dict[int, Future[list[tokenizers.Encoding]]] = {}
-        with suppress(RuntimeError):  # A pool takes no work once the main thread has ended.
-            for index, part in enumerate(parts[1:], start=1):
-                futures[index] = self._helpers.submit(encode, part, add_special_tokens=False)
-        encodings = []
-        for index, part in enumerate(parts):
-            # A part that no helper has begun is done here, so no request waits behind another.
-            if index not in futures or futures[index].cancel():
-                encodings += encode(part, add_special_tokens=False)
-            else:
-                encodings += futures[index].result()
-        return encodings
-
-    def count(self, text: str) -> int:
-        return len(next(self.split([text]))) if text else 0
+    def count(self, text: str, *, stop_after: float = math.inf) -> int:
+        """Count a text's tokens. A result over `stop_after` may be less than the full count."""
+        count = 0
+        for piece in next(self.piecewise.encode([text])) if text else ():
+            count += len(piece.ids)
+            if count > stop_after:
+                break
+        return count
 
     def encode(
         self,
@@ -120,10 +130,10 @@ class Tokenizer:
         """Encode each text after the prompt, truncated to the model's limit or to `limit` tokens.
 
         A text that starts with one of `known_prompts` has its prompt already, and gets no other.
-        `known_ids` holds what `split` has already given for some texts with their prompts.
+        `known_ids` holds the tokens of some texts with their prompts, which are known already.
         """
         if not all(isinstance(text, str) for text in texts):
-            raise InvalidInputError(_NOT_TEXT)
+            raise InvalidInputError(NOT_TEXT)
         prompt_lengths = {known: self.count(known) for known in (prompt, *known_prompts)}
         written_prompts = [next(filter(text.startswith, known_prompts), "") for text in texts]
         prompted_texts = [
@@ -131,28 +141,42 @@ class Tokenizer:
             for text, written in zip(texts, written_prompts, strict=True)
         ]
         known_ids = known_ids or {}
-        encodings = self.split(text for text in prompted_texts if text not in known_ids)
-        inputs = []
-        for text, written in zip(prompted_texts, written_prompts, strict=True):
-            ids = known_ids[text] if text in known_ids else next(encodings).ids
-            inputs.append(self._build_input(ids, prompt_lengths[written or prompt], side, limit))
-        return inputs
+        from_end = self._keeps_end(side)
+        unknown_texts = (text for text in prompted_texts if text not in known_ids)
+        streams = self.piecewise.encode(unknown_texts, from_end=from_end)
+
+        def inputs() -> Iterator[Tokens]:
+            for text, written in zip(prompted_texts, written_prompts, strict=True):
+                pieces = iter([Encoded(known_ids[text])]) if text in known_ids else next(streams)
+                prompt_length = prompt_lengths[written or prompt]
+                yield self._build_input(text, pieces, prompt_length, from_end, limit)
+
+        return self._gather(inputs())
 
     def _build_input(
-        self, ids: list[int], prompt_length: int, side: Side | None, limit: int | None
+        self,
+        text: str,
+        pieces: Iterator[Encoded],
+        prompt_length: int,
+        from_end: bool,
+        limit: int | None,
     ) -> Tokens:
-        """Truncate the ids of a prompt and a text, keeping the prompt, and add special tokens."""
+        """Truncate a text that begins with its prompt, keeping that, and add special tokens."""
         budget = self.token_budget
         if limit is not None:
             budget = min(budget, prompt_length + limit)
-        prompt_ids = ids[: min(prompt_length, budget)]
-        text_ids = self._truncate(ids[len(prompt_ids) :], budget - len(prompt_ids), side)
+        read = start = _Excerpt(pieces, budget, from_end=from_end)
+        if prompt_length and from_end and not read.is_whole:
+            start = _Excerpt(next(self.piecewise.encode([text])), prompt_length)
+        prompt_ids = start.ids[: min(prompt_length, budget)]
+        text_ids = _truncate(read.ids[len(prompt_ids) :], budget - len(prompt_ids), from_end)
         pooling = self._usage.pooling
         skips_prompt = prompt_length > 0 and pooling is not None and not pooling.include_prompt
         return Tokens(
             np.array(self.prefix_ids + prompt_ids + text_ids + self.suffix_ids, np.int32),
             unpooled_prefix=len(self.prefix_ids) + prompt_length if skips_prompt else 0,
-            truncated=len(ids) - len(prompt_ids) - len(text_ids),
+            truncated=read.count - len(prompt_ids) - len(text_ids),
+            is_counted=read.is_whole,
         )
 
     def encode_pairs(
@@ -166,32 +190,55 @@ class Tokenizer:
 
         `limit` is the most tokens that the second text may keep.
         """
+        from_end = self._keeps_end(side)
         # A query stands in every pair of a request, and is tokenised only once.
-        texts = list(dict.fromkeys(text for pair in pairs for text in pair))
-        lengths = {}
-        ids = {}
-        for text, encoding in zip(texts, self.split(texts), strict=True):
-            lengths[text] = len(encoding)
-            ids[text] = self._truncate(encoding.ids, self.pair_token_budget, side)
+        groups = [
+            (first, [second for _, second in group])
+            for first, group in groupby(pairs, itemgetter(0))
+        ]
+        texts = (text for first, seconds in groups for text in (first, *seconds))
+        excerpts = (
+            _Excerpt(pieces, self.pair_token_budget, from_end=from_end)
+            for pieces in self.piecewise.encode(texts, from_end=from_end)
+        )
 
-        inputs = []
-        for first, second in pairs:
-            second_length = min(lengths[second], limit) if limit else lengths[second]
-            first_kept, second_kept = _longest_first(
-                self.pair_token_budget, lengths[first], second_length
-            )
-            first_ids = self._truncate(ids[first], first_kept, side)
-            second_ids = self._truncate(ids[second], second_kept, side)
-            truncated = lengths[first] + lengths[second] - first_kept - second_kept
-            inputs.append(self.join(first_ids, second_ids, truncated))
-        return inputs
+        def inputs() -> Iterator[Tokens]:
+            for _, seconds in groups:
+                first = next(excerpts)
+                for second in islice(excerpts, len(seconds)):
+                    yield self._build_pair(first, second, from_end, limit or sys.maxsize)
 
-    def join(self, first: list[int], second: list[int], truncated: int = 0) -> Tokens:
+        return self._gather(inputs())
+
+    def _build_pair(self, first: _Excerpt, second: _Excerpt, from_end: bool, limit: int) -> Tokens:
+        if self.pair_token_budget % 2:  # The odd token goes to the longer text.
+            _read_until_comparable(first, second, limit)
+        first_kept, second_kept = _longest_first(
+            self.pair_token_budget, first.count, min(second.count, limit)
+        )
+        tokens = self.join(
+            _truncate(first.ids, first_kept, from_end), _truncate(second.ids, second_kept, from_end)
+        )
+        truncated = first.count + second.count - first_kept - second_kept
+        return replace(tokens, truncated=truncated, is_counted=first.is_whole and second.is_whole)
+
+    def _gather(self, inputs: Iterable[Tokens]) -> list[Tokens]:
+        """List the inputs, stopping as soon as they pass a limit."""
+        gathered = []
+        total = 0
+        for tokens in inputs:
+            total += len(tokens)
+            self._guard.check_size(total)
+            self._guard.reserve(tokens.ids.nbytes)
+            gathered.append(tokens)
+        return gathered
+
+    def join(self, first: list[int], second: list[int]) -> Tokens:
         """Build the input for a pair whose texts fit the limit already."""
         before, between, after = self._pair_special_ids
         ids = np.array(before + first + between + second + after, np.int32)
         second_segment = len(second) + self._second_segment_specials if self._has_token_types else 0
-        return Tokens(ids, second_segment=second_segment, truncated=truncated)
+        return Tokens(ids, second_segment=second_segment)
 
     def second_start(self, first: list[int]) -> int:
         """Return the position at which `join` puts the second text."""
@@ -199,16 +246,35 @@ class Tokenizer:
         return len(before) + len(first) + len(between)
 
     def decode(self, ids: Sequence[int], *, special: bool = False) -> str:
-        if any(self.backend.id_to_token(token_id) is None for token_id in set(ids)):
-            raise InvalidInputError("A token id is not in this model's vocabulary.")
-        return str(self.backend.decode(list(ids), skip_special_tokens=not special))
+        self._guard.check_cancelled()
+        characters = 0
+        for token_id, count in Counter(ids).items():
+            token = self.backend.id_to_token(token_id)
+            if token is None:
+                raise InvalidInputError("A token id is not in this model's vocabulary.")
+            characters += count * len(token)
+        memory = len(ids) * _DECODING_BYTES_PER_TOKEN + characters * _DECODING_BYTES_PER_CHARACTER
+        with self._guard.borrowing(memory):
+            # Unlike `decode`, this releases the GIL.
+            (text,) = self.backend.decode_batch([list(ids)], skip_special_tokens=not special)
+        self._guard.reserve(sys.getsizeof(text))
+        return str(text)
 
-    def _truncate(self, ids: list[int], length: int, side: Side | None) -> list[int]:
-        if len(ids) <= length:
-            return ids
-        if (side or self._usage.truncation_side) == "left":
-            return ids[len(ids) - length :]
-        return ids[:length]
+    def _keeps_end(self, side: Side | None) -> bool:
+        return (side or self._usage.truncation_side) == "left"
+
+
+def _truncate(ids: list[int], length: int, from_end: bool) -> list[int]:
+    return ids[max(len(ids) - length, 0) :] if from_end else ids[:length]
+
+
+def _read_until_comparable(first: _Excerpt, second: _Excerpt, second_limit: int) -> None:
+    """Count on in whichever text seems shorter, until it is known to be."""
+    while True:
+        shorter = first if first.count <= min(second.count, second_limit) else second
+        if shorter.is_whole or (shorter is second and second.count >= second_limit):
+            return
+        shorter.read_piece()
 
 
 def _special_ids(encoding: tokenizers.Encoding) -> list[list[int]]:

@@ -1,7 +1,8 @@
 """The routes of Text Embeddings Inference (TEI)."""
 
+import sys
 from importlib.metadata import version
-from itertools import accumulate
+from itertools import pairwise
 from typing import Annotated, Any, NotRequired
 
 from fastapi import Request, Response
@@ -36,6 +37,8 @@ from galvan_core.support.errors import InvalidInputError
 
 router = make_router("TEI")
 error_format = tei_error
+
+_TOKEN_BYTES = 300  # This is what a `Token` takes, with its offsets.
 
 _PromptName = Annotated[
     str | None, Field(validation_alias=AliasChoices("prompt_name", "input_type"))
@@ -201,10 +204,8 @@ def tokenize(body: TokenizeRequest, models: Models) -> Response:
     suffix = _special_tokens(model, model.tokenizer.suffix_ids)
 
     tokenized = []
-    token_count = 0
-    for text, encoding in zip(texts, model.tokenizer.split(texts, offsets=True), strict=True):
-        token_count += len(encoding)
-        current_caller().check_size(token_count)
+    for text, encoding in zip(texts, model.tokenizer.split(texts), strict=True):
+        current_caller().memory.reserve(len(encoding.ids) * _TOKEN_BYTES + sys.getsizeof(text))
         tokens = _text_tokens(text, encoding.ids, encoding.offsets)
         tokenized.append(prefix + tokens + suffix if body.add_special_tokens else tokens)
     return json_response(tokenized)
@@ -219,7 +220,9 @@ def _special_tokens(model: Model, ids: list[int]) -> list[Token]:
 
 
 def _text_tokens(text: str, ids: list[int], offsets: list[tuple[int, int]]) -> list[Token]:
-    byte_at = [0, *accumulate(len(character.encode()) for character in text)]
+    byte_at = {0: 0}
+    for previous, position in pairwise([0, *sorted({end for span in offsets for end in span})]):
+        byte_at[position] = byte_at[previous] + len(text[previous:position].encode())
     return [
         Token(id=id_, text=text[start:end], special=False, start=byte_at[start], stop=byte_at[end])
         for id_, (start, end) in zip(ids, offsets, strict=True)

@@ -13,7 +13,7 @@ from galvan.api.routers import make_router
 from galvan.api.schemas import Batch, ListOf, Positive, StrictBody, Text, Texts, TopK, Vector
 from galvan.api.settings import MAX_TOKEN_VECTORS
 from galvan.engine import Answer, Answerer, Classifier, Label, Model, Tag, Tagger, TokenVectors
-from galvan.engine.caller import current_caller
+from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.engine.model import Result
 from galvan.engine.tasks.answer import MAX_ANSWER_TOKENS
 from galvan.engine.tasks.tag import Aggregation
@@ -92,10 +92,11 @@ def _token_embeddings(tokens: TokenVectors) -> list[TokenEmbedding]:
 
 
 def _span_embeddings(tokens: TokenVectors, spans: list[tuple[int, int]]) -> list[SpanEmbedding]:
-    return [
-        SpanEmbedding(start=start, end=end, embedding=tokens.span(start, end))
-        for start, end in spans
-    ]
+    embeddings = []
+    for start, end in spans:
+        stop_if_abandoned()
+        embeddings.append(SpanEmbedding(start=start, end=end, embedding=tokens.span(start, end)))
+    return embeddings
 
 
 class ClassifyRequest(StrictBody):

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
+from numpy.typing import NDArray
 
 from galvan.engine.activations import activate
+from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.engine.model import Model
 from galvan.engine.windows import TextEncoding, windows
 from galvan_core.support.arrays import Floats, Span
@@ -15,6 +18,10 @@ from galvan_core.support.errors import TooLongError
 WINDOW_TOKENS = 384
 WINDOW_OVERLAP = 128
 MAX_ANSWER_TOKENS = 15
+
+_CHARACTER_BYTES = 4
+
+Indices = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -39,10 +46,13 @@ class Answerer(Model):
         """Return the best answers in a context of any length."""
         tokenizer = self.tokenizer
         with self._tokenizing([question, context]):
-            question_encoding, encoding = tokenizer.split([question, context], offsets=True)
+            self._check_question(question)
+            question_encoding, encoding = tokenizer.split([question, context])
             question_ids = question_encoding.ids
             encoded = TextEncoding.of(context, encoding)
             spans = self._context_windows(len(question_ids), len(encoded.ids))
+            # The windows overlap, so they hold several times the context's tokens.
+            current_caller().check_size(sum(end - start for start, end in spans))
             inputs = [tokenizer.join(question_ids, encoded.ids[start:end]) for start, end in spans]
         return decode_answers(
             encoded,
@@ -53,16 +63,20 @@ class Answerer(Model):
             max_answer_tokens=max_answer_tokens,
         )
 
-    def _context_windows(self, question_tokens: int, context_tokens: int) -> list[Span]:
+    @property
+    def _pair_budget(self) -> int:
         unused_tokens = max(0, self.manifest.max_length - WINDOW_TOKENS)
-        pair_budget = self.tokenizer.pair_token_budget - unused_tokens
-        if question_tokens > pair_budget // 2:
-            raise TooLongError(
-                f"The question has {question_tokens} tokens; the most is {pair_budget // 2}."
-            )
+        return self.tokenizer.pair_token_budget - unused_tokens
+
+    def _check_question(self, question: str) -> None:
+        most = self._pair_budget // 2
+        if self.tokenizer.count(question, stop_after=most) > most:
+            raise TooLongError(f"The question has too many tokens; the most is {most}.")
+
+    def _context_windows(self, question_tokens: int, context_tokens: int) -> list[Span]:
         if not context_tokens:
             return []
-        context_budget = pair_budget - question_tokens
+        context_budget = self._pair_budget - question_tokens
         return windows(context_tokens, context_budget, min(WINDOW_OVERLAP, context_budget // 2))
 
 
@@ -80,40 +94,54 @@ def decode_answers(
     Each window is a range of the context's tokens. Its logits have the shape [input tokens, 2],
     and its first token is at position `context_start` of that input.
     """
+    word_starts, word_ends = _word_bounds(context)
     scores: dict[Span, float] = {}
     for (start, end), logits in zip(context_windows, window_logits, strict=True):
+        stop_if_abandoned()
         # The input's first token means "not in this window", so it takes part in the softmax.
         positions = [0, *range(context_start, context_start + end - start)]
         start_scores, end_scores = activate(logits[positions].T, "softmax")[:, 1:]
-        found: set[Span] = set()
-        for first, last, score in _ranked_spans(start_scores, end_scores, max_answer_tokens):
-            span = _whole_words(context, start + first, start + last)
+        firsts, lasts = _token_ranges(end - start, max_answer_tokens)
+        for span, score in _best_spans(
+            word_starts[start + firsts],
+            word_ends[start + lasts],
+            start_scores[firsts] * end_scores[lasts],
+            top_k,
+        ):
             scores[span] = max(score, scores.get(span, 0))
-            found.add(span)
-            if len(found) == top_k:
-                break
-    best = sorted(scores, key=lambda span: -scores[span])[:top_k]
-    return [Answer(context.text[start:end], scores[start, end], start, end) for start, end in best]
+        best = sorted(scores, key=lambda span: -scores[span])[:top_k]
+        scores = {span: scores[span] for span in best}
+    # One word can be most of the context, and every answer can hold it.
+    current_caller().memory.reserve(_CHARACTER_BYTES * sum(end - start for start, end in scores))
+    return [
+        Answer(context.text[start:end], score, start, end) for (start, end), score in scores.items()
+    ]
 
 
-def _ranked_spans(
-    start_scores: Floats, end_scores: Floats, max_tokens: int
-) -> Iterator[tuple[int, int, float]]:
-    """Yield each span's first token, last token and score, best first."""
-    firsts, lasts = np.triu_indices(len(start_scores))
-    is_short = lasts - firsts < min(max_tokens, len(start_scores))
-    firsts = firsts[is_short]
-    lasts = lasts[is_short]
-    scores = start_scores[firsts] * end_scores[lasts]
-    for index in np.argsort(-scores):
-        yield int(firsts[index]), int(lasts[index]), float(scores[index])
+def _token_ranges(tokens: int, max_tokens: int) -> tuple[Indices, Indices]:
+    """Return the first and the last token of every range of up to `max_tokens`."""
+    firsts, extras = np.indices((tokens, min(max_tokens, tokens))).reshape(2, -1)
+    lasts = firsts + extras
+    return firsts[lasts < tokens], lasts[lasts < tokens]
 
 
-def _whole_words(context: TextEncoding, first: int, last: int) -> Span:
-    """Widen a range of tokens to whole words, and return it as character offsets."""
-    words = context.words
-    while first > 0 and words[first - 1] == words[first]:
-        first -= 1
-    while last + 1 < len(words) and words[last + 1] == words[last]:
-        last += 1
-    return context.offsets[first][0], context.offsets[last][1]
+def _best_spans(
+    starts: Indices, ends: Indices, scores: Floats, count: int
+) -> Iterator[tuple[Span, float]]:
+    """Yield the best different spans, each with the best score that it has."""
+    order = np.argsort(-scores)
+    _, first_places = np.unique((starts << 32 | ends)[order], return_index=True)
+    for index in order[np.sort(first_places)[:count]]:
+        yield (int(starts[index]), int(ends[index])), float(scores[index])
+
+
+def _word_bounds(context: TextEncoding) -> tuple[Indices, Indices]:
+    """Return, for each token, the character offsets at which its word starts and ends."""
+    starts: list[int] = []
+    ends: list[int] = []
+    for _, word in groupby(context.words):
+        first = len(starts)
+        length = len(list(word))
+        starts += [context.offsets[first][0]] * length
+        ends += [context.offsets[first + length - 1][1]] * length
+    return np.array(starts, np.int64), np.array(ends, np.int64)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from galvan.engine.activations import activate
+from galvan.engine.caller import current_caller
 from galvan.engine.model import (
     Model,
     Result,
@@ -16,6 +17,8 @@ from galvan.engine.model import (
 )
 from galvan_core.bundle.choices import Activation, Side
 from galvan_core.bundle.tokenizer import Tokens
+
+_LABEL_BYTES = 130  # Each input gets every label, and a model may have thousands.
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class SequenceModel(Model):
         logits = self._run_pooled(encoded)
         scores = activate(logits, activation or self.manifest.activation)
         names = self.manifest.labels
+        current_caller().memory.reserve(logits.size * _LABEL_BYTES)
         labels = []
         for row, order in zip(scores, np.argsort(-logits, kind="stable"), strict=True):
             labels.append([Label(names[index], float(row[index])) for index in order])

@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from galvan.engine.activations import activate
+from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.engine.model import Model
 from galvan.engine.windows import TextEncoding
 from galvan_core.support.arrays import Floats
@@ -23,6 +24,8 @@ into entities either.
 
 OUTSIDE = "O"
 PREFIXED_TAG = re.compile(r"([BIESLU])-(.+)")
+
+_TAG_BYTES = 300  # A token may become a `Tag`, with its text and its score.
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ class Tagger(Model):
             aggregation = "none"
         results = []
         for encoding, logits in self._run_in_windows(texts, self._output):
+            current_caller().memory.reserve(len(logits) * _TAG_BYTES)
             scores = activate(logits, self.manifest.activation)
             tags = list(self._word_tags(encoding, scores, aggregation))
             if aggregation == "none":
@@ -58,6 +62,7 @@ class Tagger(Model):
         token_indices = range(len(scores))
         groups = token_indices if aggregation in ("simple", "none") else encoding.words
         for _, group in groupby(token_indices, groups.__getitem__):
+            stop_if_abandoned()
             tokens = list(group)
             label_scores = _aggregate(scores[tokens], aggregation)
             label = self.manifest.labels[int(np.argmax(label_scores))]
