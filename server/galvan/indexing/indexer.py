@@ -97,6 +97,7 @@ class Indexer:
             )
         try:
             settings.check_vector(row.entry)
+            self._collection.check_size(row.entry)
         except InvalidInputError as error:
             return Rejected(row.file, row.line, str(error), row.id)
         return row.entry

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,11 @@ class Collection:
     def write(self, entries: Sequence[Entry], cursor: Cursor | None = None) -> Progress:
         """Upsert entries that have been checked already, and commit the cursor with them."""
         return self.store.upsert(entries, self._embed_entries, cursor)
+
+    def check_size(self, entry: Entry) -> None:
+        """Refuse a document that `write` would refuse for its passages, before it joins a batch."""
+        embedder = partial(self._models.embedder_of, self.store)
+        passages.check_size(entry, self.settings.chunking, embedder)
 
     def get(self, id: str) -> Document:
         matches = self.store.fetch([id])

@@ -1,121 +1,141 @@
-"""Splits documents into passages that the model reads whole, and embeds them."""
+"""Turns documents into passages and their vectors."""
 
-from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 
-from semantic_text_splitter import TextSplitter
+import numpy as np
 
 from galvan.data.documents import Entry, Passages, with_title
-from galvan.engine import Embedder
-from galvan.engine.caller import current_caller, stop_if_abandoned
+from galvan.engine import Embedder, Embeddings
+from galvan.engine.caller import current_caller
 from galvan.engine.tasks.embed import embed_documents
 from galvan.search.settings import Chunking
+from galvan.search.splitting import JOIN_TOKENS, Chunk, Layout, split, window_characters
 from galvan_core.bundle.tokenizer import Tokenizer
 from galvan_core.support.arrays import Span
+from galvan_core.support.batching import batched
+from galvan_core.support.errors import TooLargeError
 
-Chunk = tuple[Span, str]
-"""A passage's span in the document's text, and the text that the model reads for it."""
+MAX_PASSAGES = 100_000
+"""The most in one document, whose vectors are all held until they are stored together."""
 
-_WINDOW_PASSAGES = 4
-_JOIN_TOKENS = 3  # A passage can take a few more tokens after a title or prompt than it does alone.
+# Short paragraphs between long ones can give this many times the passages that the tokens fill.
+_MAX_SLACK = 4
+# White space has no tokens and still ends passages, but a shorter text has no room for too many.
+_SAFE_CHARACTERS = 250 * MAX_PASSAGES
+_BATCH_PASSAGES = 2048
+_BATCH_CHARACTERS = 2_000_000
+_BYTES_PER_ID = 40
+_BYTES_PER_SPAN = 130
+
+
+def check_size(entry: Entry, chunking: Chunking | None, embedder: Callable[[], Embedder]) -> None:
+    """Refuse a document with too many passages. Only one that is near the limit is split here."""
+    characters = len(entry.title or "") + len(entry.text)
+    if not chunking or entry.vector is not None or characters <= MAX_PASSAGES:
+        return
+    tokenizer = embedder().tokenizer
+    layout = Layout.of(entry.title, tokenizer, chunking)
+    safe_tokens = MAX_PASSAGES * (layout.budget - layout.overlap) // _MAX_SLACK
+    text = with_title(entry.title, entry.text)
+    is_short = characters <= _SAFE_CHARACTERS
+    if is_short and len(text.encode()) <= safe_tokens:
+        return
+
+    assert chunking.tokens
+    tokens = 0
+    for piece in next(tokenizer.piecewise.encode([text], exact=False)):
+        tokens += len(piece.ids)
+        if tokens > MAX_PASSAGES * chunking.tokens:
+            raise _too_many_passages(entry)
+    if is_short and tokens <= safe_tokens:
+        return
+    chunks = split(entry.title, entry.text, tokenizer, chunking)
+    if next(islice(chunks, MAX_PASSAGES, None), None):
+        raise _too_many_passages(entry)
+
+
+def _too_many_passages(entry: Entry) -> TooLargeError:
+    return TooLargeError(
+        f"The document {entry.id[:100]!r} makes over {MAX_PASSAGES:,} passages. Divide it, or use "
+        "a collection with longer passages."
+    )
 
 
 def embed(
     entries: Sequence[Entry], embedder: Embedder, chunking: Chunking | None
 ) -> list[Passages]:
+    caller = current_caller()
+    documents: list[Iterable[Chunk]] = [[_whole(entry)] for entry in entries]
+    token_ids: dict[str, list[int]] = {}
+    spans: list[list[Span]] = [[] for _ in entries]
     if chunking:
-        with current_caller().timing("tokenization"):
-            documents, token_ids = _split_all(entries, embedder.tokenizer, chunking)
-    else:
-        documents = [[_whole(entry)] for entry in entries]
-        token_ids = {}
-    texts = [text for chunks in documents for _, text in chunks]
-    embeddings = embed_documents(embedder, texts, token_ids)
-    truncated = set(embeddings.truncated)
+        with caller.timing("tokenization"):
+            token_ids = _short_texts(entries, embedder.tokenizer, chunking)
+        for position, entry in enumerate(entries):
+            if with_title(entry.title, entry.text) not in token_ids:
+                documents[position] = split(entry.title, entry.text, embedder.tokenizer, chunking)
 
-    results = []
-    start = 0
-    for chunks in documents:
-        end = start + len(chunks)
-        spans = [span for span, _ in chunks]
-        is_truncated = not truncated.isdisjoint(range(start, end))
-        results.append(Passages(spans, embeddings.vectors[start:end], is_truncated))
-        start = end
-    return results
+    def texts() -> Iterator[str]:
+        for entry, chunks, document_spans in zip(entries, documents, spans, strict=True):
+            for span, text in chunks:
+                if len(document_spans) == MAX_PASSAGES:
+                    raise _too_many_passages(entry)
+                caller.memory.reserve(sys.getsizeof(text) + _BYTES_PER_SPAN)
+                document_spans.append(span)
+                yield text
+
+    batches: Iterable[list[str]]
+    if caller.token_limit:  # A request is admitted whole, and its limit bounds it.
+        with caller.timing("tokenization"):
+            batches = [list(texts())]
+    else:
+        batches = batched(texts(), _BATCH_PASSAGES, weight=len, max_weight=_BATCH_CHARACTERS)
+    return _by_document(spans, [embed_documents(embedder, batch, token_ids) for batch in batches])
 
 
 def _whole(entry: Entry) -> Chunk:
     return (0, len(entry.text)), with_title(entry.title, entry.text)
 
 
-def _split_all(
+def _short_texts(
     entries: Sequence[Entry], tokenizer: Tokenizer, chunking: Chunking
-) -> tuple[list[list[Chunk]], dict[str, list[int]]]:
-    """Return each document's chunks, and the token ids of those that needed no splitting."""
+) -> dict[str, list[int]]:
+    """Return the text and the token ids of each document that needs no splitting."""
     assert chunking.tokens
     caller = current_caller()
-    whole_chunks = [_whole(entry) for entry in entries]
-    texts = [text for _, text in whole_chunks]
+    texts = [with_title(entry.title, entry.text) for entry in entries]
+    max_tokens = chunking.tokens - JOIN_TOKENS
     token_ids = {}
     total = 0
-    # Splitting is slow, so a request that is too large is refused before any of it is split.
-    for text, encoding in zip(texts, tokenizer.split(texts), strict=True):
-        total += len(encoding)
-        caller.check_size(total)
-        if len(encoding) + _JOIN_TOKENS <= chunking.tokens:
-            token_ids[text] = encoding.ids
-
-    documents = []
-    for entry, (span, text) in zip(entries, whole_chunks, strict=True):
-        if text in token_ids:
-            documents.append([(span, text)])
-        else:
-            documents.append(split(entry.title, entry.text, tokenizer, chunking))
-    return documents, token_ids
-
-
-def split(title: str | None, text: str, tokenizer: Tokenizer, chunking: Chunking) -> list[Chunk]:
-    """Split at paragraphs if they fit, otherwise at sentences, and otherwise at words."""
-    assert chunking.tokens
-    max_title_tokens = chunking.tokens // 2
-    title_tokens = tokenizer.count(title or "")
-    title_chunks = []
-    if title and title_tokens > max_title_tokens:
-        # Passages carry only the start of a long title. The whole title is embedded separately.
-        title_chunks = [((0, 0), part) for _, part in split(None, title, tokenizer, chunking)]
-        title = title[: _token_starts(title, tokenizer)[max_title_tokens]]
-        title_tokens = tokenizer.count(title)
-
-    budget = max(chunking.tokens - title_tokens - _JOIN_TOKENS, 2)
-    overlap = min(chunking.overlap or 0, budget // 2)
-    splitter = TextSplitter.from_callback(tokenizer.count, budget, overlap)
-    spans = list(_spans(text, splitter, tokenizer, _WINDOW_PASSAGES * budget)) or [(0, len(text))]
-    chunks = [((start, end), with_title(title, text[start:end])) for start, end in spans]
-    return chunks + title_chunks
+    for text, pieces in zip(texts, tokenizer.piecewise.encode(texts, exact=False), strict=True):
+        ids: list[int] = []
+        for piece in pieces:
+            # Splitting is slow, so a request that is too large is refused before any is split.
+            total += len(piece.ids)
+            caller.check_size(total)
+            if len(ids) <= max_tokens:
+                ids += piece.ids
+            elif not caller.token_limit:
+                break
+        if len(ids) <= max_tokens and len(text) <= window_characters(chunking):
+            caller.memory.reserve(len(ids) * _BYTES_PER_ID)
+            token_ids[text] = ids
+    return token_ids
 
 
-def _spans(
-    text: str, splitter: TextSplitter, tokenizer: Tokenizer, window_tokens: int
-) -> Iterator[Span]:
-    """Split one window at a time, because the splitter takes quadratic time on unbroken text."""
-    token_starts = _token_starts(text, tokenizer)
-    window_start = 0
-    while window_start < len(text):
-        stop_if_abandoned()
-        end_token = bisect_right(token_starts, window_start) + window_tokens
-        window_end = token_starts[end_token] if end_token < len(token_starts) else len(text)
-        spans = []
-        for offset, passage in splitter.chunk_indices(text[window_start:window_end]):
-            start = window_start + offset
-            spans.append((start, start + len(passage)))
-        if window_end < len(text) and len(spans) > 1:
-            # The window cut the last passage short, so the next window begins with that passage.
-            window_start, _ = spans.pop()
-        else:
-            window_start = window_end
-        yield from spans
-
-
-def _token_starts(text: str, tokenizer: Tokenizer) -> list[int]:
-    (encoding,) = tokenizer.split([text], offsets=True)
-    return [start for start, _ in encoding.offsets]
+def _by_document(spans: list[list[Span]], batches: list[Embeddings]) -> list[Passages]:
+    if not spans:
+        return []
+    vectors = np.concatenate([batch.vectors for batch in batches])
+    truncated = np.concatenate(
+        [np.isin(np.arange(len(batch.vectors)), batch.truncated) for batch in batches]
+    )
+    results = []
+    start = 0
+    for document_spans in spans:
+        rows = slice(start, start + len(document_spans))
+        results.append(Passages(document_spans, vectors[rows], bool(truncated[rows].any())))
+        start = rows.stop
+    return results
