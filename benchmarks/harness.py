@@ -24,12 +24,17 @@ def full_text(document) -> str:
 
 
 @contextmanager
-def serve(*flags: str):
-    """Start `galvan serve` as a child process, and yield the process and an HTTP client."""
+def serve(*flags: str, capped: bool = False):
+    """Start `galvan serve` as a child process, and yield the process and an HTTP client.
+
+    A capped server has 2 GB of memory and 512 file handles.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch, "log")
         command = [sys.executable, "-m", "galvan", "serve", "--port=0", "--no-token-ids"]
         command += [f"--data={Path(scratch, 'data')}", *flags]
+        if capped:
+            command = ["prlimit", f"--data={2**31}", "--nofile=512", *command]
         with log.open("w") as file, subprocess.Popen(command, stderr=file) as process:
             try:
                 url = _wait_for_url(process, log)
@@ -39,6 +44,8 @@ def serve(*flags: str):
                 ) as http:
                     yield process, http
             finally:
+                if process.poll() is not None or "raised" in log.read_text():
+                    print(log.read_text()[-5000:], file=sys.stderr)
                 process.kill()
 
 
