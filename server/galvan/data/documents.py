@@ -10,6 +10,7 @@ import orjson
 from numpy.typing import NDArray
 
 from galvan.data import json_size
+from galvan.data.outline import Outline
 from galvan_core.support.arrays import Floats, Span
 from galvan_core.support.errors import InvalidInputError
 
@@ -30,6 +31,8 @@ class Document:
     metadata: dict[str, Any] = field(default_factory=dict)
     vector: Vector | None = None
     """A vector made elsewhere. The document is then one passage, and is not embedded."""
+    outline: Outline | None = None
+    """Its headings, pages, code blocks and tables, if it was read from a file that has them."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -149,6 +149,7 @@ def _checked_document(row: Row, id_: str | None, options: ReadOptions) -> Found:
         title=row.text(keys["title"]) if "title" in keys else None,
         metadata=_metadata(row, roles, options),
         vector=_vector(row, keys["vector"]) if "vector" in keys else None,
+        outline=row.outline,
     )
     # A row that any collection would refuse fails here alone, and not later with its batch.
     dimensions = 0 if document.vector is None else len(document.vector)

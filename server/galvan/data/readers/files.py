@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
+from galvan.data.outline import Outline
 from galvan.data.readers import limits
 from galvan.data.readers.options import ReadOptions
 from galvan.data.readers.quoting import printable, quote, quoted
@@ -102,11 +103,11 @@ class File:
         else:
             self._on_note(Note(self.name, None, "there are more notes, which are left out."))
 
-    def as_row(self, text: str, title: str | None = None) -> Row:
+    def as_row(self, text: str, title: str | None = None, outline: Outline | None = None) -> Row:
         """Return the row of a file that is one document."""
         fields = {"text": text, "title": (title or "").strip()[:_MAX_TITLE_CHARACTERS] or None}
         fault = None if text.strip() else "the file holds no text."
-        return Row(self.name, None, fields, fault)
+        return Row(self.name, None, fields, fault, outline=outline)
 
     def make_rereadable(self) -> None:
         """If this is a pipe, copy it to a temporary file and read that from now on."""

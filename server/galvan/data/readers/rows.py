@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from galvan.data.documents import MAX_ID
+from galvan.data.outline import Outline
 from galvan.data.readers.options import folded
 from galvan.data.readers.quoting import escaped as escaped
 from galvan.data.readers.quoting import printable, quote, quoted
@@ -75,6 +76,7 @@ class Row:
     """Why the row cannot be used. `fields` then holds as much as could be read."""
     raw: Any = None
     """What the file held, if `fields` does not show all of it."""
+    outline: Outline | None = None
 
     def error(self, reason: str) -> ReadError:
         return ReadError(Rejected(self.file, self.line, reason))

@@ -1,0 +1,48 @@
+"""Joins the parts of a file into one text, and records its outline."""
+
+from galvan.data.outline import Outline, Section
+from galvan_core.support.arrays import Span
+
+_SEPARATOR = "\n\n"
+
+
+class TextBuilder:
+    def __init__(self) -> None:
+        self._parts: list[str] = []
+        self._next_start = 0
+        self._sections: list[Section] = []
+        self._blocks: list[Span] = []
+        self._heading: str | None = None
+        self._page: int | None = None
+        self._starts_section = False
+
+    def start_page(self, number: int) -> None:
+        self._page = number
+        self._starts_section = True
+
+    def add_heading(self, text: str) -> None:
+        self._heading = " ".join(text.split()) or None
+        self._starts_section = True
+        self.add_paragraph(self._heading or "")
+
+    def add_paragraph(self, text: str) -> None:
+        if not text.strip():
+            return
+        if self._starts_section:
+            section = Section(start=self._next_start, heading=self._heading, page=self._page)
+            self._sections.append(section)
+            self._starts_section = False
+        self._parts.append(text)
+        self._next_start += len(text) + len(_SEPARATOR)
+
+    def add_block(self, text: str) -> None:
+        """Add a code block or a table."""
+        if text.strip():
+            self._blocks.append((self._next_start, self._next_start + len(text)))
+            self.add_paragraph(text)
+
+    def text(self) -> str:
+        return _SEPARATOR.join(self._parts)
+
+    def outline(self) -> Outline:
+        return Outline(sections=tuple(self._sections), blocks=tuple(self._blocks))
