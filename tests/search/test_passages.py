@@ -31,7 +31,7 @@ def test_passages_lose_no_text_and_fit_the_limit(engine, text, title, tokens):
     for (start, end), model_input in chunks:
         covered.update(range(start, end))
         assert tokenizer.count(model_input) <= tokens
-        assert text[start:end] in model_input
+        assert text[start:end].strip() in model_input
     for position, character in enumerate(text):
         assert position in covered or character.isspace()
     if title:
@@ -75,6 +75,11 @@ def test_text_with_few_tokens_is_not_tokenised_over_and_over(engine, monkeypatch
     chunks = list(split(None, text, tokenizer, Chunking(tokens=46, overlap=5)))
     assert sum(part.count("cat") for _, part in chunks) >= 600
     assert sum(counted) < 20 * len(text)
+
+
+def test_the_model_reads_only_the_title_of_a_blank_text(engine):
+    chunks = split("cat", "\n" * 9000, engine.embedder().tokenizer, Chunking(tokens=16))
+    assert list(chunks) == [((0, 9000), "cat")]
 
 
 def test_a_long_title_with_few_tokens_is_not_copied_to_every_passage(engine):

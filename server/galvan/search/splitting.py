@@ -70,7 +70,7 @@ def split(
         is_blank = False
         yield (start, end), with_title(layout.title, text[start:end])
     if is_blank:
-        yield (0, len(text)), with_title(layout.title, text[: window_characters(chunking)])
+        yield (0, len(text)), layout.title or ""
     if title and title != layout.title:
         # Passages carry only the start of a long title. The whole title is embedded separately.
         for _, part in split(None, title, tokenizer, chunking):
