@@ -29,10 +29,31 @@ with loopback_only() as node:
     from ray.cluster_utils import Cluster
 
     cluster = Cluster(enable_token_auth=True)
-    for _ in range(2):
-        cluster.add_node(num_cpus=1, **node)
+    cluster.add_node(num_cpus=int(sys.argv[1]), **node)
     print(cluster.address, flush=True)
-    sys.stdin.read()
+    for _ in sys.stdin:
+        cluster.add_node(num_cpus=1, **node)
+"""
+# The actors of this command end their process when they meet one text.
+POISONED = """
+import os, sys
+from galvan.cli import main
+from galvan.indexing.embedding.cluster import connected
+
+with connected("local"):
+    from galvan.indexing.embedding import actors
+
+    class PoisonedActor(actors.EmbeddingActor):
+        def embed(self, texts):
+            if "poison" in texts:
+                with open(TRIES, "a") as tries:
+                    tries.write("x")
+                os._exit(1)
+            return super().embed(texts)
+
+    TRIES = sys.argv.pop()
+    actors.EmbeddingActor = PoisonedActor
+    main()
 """
 
 
@@ -45,9 +66,9 @@ def env():
 
 
 @contextmanager
-def running(command, env):
+def running(command, env, stderr=None):
     """A child, which is killed at the end together with its descendants."""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": stderr}
     with psutil.Popen(list(map(str, command)), env=env, text=True, **pipes) as child:
         try:
             yield child
@@ -67,6 +88,10 @@ def actors(cluster, pause=0.2):
             if "ray::MapWorker" in " ".join(process.cmdline()):
                 workers.append(process)
     return workers
+
+
+def add_node(cluster):
+    print(file=cluster.stdin, flush=True)
 
 
 def addresses(cluster):
@@ -89,22 +114,28 @@ def vectors(table):
     return np.stack(table["vector"].to_numpy())
 
 
-def test_two_nodes_equal_a_local_run_though_an_actor_dies(tmp_path, engine, embedder_folder, env):
+def test_a_growing_cluster_equals_a_local_run_though_an_actor_dies(
+    tmp_path, engine, embedder_folder, env
+):
     file = tmp_path / "docs.csv"
     out = tmp_path / "vectors"
     corpus(file, 6_000)
     env |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    with running([sys.executable, "-c", CLUSTER], env) as cluster:
+    with running([sys.executable, "-c", CLUSTER, 0], env) as cluster:
         here = Output(tmp_path / "here.parquet")
         local = embed_files([Source(file)], here, OnThisMachine(engine.embedder()))
         address = cluster.stdout.readline().strip()
         assert address.startswith("127.0.0.1:")
         command = ["embed", file, "--model", embedder_folder, "--out", out, "--ray", address]
-        with running([*GALVAN, *command, "--json"], env) as job:
+        with running([*GALVAN, *command, "--json"], env, stderr=subprocess.PIPE) as job:
+            assert any("Waiting up to" in line for line in job.stderr)  # There is no core yet.
+            add_node(cluster)
             wait_until(lambda: actors(cluster))
             wait_until(lambda: any(tmp_path.glob(".vectors.work/*.npz")))
-            first, second = actors(cluster, pause=0)
-            assert first.ppid() != second.ppid()  # There is one on each node.
+            (first,) = actors(cluster, pause=0)
+            first.suspend()  # Otherwise it could do all of the work before the next node is up.
+            add_node(cluster)
+            wait_until(lambda: len({actor.ppid() for actor in actors(cluster)}) == 2)
             first.kill()
             assert not out.exists()
             assert all(ipaddress.ip_address(ip).is_loopback for ip in addresses(cluster))
@@ -133,6 +164,18 @@ def test_a_local_cluster_finishes_a_stopped_job(tmp_path, engine, prompted_folde
         assert json.loads(job.communicate(timeout=90)[0])["resumed"] == 512
     expected = expected_vectors(prompted_folder, texts, prompt_name="document")
     np.testing.assert_allclose(vectors(pq.read_table(out)), expected, atol=1e-5)
+
+
+def test_a_part_that_kills_every_actor_is_given_up(tmp_path, embedder_folder, env):
+    file = tmp_path / "docs.csv"
+    file.write_text("id,text\nfirst,cat\nlast,poison\n")
+    command = ["embed", file, "--model", embedder_folder, "--out", tmp_path / "v", "--ray=local"]
+    program = [sys.executable, "-c", POISONED, *command, tmp_path / "tries"]
+    with running(program, env, stderr=subprocess.PIPE) as job:
+        _, errors = job.communicate(timeout=120)
+    assert job.returncode == 1
+    assert "3 tries at the documents from 'first' to 'last'" in errors
+    assert (tmp_path / "tries").read_text() == "xxx"
 
 
 def test_a_wrong_address_fails_at_once(tmp_path, embedder_folder):

@@ -72,4 +72,5 @@ class OnRay:
             # Ray reads its settings when it is imported, so this must come after `connected`.
             from galvan.indexing.embedding.actors import embed_in_actors
 
-            embed_in_actors(parts, self._bundle, self._settings, on_part)
+            can_grow = self._address != "local"
+            embed_in_actors(parts, self._bundle, self._settings, on_part, can_grow=can_grow)
