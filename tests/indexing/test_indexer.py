@@ -179,7 +179,7 @@ def stored_contents(folder):
         store = catalog.open("c")
         keys = [document.key for document in store.scan(0, 10**6)]
         with store.retrieve(None) as retriever:
-            loaded = retriever.load(keys)
+            loaded = list(retriever.load(keys))
     documents = []
     vectors = []
     for document, passages in loaded:

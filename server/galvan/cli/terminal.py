@@ -27,7 +27,7 @@ from rich.text import Text
 from galvan_core.support.errors import describe_fault
 
 # Without markup, emoji codes or highlighting, users' text is printed as it is.
-out = Console(markup=False, emoji=False, highlight=False)
+_out = Console(markup=False, emoji=False, highlight=False)
 _err = Console(stderr=True, markup=False, emoji=False, highlight=False)
 
 # These are the control characters that JSON allows, and the bidirectional overrides.
@@ -56,7 +56,7 @@ def _indented_line(text: str) -> str:
 
 def print_heading(label: str, title: str, details: Iterable[str]) -> None:
     dimmed = "  ".join(map(printable, details))
-    out.print(Text.assemble(label, (printable(title), "bold"), "  ", (dimmed, "dim")))
+    _out.print(Text.assemble(label, (printable(title), "bold"), "  ", (dimmed, "dim")))
 
 
 def print_excerpt(text: str, length: int) -> None:
@@ -64,7 +64,7 @@ def print_excerpt(text: str, length: int) -> None:
     excerpt = printable(text)
     if len(excerpt) > length:
         excerpt = f"{excerpt[:length].rstrip()}..."
-    out.print(Padding(Text(excerpt), (0, 0, 1, 4), expand=False))
+    _out.print(Padding(Text(excerpt), (0, 0, 1, 4), expand=False))
 
 
 def print_traceback(error: BaseException) -> None:
@@ -118,7 +118,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         table.add_column(printable(name), overflow="fold")
     for row in rows:
         table.add_row(*map(printable, row))
-    out.print(table)
+    _out.print(table)
 
 
 def progress_bar() -> Progress:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from galvan.data.documents import Entry
-from galvan.search.settings import CollectionSettings
+from galvan.search.settings import Chunking, CollectionSettings
 from galvan_core.support.batching import text_batches
 
 # While it is embedded and stored, a character of text takes as much memory as this many numbers
@@ -18,15 +18,15 @@ def entry_batches(entries: Iterable[Entry], settings: CollectionSettings) -> Ite
 
 def _weight(settings: CollectionSettings, entry: Entry) -> int:
     """Return the length of a text that takes about as much memory as the entry."""
-    characters = len(entry.id) + len(entry.title or "") + len(entry.text) + len(entry.metadata)
-    vector_numbers = _most_passages(settings, entry) * settings.dimensions
-    return characters + vector_numbers // _NUMBERS_PER_CHARACTER
+    characters = len(entry.title or "") + len(entry.text)
+    passages = 1 if entry.vector is not None else _most_passages(characters, settings.chunking)
+    vector_weight = passages * settings.dimensions // _NUMBERS_PER_CHARACTER
+    return characters + vector_weight + len(entry.id) + len(entry.metadata)
 
 
-def _most_passages(settings: CollectionSettings, entry: Entry) -> int:
+def _most_passages(characters: int, chunking: Chunking | None) -> int:
     """Assume that each character is a token."""
-    chunking = settings.chunking
-    if entry.vector is not None or chunking is None:
+    if chunking is None:
         return 1
     assert chunking.tokens
-    return 1 + len(entry.text) // (chunking.tokens - (chunking.overlap or 0))
+    return 1 + characters // (chunking.tokens - (chunking.overlap or 0))

@@ -10,10 +10,11 @@ from dataclasses import replace
 from galvan.data.documents import Entry
 from galvan.engine import Embedder
 from galvan.engine.caller import stop_if_abandoned
+from galvan.indexing.batches import entry_batches
 from galvan.search import Chunking, Collection, Database
 from galvan.search.settings import CollectionSettings
 from galvan.search.stores.records import Progress, StoredDocument
-from galvan_core.support.batching import batched, text_batches
+from galvan_core.support.batching import batched
 from galvan_core.support.errors import InvalidInputError
 
 _PAGE_SIZE = 256
@@ -86,8 +87,8 @@ def _copy_all(
 ) -> Progress:
     total = max(current.describe().documents, 1)
     progress = Progress()
-    for batch in text_batches(_scan(current), lambda document: len(document.text)):
-        counts = _copy(draft, batch)
+    for batch in _batches(draft, _scan(current)):
+        counts = draft.write(batch)
         # Overwriting the draft's own stale copy displaces nothing.
         progress.add(replace(counts, displaced=0))
         progress.fraction = min(1.0, progress.documents / total)
@@ -100,8 +101,8 @@ def _copy_changes(current: Collection, draft: Collection, changed_ids: Iterable[
         _delete_missing(current, draft, ids)
         # They are read singly, because any of them may be a book.
         documents = (document for id_ in ids for document in current.store.fetch([id_]))
-        for batch in text_batches(documents, lambda document: len(document.text)):
-            _copy(draft, batch)
+        for batch in _batches(draft, documents):
+            draft.write(batch)
 
 
 def _delete_missing(current: Collection, draft: Collection, ids: list[str]) -> None:
@@ -110,18 +111,19 @@ def _delete_missing(current: Collection, draft: Collection, ids: list[str]) -> N
         draft.store.delete(missing)
 
 
-def _copy(draft: Collection, documents: list[StoredDocument]) -> Progress:
-    entries = []
-    for stored in documents:
-        entry = Entry.of(stored.as_document(), draft.settings.dimensions, stored=True)
-        had_own_vector = entry.digest != stored.digest
-        if had_own_vector and not (stored.title or stored.text):
-            raise InvalidInputError(
-                f"The document {stored.id!r} has a vector of its own and no text to embed again. "
-                "Give it a text, or delete it."
-            )
-        entries.append(replace(entry, source=stored.source))
-    return draft.write(entries)
+def _batches(draft: Collection, documents: Iterable[StoredDocument]) -> Iterator[list[Entry]]:
+    return entry_batches((_entry(draft, stored) for stored in documents), draft.settings)
+
+
+def _entry(draft: Collection, stored: StoredDocument) -> Entry:
+    entry = Entry.of(stored.as_document(), draft.settings.dimensions, stored=True)
+    had_own_vector = entry.digest != stored.digest
+    if had_own_vector and not (stored.title or stored.text):
+        raise InvalidInputError(
+            f"The document {stored.id!r} has a vector of its own and no text to embed again. "
+            "Give it a text, or delete it."
+        )
+    return replace(entry, source=stored.source)
 
 
 def _scan(collection: Collection) -> Iterator[StoredDocument]:

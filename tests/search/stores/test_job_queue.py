@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from galvan.search.settings import CollectionSettings
-from galvan.search.stores.jobs import Job, Upload
+from galvan.search.stores.jobs import Job, Move, RejectedRow, Upload
 from tests.servers import wait_until
 
 SETTINGS = CollectionSettings.for_vectors(2)
@@ -124,3 +124,83 @@ def test_a_job_survives_the_swap_that_it_makes(catalog, store, queue):
         catalog.swap(store, draft, lambda: None)
     queue.finish(job, None)
     assert [listed.state for listed in queue.newest("c")] == ["done"]
+
+
+def run_and_stop(open_catalog, *, clean, documents=0):
+    """Lease the first job in a new process, which then stops. Return the job's id."""
+    with closing(open_catalog()) as catalog:
+        queue = catalog.open_job_queue()
+        job, _ = lease(queue)
+        job.progress.added = documents
+        queue.save_progress(job)
+        if clean:
+            queue.close()
+            queue.finish(job, "The caller left.")
+    return job.id
+
+
+@pytest.fixture(params=[Upload(filename="a", source="a"), Move()], ids=["index", "reindex"])
+def two_ids(request, open_catalog):
+    with closing(open_catalog()) as catalog, closing(catalog.open_job_queue()) as queue:
+        catalog.create("c", SETTINGS)
+        upload = queue.staging_folder() / "upload"
+        upload.touch()
+        first = queue.add(Job(id="c-1", collection="c", task=request.param), upload)
+        return first.id, add(queue, 2).id
+
+
+def test_three_crashes_without_progress_fail_a_job(open_catalog, two_ids):
+    first, second = two_ids
+    assert run_and_stop(open_catalog, clean=False, documents=5) == first
+    # A reindex counts from zero each time, which is no progress until it passes its best.
+    for documents in (3, 5, 4):
+        assert run_and_stop(open_catalog, clean=False, documents=documents) == first
+    assert run_and_stop(open_catalog, clean=True) == second
+    with closing(open_catalog()) as catalog, closing(catalog.open_job_queue()) as queue:
+        job = queue.get(first)
+        assert (job.state, job.progress.added) == ("failed", 5)
+        assert "ended abruptly 3 times" in job.error
+        assert [path.name for path in queue.staging_folder().iterdir()] == [second]
+
+
+def test_clean_stops_and_crashes_with_progress_never_fail_a_job(open_catalog, two_ids):
+    for documents in range(1, 6):
+        assert run_and_stop(open_catalog, clean=False, documents=documents) == two_ids[0]
+    for _ in range(5):
+        assert run_and_stop(open_catalog, clean=True) == two_ids[0]
+
+
+def test_a_job_that_completes_as_the_queue_closes_is_done(queue):
+    add(queue, 1)
+    job, _ = lease(queue)
+    queue.close()
+    queue.finish(job, None)
+    assert queue.get(job.id).state == "done"
+
+
+def test_a_cancelled_job_gives_up_its_upload_before_its_turn(queue):
+    queue.cancel(add(queue, 1).id)
+    assert list(queue.staging_folder().iterdir()) == []
+
+
+def test_a_listing_gives_its_rejects_to_the_newest_jobs(queue):
+    row = RejectedRow(file="a" * 9999, line=1, reason="b" * 9999, id="c" * 9999)
+    for number, count in enumerate([1000, 1000, 700]):
+        add(queue, number)
+        job, _ = lease(queue)
+        job.rejects = [row] * count
+        job.progress.rejected = count
+        queue.finish(job, None)
+    listed = queue.newest()
+    assert [len(job.rejects) for job in listed] == [700, 1000, 300]
+    assert len(queue.get(listed[-1].id).rejects) == 1000
+    assert (len(row.file), len(row.reason), len(row.id)) == (200, 500, 200)
+
+
+def test_jobs_do_not_outlive_a_collection_that_is_deleted_with_no_queue_open(open_catalog, two_ids):
+    with closing(open_catalog()) as catalog:
+        catalog.delete("c")
+        catalog.create("c", SETTINGS)
+    with closing(open_catalog()) as catalog, closing(catalog.open_job_queue()) as queue:
+        assert queue.newest() == []
+        assert list(queue.staging_folder().iterdir()) == []

@@ -74,7 +74,8 @@ class Worker:
             options=task.options,
             prepared=task.prepared,
         )
-        with self._reader.reading(request) as feed:
+        # A note quotes the user's file, so it must not be logged.
+        with self._reader.reading(request, on_note=lambda _: None) as feed:
             indexer = Indexer(collection, feed)
             # The cursor's counts are exact, whereas a crash leaves the job's a batch behind.
             job.progress = indexer.progress

@@ -64,7 +64,7 @@ def _answer(request: Request, reply: Callable[[object], None], memory_bytes: int
 
 
 def _read(request: Request, reply: Callable[[object], None]) -> None:
-    source = Source(request.path, request.options, name=request.filename)
+    source = Source(request.path, request.options, name=request.filename, on_note=reply)
     name = source_name(request.source, request.options)
     feed = prepared_feed(request.path) if request.prepared else files_feed({name: source})
     reply(Opened(feed.names, feed.size, feed.fingerprint))

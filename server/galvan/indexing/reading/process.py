@@ -9,11 +9,12 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import IO, Any
 
-from galvan.data.readers import OnRead, SeenIds
+from galvan.data.readers import Note, OnRead, SeenIds
 from galvan.engine.caller import stop_if_abandoned
 from galvan.indexing.feeds import Checked, Feed, FeedItem
 from galvan.indexing.reading.messages import Ended, Request, receive, send
@@ -52,11 +53,13 @@ class Reader:
         self._lock = threading.Lock()
 
     @contextmanager
-    def reading(self, request: Request) -> Iterator[Feed[Checked]]:
+    def reading(
+        self, request: Request, on_note: Callable[[Note], object]
+    ) -> Iterator[Feed[Checked]]:
         """Yield the upload's feed, which can be read once."""
         child = self._take_idle_child() or _Child()
         try:
-            yield child.open(request)
+            yield child.open(request, on_note)
         finally:
             if child.is_ready:
                 self._keep(child)
@@ -101,29 +104,35 @@ class _Child:
     def is_ready(self) -> bool:
         return self._has_read_all and self._process.poll() is None
 
-    def open(self, request: Request) -> Feed[Checked]:
+    def open(self, request: Request, on_note: Callable[[Note], object]) -> Feed[Checked]:
         self._has_read_all = False
-        megabytes = request.path.stat().st_size / 2**20
+        try:
+            megabytes = request.path.stat().st_size / 2**20
+        except FileNotFoundError:
+            raise GalvanError("The upload is no longer on the server. Send it again.") from None
         self._pipe.silent_seconds = _SILENT_SECONDS + _SILENT_SECONDS_PER_MB * megabytes
         with suppress(BrokenPipeError):  # Receiving tells why the child has gone.
             send(self._requests, request)
         opened = self._receive()
-        return Feed(
-            names=opened.names, size=opened.size, fingerprint=opened.fingerprint, read=self._read
-        )
+        read = partial(self._read, on_note)
+        return Feed(names=opened.names, size=opened.size, fingerprint=opened.fingerprint, read=read)
 
     def kill(self) -> None:
         # Leaving the block closes the pipes and waits for the process.
         with suppress(BrokenPipeError), self._process:
             self._process.kill()
 
-    def _read(self, _: SeenIds, on_read: OnRead) -> Iterator[FeedItem[Checked]]:
+    def _read(
+        self, on_note: Callable[[Note], object], _: SeenIds, on_read: OnRead
+    ) -> Iterator[FeedItem[Checked]]:
         while not self._has_read_all:
             match self._receive():
                 case Ended():
                     self._has_read_all = True
                 case int(count):
                     on_read(count)
+                case Note() as note:
+                    on_note(note)
                 case item:
                     yield item
 
@@ -133,7 +142,7 @@ class _Child:
         except EOFError:
             raise GalvanError(
                 f"The file's reader crashed ({self._cause_of_death()}). The file may be damaged, "
-                "or need more memory than a job's reader may have."
+                f"or need more than the {_MEMORY_BYTES // 2**20:,} MB of memory that a reader has."
             ) from None
         if isinstance(message, Ended) and message.error:
             if message.fault:

@@ -8,6 +8,7 @@ import { searchIn } from "./search.js";
 import { empty, failure } from "./states.js";
 
 const MAX_OLD_JOBS = 20; // This limits only the jobs that had ended before this page saw them.
+const MAX_REJECTS = 1000; // A job keeps no more.
 const COUNTS = ["added", "updated", "unchanged", "rejected", "pruned", "truncated"];
 const list = $("#jobs");
 const emptyState = empty("No jobs yet", h("p", "Add a file, and watch it being indexed here."));
@@ -38,7 +39,10 @@ function makeCard(job, requests) {
   const rowCount = h("summary");
   const warning = h("p.failure", { hidden: true });
   const rejects = h("details", rowCount, rows);
-  const cancel = () => send(stop).then(update, (error) => put(errorBox, failure(error)));
+  // A listing leaves out the rejected rows of older jobs.
+  rejects.addEventListener("toggle", () => rejects.open && request(get(path)));
+  const request = (each) => send(each).then(update, (error) => put(errorBox, failure(error)));
+  const cancel = () => request(stop);
   const running = h("div.row", button("Cancel", cancel), curlButton(`cancel ${name}`, stop));
   const search = button(`Search ${job.collection}`, () => searchIn(job.collection));
   const element = h(
@@ -70,8 +74,9 @@ function makeCard(job, requests) {
     warning.hidden = !latest.progress.displaced;
     warning.textContent = warning.hidden ? "" : overwritten(latest.progress.displaced);
     search.hidden = latest.state !== "done";
-    rejects.hidden = !latest.rejects.length;
-    rowCount.textContent = `Why ${counted(latest.rejects.length, "row")} could not be read`;
+    const rejected = Math.min(latest.progress.rejected, MAX_REJECTS);
+    rejects.hidden = !rejected;
+    rowCount.textContent = `Why ${counted(rejected, "row")} could not be read`;
     for (const { line, reason } of latest.rejects.slice(rows.children.length)) {
       rows.append(h("li", line && `Line ${line}: `, reason));
     }

@@ -177,6 +177,15 @@ def create(path: Path, settings: CollectionSettings) -> None:
         transaction.commit()
 
 
+@contextmanager
+def unmigrated(path: Path) -> Iterator[sqlite3.Connection]:
+    """Connect to a file that is not open, and leave it in its format, since migrating is slow."""
+    with storage_errors(path):
+        _check_header(path)
+        with closing(connect(path, "rw")) as db:  # A read-only one would leave a WAL behind.
+            yield db
+
+
 def remove(path: Path) -> None:
     with storage_errors(path):
         path.unlink(missing_ok=True)

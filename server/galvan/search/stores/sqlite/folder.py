@@ -121,8 +121,14 @@ class DataFolder:
 
     def file_metadata(self, name: str, prefix: str) -> dict[str, str]:
         """Return the JSON texts that a collection keeps under the keys with this prefix."""
+        query = "SELECT key, value FROM notes WHERE key GLOB ?"
+        if name not in self._stores:
+            path = _existing_path(self._folder, name)
+            with self._locked(name):
+                if name not in self._stores:
+                    with self._file_changes, file.unmigrated(path) as db:
+                        return dict(reads.select(db, query, f"{prefix}*"))
         with self.open(name).local.reading() as db:
-            query = "SELECT key, value FROM notes WHERE key GLOB ?"
             return dict(reads.select(db, query, f"{prefix}*"))
 
     def close(self) -> None:

@@ -9,13 +9,14 @@ they are first asked for.
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from galvan.search.stores.jobs import Job, failure_message
-from galvan.search.stores.sqlite.job_table import DamagedTableError, JobTable, parse_jobs
-from galvan_core.support.errors import GalvanError, InvalidInputError, NotFoundError, StorageError
+from galvan.search.stores.sqlite.job_table import JobTable, parse_jobs
+from galvan_core.support.errors import DamagedError, GalvanError, InvalidInputError, NotFoundError
 from galvan_core.support.files import sync
 
 log = logging.getLogger("galvan")
@@ -23,6 +24,7 @@ log = logging.getLogger("galvan")
 JOB_PREFIX = "job:"
 _MAX_CRASHES = 3
 _MAX_LISTED_REJECTS = 2000
+_ADOPTION_SECONDS = 1
 _ALL_ADOPTED = "adopt the jobs of every collection"
 _CRASHED = (
     f"The server ended abruptly {_MAX_CRASHES} times while this job made no progress, so the job "
@@ -42,6 +44,7 @@ class SqliteJobQueue:
         self._collection_names = collection_names
         self._file_metadata = file_metadata
         self._adopted: set[str] = set()
+        self._older_collections: list[str] = []
         self._live: dict[str, Job] = {}  # These are newer than their records, and oldest first.
         self._on_lost: dict[str, Callable[[], None]] = {}  # These are the jobs that are leased.
         self._closed = False
@@ -49,7 +52,7 @@ class SqliteJobQueue:
         self._folder.mkdir(exist_ok=True)
         try:
             self._recover()
-        except DamagedTableError:
+        except DamagedError:
             kept = self._table.path.replace(self._table.path.with_suffix(".damaged"))
             log.warning("The records of jobs are damaged. They have been moved to %s.", kept)
             self._recover()
@@ -86,7 +89,7 @@ class SqliteJobQueue:
 
     def newest(self, collection: str | None = None) -> list[Job]:
         if collection is None:
-            self._adopt_all()
+            self._adopt_older_collections()
         else:
             self._adopt_unless_damaged(collection)
         with self._lock:
@@ -99,7 +102,7 @@ class SqliteJobQueue:
         for job in listed:
             job.rejects = []
             if room and job.progress.rejected:
-                with suppress(StorageError):
+                with suppress(GalvanError):
                     job.rejects = (self._find(job.id) or job).rejects[:room]
             room -= len(job.rejects)
         return listed
@@ -124,7 +127,7 @@ class SqliteJobQueue:
 
     def save_progress(self, job: Job) -> None:
         # The documents are stored already, so this is no reason to fail the job.
-        with self._lock, suppress(StorageError):
+        with self._lock, suppress(GalvanError):
             if self._is_live(job):
                 self._table.save_progress(job)
 
@@ -135,7 +138,7 @@ class SqliteJobQueue:
             del self._on_lost[job.id]
             if self._closed and error and job.state != "cancelled":
                 # The job stays unfinished, so the next process resumes it.
-                with suppress(StorageError):
+                with suppress(GalvanError):
                     self._table.add_crashes(job.id, -1)
             else:
                 self._end(job, error)
@@ -150,7 +153,7 @@ class SqliteJobQueue:
                 self._end(job, None)
                 return
             self._on_lost[id_]()
-            with suppress(StorageError):  # `finish` saves it again.
+            with suppress(GalvanError):  # `finish` saves it again.
                 self._table.save(job)
 
     def drop(self, collection: str) -> None:
@@ -200,18 +203,23 @@ class SqliteJobQueue:
         try:
             try:
                 self._table.save(ended)
-            except StorageError:
+            except GalvanError:
                 upload.unlink(missing_ok=True)  # On a full disk, this makes room for the record.
                 self._table.save(ended)
             upload.unlink(missing_ok=True)
             del self._live[job.id]
-        except (StorageError, OSError):
+        except (GalvanError, OSError):
             log.warning("The end of the job %s could not be recorded.", job.id)
             self._live[job.id] = ended
 
     def _recover(self) -> None:
         self._adopted.clear()
-        self._table.prepare(self._collection_names())
+        names = self._collection_names()
+        self._table.prepare(names)
+        if not names:
+            self._table.record_migration(_ALL_ADOPTED)
+        if not self._table.has_migrated(_ALL_ADOPTED):
+            self._older_collections = names
         uploads = {path.name: path for path in self._folder.iterdir() if path.is_file()}
         recorded = {job.id for job in self._table.unfinished()}
         for id_ in uploads.keys() - recorded:
@@ -251,15 +259,18 @@ class SqliteJobQueue:
             return False
         return True
 
-    def _adopt_all(self) -> None:
-        """This reads every collection, once in a data folder's life."""
-        with self._lock:
-            if self._table.has_migrated(_ALL_ADOPTED):
+    def _adopt_older_collections(self) -> None:
+        """Adopt from those that are older than the table. Thousands take several listings."""
+        if not self._older_collections:
+            return
+        deadline = time.monotonic() + _ADOPTION_SECONDS
+        for name in self._older_collections:
+            if time.monotonic() > deadline:
                 return
-        for name in self._collection_names():
             with suppress(GalvanError):
                 self._adopt(name)
-        with self._lock, suppress(StorageError):
+        with self._lock, suppress(GalvanError):
+            self._older_collections = []
             self._table.record_migration(_ALL_ADOPTED)
 
 

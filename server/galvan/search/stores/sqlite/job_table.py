@@ -8,8 +8,9 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from galvan.search.stores.jobs import Job, RejectedRow
+from galvan.search.stores.sqlite.failures import storage_errors
 from galvan_core.support.batching import batched
-from galvan_core.support.errors import StorageError
+from galvan_core.support.errors import DamagedError
 
 _MAX_FINISHED_JOBS = 100  # Each collection keeps this many records.
 _MAX_LISTED_JOBS = 1000
@@ -41,10 +42,6 @@ DELETE FROM jobs WHERE id IN (
 """
 
 
-class DamagedTableError(StorageError):
-    """The file as a whole is damaged, and not only one record."""
-
-
 class JobTable:
     """Each call is one durable transaction, and holds no handle after it. Callers take turns."""
 
@@ -54,6 +51,8 @@ class JobTable:
     def prepare(self, collections: Iterable[str]) -> None:
         """Make the file if needed, and drop the jobs of all but these collections."""
         with self._connected() as db:
+            if db.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
+                raise sqlite3.DatabaseError
             db.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
             names = {name for (name,) in db.execute("SELECT DISTINCT collection FROM jobs")}
             missing = [(name,) for name in names.difference(collections)]
@@ -98,7 +97,7 @@ class JobTable:
             job = Job.model_validate_json(row[0])
             job.rejects = _REJECTS.validate_json(row[1])
         except ValidationError:
-            raise StorageError(f"The record of the job {id_} is damaged.") from None
+            raise DamagedError(f"The record of the job {id_} is damaged.") from None
         return job
 
     def unfinished(self) -> list[Job]:
@@ -127,19 +126,14 @@ class JobTable:
     @contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:
         try:
-            with closing(sqlite3.connect(self.path)) as db, db:
+            with storage_errors(self.path), closing(sqlite3.connect(self.path)) as db, db:
                 # Unlike a WAL, a rollback journal lets the file be read on a full disk.
                 db.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA fullfsync = ON;")
                 yield db
-        except sqlite3.OperationalError as error:
-            raise StorageError(
-                f"Cannot read or write {self.path.name} ({error.sqlite_errorname}). "
-                "If the disk is full, make room and try again."
-            ) from error
-        except sqlite3.DatabaseError as error:
-            raise DamagedTableError(
-                f"{self.path.name} is damaged. Stop the server and delete that file. "
-                "It holds the records of jobs, and no documents."
+        except DamagedError as error:
+            raise DamagedError(
+                f"{self.path.name} is damaged. It holds the records of jobs, and no documents. "
+                "Restart the server, which then sets it aside."
             ) from error
 
 
