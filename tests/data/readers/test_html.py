@@ -56,6 +56,7 @@ SHOWN = [
     ('<span style="display:block">a</span><i style="display:inline-block">b</i>c', "a\nb c"),
     ('<div style="display:flex"><span>a</span><span>b</span></div>', "a b"),
     ("<b>a</b><i>b</i><wbr>c&shy;d<a href=x>e</a>", "abcde"),
+    ("<script>if (i<n) x = [" + "1, " * 9000 + "]</script>a", "a"),
     ("<b>a" * 4000, "a" * 4000),
     ("<p>" + "word  \n" * 20_000, " ".join(["word"] * 20_000)),
 ]
@@ -71,6 +72,7 @@ def test_the_text_is_what_a_browser_shows(tmp_path, content, text):
     [
         "<nav>x</nav><p>a</p><aside>x</aside><footer>x</footer>",
         "<header><a href=/>x</a></header><main><nav>x</nav>a<aside>x</aside></main>",
+        "<a class=skip-link href=#main>x</a><p>a",
         "<div role=navigation>x</div><p>a<div role=contentinfo>x</div>",
         "<div id=sidebar>x</div><ul class='dark menu'><li><a href=/>x</ul>a<p class=site-footer>x",
         "<section><div role=main>a<div class=breadcrumbs>x</div></div><footer>x</footer></section>",

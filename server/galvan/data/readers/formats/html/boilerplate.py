@@ -8,7 +8,8 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 _MAIN = "main, [role=main]"
 _ROLES = ("navigation", "menu", "menubar", "search", "complementary", "contentinfo")
-_MARKED = ", ".join(["nav", "menu", "search", *(f"[role~={role} i]" for role in _ROLES)])
+_SKIP_LINK = "a[href^='#'][class*=skip i]"
+_MARKED = ", ".join(["nav, menu, search", _SKIP_LINK, *(f"[role~={role} i]" for role in _ROLES)])
 # Inside these, an aside or a footer belongs to the text: a footnote, or a quotation's source.
 _PARTS_OF_TEXT = "article, section, blockquote, figure"
 _CALLOUT = re.compile("note|tip|warning|caution|admonition|callout", re.IGNORECASE)

@@ -37,6 +37,7 @@ _TAG_NAME = re.compile(rb"</?([a-z][^\s<>/]*+)", re.IGNORECASE)
 _TEMPLATE = re.compile(rb"(</?)template\b", re.IGNORECASE)
 # The letter reopens any unclosed formatting. A script stays where it is put, even in a table.
 _END_OF_PIECE = b"x<script data-end-of-piece></script>"
+_END_SELECTOR = "script[data-end-of-piece]"
 
 
 def parse(file: File, content: bytes) -> LexborHTMLParser:
@@ -52,13 +53,15 @@ def _parse(markup: bytes) -> LexborHTMLParser:
     return LexborHTMLParser(markup, options=LexborDocumentOptions.WO_EVENTS, scripting=True)
 
 
+def _parse_piece(open_tags: list[bytes], piece: bytes) -> LexborHTMLParser:
+    return _parse(b"".join([b"<body>", *open_tags, piece, _END_OF_PIECE]))
+
+
 def _check_cost(file: File, markup: bytes) -> None:
     def check(count: int, limit: int, what: str) -> None:
         if count > limit:
             raise file.error(f"the page is over the limit of {limit:,} {what}.")
 
-    if _TOO_MANY_ATTRIBUTES.search(markup):
-        raise file.error(f"a tag is over the limit of {_MAX_ATTRIBUTES:,} attributes.")
     names: set[str | bytes] = set()
     node_count = 0
     open_tags: list[bytes] = []
@@ -67,7 +70,11 @@ def _check_cost(file: File, markup: bytes) -> None:
         end = _end_of_piece(markup, start, open_tags)
         # A template's contents would be kept outside the tree, where they cannot be measured.
         piece = _TEMPLATE.sub(rb"\1object", markup[start:end])
-        tree = _parse(b"".join([b"<body>", *open_tags, piece, _END_OF_PIECE]))
+        for tag in _TOO_MANY_ATTRIBUTES.finditer(piece):
+            # In a script, `i<n` before a long list of numbers only looks like such a tag.
+            if _parse_piece(open_tags, piece[: tag.start()]).css_first(_END_SELECTOR):
+                raise file.error(f"a tag is over the limit of {_MAX_ATTRIBUTES:,} attributes.")
+        tree = _parse_piece(open_tags, piece)
         assert tree.root is not None
         names.update(_TAG_NAME.findall(piece))
         for node in tree.root.traverse(include_text=True):
@@ -92,7 +99,7 @@ def _end_of_piece(markup: bytes, start: int, open_tags: list[bytes]) -> int:
 
 def _open_tags(root: LexborNode) -> list[bytes]:
     """Return the markup that puts a parser back where the piece ended."""
-    last = root.css_first("script[data-end-of-piece]")
+    last = root.css_first(_END_SELECTOR)
     if last is None:  # The piece ended inside a comment, or in raw text such as a script's.
         last = root.parent or root
         while (child := last.last_child) is not None:
