@@ -74,13 +74,13 @@ def test_a_run_of_marks_is_normalised_in_short_pieces(monkeypatch):
     text = "a" + "\u0301" * 4000 + "\u0316" * 4000 + " cat"
     monkeypatch.setattr(unicodedata, "normalize", recording)
     assert analysis.query_words(text, [])[1:] == ["cat"]
-    assert analysis.indexed_text(None, text).split()[1:] == ["cat"]
+    assert analysis.indexed_text(None, text).split()[1:] == [b"cat"]
     assert max(lengths) <= 512
 
 
 def test_ligatures_are_expanded_unless_a_text_holds_little_else():
-    assert "الله" in analysis.indexed_text(None, "قال \ufdfa").split()
-    assert len(analysis.indexed_text(None, "\ufdfa" * 51_200)) == 51_200
+    assert "الله" in analysis.indexed_text(None, "قال \ufdfa").decode().split()
+    assert len(analysis.indexed_text(None, "\ufdfa" * 51_200).decode()) == 51_200
 
 
 def test_a_query_keeps_few_spellings_of_one_word():

@@ -30,24 +30,27 @@ _CJK_RUN = re.compile(
 )
 
 
-def indexed_text(title: str | None, text: str) -> str:
-    """Normalise a document, and replace each CJK run with its characters and its bigrams."""
+def indexed_text(title: str | None, text: str) -> bytes:
+    """Normalise a document, and replace each CJK run with its characters and its bigrams.
+
+    The result is UTF-8, since encoding a whole book at once would hold the GIL.
+    """
 
     def characters_and_bigrams(match: re.Match[str]) -> str:
         return _spaced([*match[0], *_bigrams(match[0])])
 
     text = with_title(title, text)
     if text.isascii():
-        return text
+        return text.encode()
     parts = []
     previous = ""
     for piece in _normalized_pieces(text):
         across = previous[-1:] + piece[:1]
         if previous and _CJK_RUN.fullmatch(across):
-            parts.append(_spaced([across]))
-        parts.append(_CJK_RUN.sub(characters_and_bigrams, piece))
+            parts.append(_spaced([across]).encode())
+        parts.append(_CJK_RUN.sub(characters_and_bigrams, piece).encode())
         previous = piece
-    return "".join(parts)
+    return b"".join(parts)
 
 
 def query_words(query: str, stop_words: Collection[str]) -> list[str]:

@@ -36,7 +36,7 @@ def keyword_scores(texts: Sequence[str], words: list[str], tokenizer: str) -> li
     return [scores.get(position, 0.0) for position in range(len(texts))]
 
 
-def _analysed(texts: Iterable[str]) -> Iterator[str]:
+def _analysed(texts: Iterable[str]) -> Iterator[bytes]:
     for text in texts:
         stop_if_abandoned()
         yield analysis.indexed_text(None, text)

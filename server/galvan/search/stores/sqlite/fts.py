@@ -9,14 +9,14 @@ from galvan.search.stores.sqlite.arrays import Mask
 CREATE_TABLE = 'CREATE VIRTUAL TABLE keywords USING fts5 (text, tokenize = "{tokenizer}")'
 # Nothing is deleted from a temporary table, so it needs no copy of the texts.
 _CREATE_TEMPORARY_TABLE = CREATE_TABLE.replace("text,", "text, content = '',")
-INSERT_TEXT = "INSERT INTO keywords (rowid, text) VALUES (?, ?)"
+INSERT_TEXT = "INSERT INTO keywords (rowid, text) VALUES (?, CAST(? AS TEXT))"
 
 MATCH_BUDGET = 30_000  # FTS5 scores every match, at about a microsecond and a half each.
 
 
 @contextmanager
 def temporary_index(
-    texts: Iterable[str], tokenizer: str, *, spill_to_disk: bool = False
+    texts: Iterable[bytes], tokenizer: str, *, spill_to_disk: bool = False
 ) -> Iterator[sqlite3.Connection]:
     """Index analysed texts in a database of their own. A text's row is its position."""
     with closing(sqlite3.connect("" if spill_to_disk else ":memory:")) as db:
