@@ -123,7 +123,7 @@ def send_anything(collection, rng: random.Random) -> None:
 def as_if_large():
     with (
         patch.object(masks, "BROAD_ROWS", 1),
-        patch.multiple(columns, BIN_SIZE=2, MAX_CHANGES=60),
+        patch.multiple(columns, MAX_EXACT_KEYS=3, BIN_SIZE=2, MAX_CHANGES=60),
         patch.object(field_index, "PAGE_ROWS", 3),
     ):
         yield

@@ -35,16 +35,27 @@ def test_large_filters_are_answered_or_refused_by_name(capped, url):
     upsert(capped, url, [{"metadata": {"a": text}} for text in (texts[-1], "x" * 1000)])
     assert passing(capped, url, {"a": {"$in": texts}}) == [0]
     assert passing(capped, url, {"$or": [{"a": {"$gte": text}} for text in texts[:256]]}) == [0]
-    search = {"vector": [1], "filter": {"$or": [{"a": 1}] * 500_000}}
-    reply = capped.post(f"{url}/search", json=search)
-    assert reply.status_code == 400
-    assert "256 conditions" in reply.text
+    # The larger body needs too much memory to parse, so its filter is never seen.
+    for count, status, limit in [(50_000, 400, "256 conditions"), (500_000, 413, "MB of memory")]:
+        search = {"vector": [1], "filter": {"$or": [{"a": 1}] * count}}
+        reply = capped.post(f"{url}/search", json=search)
+        assert reply.status_code == status
+        assert limit in reply.text
 
 
 def test_a_delete_by_a_large_integer_spares_its_neighbours(capped, url):
     upsert(capped, url, [{"metadata": {"h": 2**63 + step}} for step in range(3)])
     assert capped.post(f"{url}/delete", json={"filter": {"h": 2**63 + 1}}).json() == {"deleted": 1}
     assert passing(capped, url, {"h": {"$exists": True}}) == [0, 2]
+
+
+def test_an_integer_beyond_64_bits_is_refused_in_metadata_and_exact_in_a_filter(capped, url):
+    reply = upsert(capped, url, [{"metadata": {"h": 2**64 + 1}}])
+    assert reply.status_code == 400
+    assert "64 bits" in reply.text
+    upsert(capped, url, [{"metadata": {"h": number}} for number in (-(2**63), float(2**64))])
+    assert passing(capped, url, {"h": {"$in": [-(2**63) - 1, 2**64 + 1]}}) == []
+    assert passing(capped, url, {"h": {"$gt": -(2**63) - 1, "$lt": 2**64 + 1}}) == [0, 1]
 
 
 def test_a_long_run_of_marks_is_stored_and_searched(capped, url):

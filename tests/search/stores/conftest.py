@@ -19,6 +19,7 @@ def new_location(request, tmp_path_factory):
         if request.param == "sqlite as if large":
             index_settings = IndexSettings(exact_limit=25)
             patch.setattr(masks, "BROAD_ROWS", 0)
+            patch.setattr(columns, "MAX_EXACT_KEYS", 2)
             patch.setattr(columns, "BIN_SIZE", 2)
             patch.setattr(field_index, "PAGE_ROWS", 3)
         yield lambda: partial(DataFolder, tmp_path_factory.mktemp("data"), index_settings)

@@ -20,6 +20,7 @@ def collection(database):
 @pytest.fixture
 def as_if_large(monkeypatch):
     monkeypatch.setattr(masks, "BROAD_ROWS", 1)
+    monkeypatch.setattr(columns, "MAX_EXACT_KEYS", 3)
     monkeypatch.setattr(columns, "BIN_SIZE", 2)
     monkeypatch.setattr(columns, "MAX_CHANGES", 40)
     monkeypatch.setattr(field_index, "PAGE_ROWS", 3)

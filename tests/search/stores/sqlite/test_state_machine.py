@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from galvan import Database, Document, Engine
 from galvan.search import IndexSettings
-from galvan.search.stores.sqlite import columns, masks
+from galvan.search.stores.sqlite import masks
 from galvan_core.support.errors import InvalidInputError, NotFoundError
 
 COLOURS = ["red", "green", "blue"]
@@ -31,7 +31,6 @@ documents = st.builds(
 @pytest.fixture(autouse=True)
 def _columns_early(monkeypatch):
     monkeypatch.setattr(masks, "BROAD_ROWS", 2)
-    monkeypatch.setattr(columns, "BIN_SIZE", 2)
 
 
 class Collections(RuleBasedStateMachine):

@@ -27,10 +27,12 @@ from galvan.search.stores.sqlite.arrays import Mask, grown
 
 CACHE_BYTES = 128 * 2**20
 """The columns of all the collections in a process share this much."""
-BIN_SIZE = 256
+MAX_EXACT_KEYS = 32_000  # In a field with no more distinct keys, each has a bin of its own.
+BIN_SIZE = 256  # In any other field, a bin holds about this many values.
 MAX_CHANGES = 50_000  # New values may crowd into one bin, so after this many it is built again.
 _MAX_SPLITS = 32_000  # Each split makes two bins, and a bin's number has 16 bits.
 _BUILD_BYTES_PER_VALUE = 20
+_BUILD_BYTES_PER_KEY = 500
 _LOOKUP_BYTES_PER_EXTRA = 16
 
 _Bins = NDArray[np.uint16]
@@ -52,6 +54,7 @@ class Column:
         self._splits: list[Key] = []
         self._split_bytes = 0
         self._bins: _Bins = np.zeros(0, np.uint16)  # By document row.
+        self._is_used: Mask = np.zeros(0, np.bool_)  # By bin. An unused one needs no query.
         # A list gives a document further values.
         self._extra_rows: NDArray[np.uint32] = np.zeros(0, np.uint32)
         self._extra_bins: _Bins = np.zeros(0, np.uint16)
@@ -84,9 +87,13 @@ class Column:
         first = bisect_left(self._splits, low)
         last = bisect_left(self._splits, high) - 1
         if first > last:
-            return [(low, high)]
+            return [(low, high)] if self._is_used[2 * first + 1] else []
         self._mark(mask, lambda bins: (bins >= 2 * first + 2) & (bins <= 2 * last + 2))
-        return [(low, self._splits[first]), (keys.after(self._splits[last]), high)]
+        edges = {
+            2 * first + 1: (low, self._splits[first]),
+            2 * last + 3: (keys.after(self._splits[last]), high),
+        }
+        return [edge for bin_, edge in edges.items() if self._is_used[bin_]]
 
     def mark_keys(self, mask: Mask, wanted: list[Key]) -> list[Key]:
         """Mark the rows of the keys that have bins of their own, and return the other keys."""
@@ -94,7 +101,7 @@ class Column:
         own_bins = np.array([bin_ for bin_ in bins_by_key.values() if bin_ % 2 == 0], np.uint16)
         if len(own_bins):
             self._mark(mask, lambda bins: _is_in(bins, own_bins))
-        return [key for key, bin_ in bins_by_key.items() if bin_ % 2]
+        return [key for key, bin_ in bins_by_key.items() if bin_ % 2 and self._is_used[bin_]]
 
     def _mark(self, mask: Mask, test: Callable[[_Bins], Mask]) -> None:
         mask |= test(self._bins[: len(mask)])
@@ -107,15 +114,21 @@ class Column:
         return 2 * position + (2 if is_split else 1)
 
     def _build(self, db: Connection, size: int) -> None:
-        count = field_index.count(db, self._path, *self._range)
+        count, key_count = field_index.count(db, self._path, *self._range)
         self._is_too_large = count > _MAX_SPLITS * BIN_SIZE
         if self._is_too_large:
             return
-        with current_caller().memory.borrowing(_BUILD_BYTES_PER_VALUE * count + 2 * size):
+        sections = (
+            field_index.groups(db, self._path, *self._range)
+            if key_count <= MAX_EXACT_KEYS
+            else field_index.sections(db, self._path, *self._range, BIN_SIZE)
+        )
+        memory = _BUILD_BYTES_PER_VALUE * count + _BUILD_BYTES_PER_KEY * min(key_count, _MAX_SPLITS)
+        with current_caller().memory.borrowing(memory + 2 * size), closing(sections):
             splits: list[Key] = []
-            pages = []
-            page_bins = []
-            for split, rows in field_index.sections(db, self._path, *self._range, BIN_SIZE):
+            pages = [np.zeros(0, np.uint32)]
+            page_bins = [0]
+            for split, rows in sections:
                 stop_if_abandoned()
                 if split is not None and split not in splits[-1:]:
                     splits.append(split)
@@ -124,8 +137,9 @@ class Column:
                 page_bins.append(2 * len(splits) + (1 if split is None else 0))
             bins = np.repeat(np.array(page_bins, np.uint16), [len(page) for page in pages])
             self._splits = splits
-            self._split_bytes = sum(len(split) + 48 for split in splits)
+            self._split_bytes = sum(len(split) + 50 for split in splits)
             self._bins = np.zeros(size, np.uint16)
+            self._is_used = np.zeros(2 * len(splits) + 2, np.bool_)
             self._add(np.concatenate(pages), bins)
         self._is_built = True
 
@@ -151,6 +165,7 @@ class Column:
 
     def _add(self, rows: NDArray[Any], bins: _Bins) -> None:
         """Add all the values of some documents."""
+        self._is_used[bins] = True
         self._bins[rows] = bins  # Where a row repeats, any one of its bins is kept.
         is_extra = self._bins[rows] != bins
         if is_extra.any():

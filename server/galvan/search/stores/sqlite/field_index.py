@@ -59,8 +59,12 @@ def remove(db: Connection, rows: Iterable[int]) -> None:
     db.executemany("DELETE FROM fields WHERE document = ?", ((row,) for row in rows))
 
 
-def count(db: Connection, path: int, low: Key, high: Key) -> int:
-    return int(select(db, f"SELECT count(*) FROM fields WHERE {_IN_RANGE}", path, low, high)[0][0])
+def count(db: Connection, path: int, low: Key, high: Key) -> tuple[int, int]:
+    """Count the fields in a range, and their distinct keys."""
+    by_key = f"SELECT count(*) AS n FROM fields WHERE {_IN_RANGE} GROUP BY key"
+    query = f"SELECT ifnull(sum(n), 0), count(*) FROM ({by_key})"
+    field_count, key_count = select(db, query, path, low, high)[0]
+    return field_count, key_count
 
 
 def has_key(db: Connection, path: int, key: Key) -> bool:
@@ -79,13 +83,17 @@ def rows_with_keys(db: Connection, path: int, wanted: Iterable[Key]) -> Iterator
 
 
 def rows_in_range(db: Connection, path: int, low: Key, high: Key) -> Iterator[Rows]:
-    for _, rows in sections(db, path, low, high, PAGE_ROWS):
+    rows = _rows(db, f"{_IN_RANGE} LIMIT ?", path, low, high, PAGE_ROWS)
+    if len(rows) < PAGE_ROWS:
         yield rows
+    else:
+        for _, page in sections(db, path, low, high, PAGE_ROWS):
+            yield page
 
 
 def sections(
     db: Connection, path: int, low: Key, high: Key, step: int
-) -> Iterator[tuple[Key | None, Rows]]:
+) -> Generator[tuple[Key | None, Rows], None, None]:
     """Read a range in order, splitting it at the key of about every `step`-th field.
 
     Yield None with the rows before a split, and then its key with each page of that key's rows.
@@ -100,6 +108,19 @@ def sections(
             yield split, rows
         low = keys.after(split)
     yield None, _rows(db, _IN_RANGE, path, low, high)
+
+
+def groups(
+    db: Connection, path: int, low: Key, high: Key
+) -> Generator[tuple[Key, Rows], None, None]:
+    """Yield each key of a range, in order, with all its rows."""
+    query = (
+        f"SELECT key, group_concat(document) FROM fields WHERE {_IN_RANGE} "
+        "GROUP BY key ORDER BY key"
+    )
+    with closing(db.execute(query, (path, low, high))) as cursor:
+        for key, joined in cursor:
+            yield key, _parse(joined)
 
 
 def keys_of_rows(
@@ -136,7 +157,10 @@ def _rows_with_key(db: Connection, path: int, key: Key) -> Iterator[Rows]:
 
 def _rows(db: Connection, where: str, *parameters: Any) -> Rows:
     query = f"SELECT group_concat(document) FROM (SELECT document FROM fields WHERE {where})"
-    (joined,) = select(db, query, *parameters)[0]
+    return _parse(select(db, query, *parameters)[0][0])
+
+
+def _parse(joined: str | None) -> Rows:
     try:
         return parse_rows(joined)
     except ValueError as error:
