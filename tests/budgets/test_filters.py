@@ -35,8 +35,8 @@ def test_large_filters_are_answered_or_refused_by_name(capped, url):
     upsert(capped, url, [{"metadata": {"a": text}} for text in (texts[-1], "x" * 1000)])
     assert passing(capped, url, {"a": {"$in": texts}}) == [0]
     assert passing(capped, url, {"$or": [{"a": {"$gte": text}} for text in texts[:256]]}) == [0]
-    # The larger body needs too much memory to parse, so its filter is never seen.
-    for count, status, limit in [(50_000, 400, "256 conditions"), (500_000, 413, "MB of memory")]:
+    # The larger body holds too many objects to be parsed, so its filter is never seen.
+    for count, status, limit in [(50_000, 400, "256 conditions"), (500_000, 413, "1,000,000")]:
         search = {"vector": [1], "filter": {"$or": [{"a": 1}] * count}}
         reply = capped.post(f"{url}/search", json=search)
         assert reply.status_code == status
