@@ -1,6 +1,6 @@
 """Joins the parts of a file into one text, and records its outline."""
 
-from galvan.data.outline import Outline, Section
+from galvan.data.outline import MAX_HEADING, Outline, Section
 from galvan_core.support.arrays import Span
 
 _SEPARATOR = "\n\n"
@@ -21,9 +21,10 @@ class TextBuilder:
         self._starts_section = True
 
     def add_heading(self, text: str) -> None:
-        self._heading = " ".join(text.split()) or None
+        heading = " ".join(text.split())
+        self._heading = heading[:MAX_HEADING] or None
         self._starts_section = True
-        self.add_paragraph(self._heading or "")
+        self.add_paragraph(heading)
 
     def add_paragraph(self, text: str) -> None:
         if not text.strip():
