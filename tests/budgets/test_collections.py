@@ -56,6 +56,7 @@ def test_more_collections_than_handles_are_made_listed_and_searched(capped):
     counts = [entry["documents"] for entry in listed if entry["name"].startswith("small-")]
     assert len(counts) == COLLECTIONS
     assert sum(counts) == COLLECTIONS + 150
+    assert len(capped.get("/v1/collections/absent").text) < 1000
 
 
 def test_a_page_of_large_documents_ends_early(capped):

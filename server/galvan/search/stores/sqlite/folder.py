@@ -1,8 +1,10 @@
 """The `Catalog` protocol, over a data folder that one process owns at a time."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -24,6 +26,7 @@ from galvan_core.support.errors import (
     UnavailableError,
 )
 
+_SUFFIX = ".sqlite"
 _MAX_FILE_CHANGES = 4
 _MAX_NAMES_SHOWN = 20
 
@@ -188,23 +191,27 @@ def _copy_jobs_and_cursors(source: SqliteStore, target: SqliteStore) -> None:
             transaction.set_file_metadata(key, value)
 
 
-def _collection_names(folder: Path) -> list[str]:
-    with storage_errors(folder):
-        stems = [path.stem for path in folder.glob("*.sqlite")]
-    return sorted(stem for stem in stems if COLLECTION_NAME.fullmatch(stem))
+def _collection_names(folder: Path, limit: int | None = None) -> list[str]:
+    """Return the names in order. With `limit`, stop looking once that many are found."""
+    if not folder.is_dir():
+        return []
+    with storage_errors(folder), os.scandir(folder) as entries:
+        stems = (entry.name[: -len(_SUFFIX)] for entry in entries if entry.name.endswith(_SUFFIX))
+        return sorted(islice(filter(COLLECTION_NAME.fullmatch, stems), limit))
 
 
 def _collection_path(folder: Path, name: str) -> Path:
     check_name(name)
-    return folder / f"{name}.sqlite"
+    return folder / f"{name}{_SUFFIX}"
 
 
 def _existing_path(folder: Path, name: str) -> Path:
     path = _collection_path(folder, name)
     if not path.exists():
-        names = _collection_names(folder)
+        # Making a collection comes here first, so this must not list thousands of them.
+        names = _collection_names(folder, _MAX_NAMES_SHOWN + 1)
         known = ", ".join(names[:_MAX_NAMES_SHOWN]) or "none"
         if len(names) > _MAX_NAMES_SHOWN:
-            known += f" and {len(names) - _MAX_NAMES_SHOWN:,} more"
+            known += " and others"
         raise NotFoundError(f"No collection is named {name!r} (collections: {known}).")
     return path
