@@ -169,7 +169,7 @@ IndexMemoryMb = Annotated[
         envvar="GALVAN_INDEX_MEMORY_MB",
         min=1,
         help="The memory that the indexes of all collections share.",
-        show_default="three quarters of the memory beyond 1 GB",
+        show_default="three quarters of the memory beyond 1.5 GB",
         rich_help_panel=_CAPACITY,
     ),
 ]

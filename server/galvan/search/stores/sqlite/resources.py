@@ -15,7 +15,7 @@ _MIN_HANDLES = 16
 # Each connection also has a page cache of up to 2 MB, so a high limit on handles is not used up.
 _MAX_HANDLES = 256
 _MAX_HANDLES_PER_CORE = 8
-_GIGABYTE = 2**30
+_OTHER_MEMORY = 1536 * 2**20  # This is left to the models and the requests.
 
 
 class Resources:
@@ -32,8 +32,7 @@ def _index_bytes(settings: IndexSettings) -> int:
     if settings.memory_mb is not None:
         return settings.memory_mb * 2**20
     memory = usable_memory()
-    # The first gigabyte is left to the models and the requests.
-    return max(memory // 4, (memory - _GIGABYTE) * 3 // 4)
+    return max(memory // 6, (memory - _OTHER_MEMORY) * 3 // 4)
 
 
 class Builders:
