@@ -105,6 +105,8 @@ def _describe(request: Request, error: Exception) -> tuple[int, str, str]:
             route = f"{request.method} {request.scope['path']}"
             return error.status_code, "no_such_route", f"There is no route {route}. See /docs."
         return error.status_code, "invalid_request", error.detail
+    if isinstance(error, MemoryError):
+        error = errors.OverloadedError("The server has run out of memory. Try again shortly.")
     for error_class in type(error).__mro__:
         if error_class in _STATUSES:
             status, code = _STATUSES[error_class]
