@@ -26,6 +26,8 @@ FORMATS = {
     "md": FileFormat((".md", ".markdown"), "markdown:read", is_table=False),
     "html": FileFormat((".html", ".htm"), "html:read", is_table=False),
     "pdf": FileFormat((".pdf",), "pdf:read", is_table=False),
+    "docx": FileFormat((".docx", ".docm"), "office.word:read", is_table=False),
+    "pptx": FileFormat((".pptx", ".pptm", ".ppsx"), "office.slides:read", is_table=False),
 }
 
 

@@ -76,7 +76,7 @@ def test_standard_input(monkeypatch, ending, content, explained):
         ("a.json", b'{"a": [{"text": "a"}], "b": [{"text": "b"}]}', "several lists.*'a', 'b'"),
         ("a.xlsx", b"text", "cannot be read as an xlsx"),
         ("a.parquet", b"text", "cannot be read as Parquet"),
-        ("a.docx", b"text", "--format"),
+        ("a.odt", b"text", "--format"),
     ],
 )
 def test_a_bad_file_raises_and_names_the_cause(tmp_path, name, content, message):

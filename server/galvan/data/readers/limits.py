@@ -11,6 +11,9 @@ MAX_DOCUMENT_BYTES = 64 * MB
 """This is for a file that is one document, after any gzip is undone."""
 MAX_PDF_BYTES = 256 * MB
 """Most of a large PDF is pictures."""
+MAX_OFFICE_BYTES = 512 * MB
+"""Most of a large Word or PowerPoint file is pictures and video, which are never unpacked."""
+MAX_OFFICE_TAGS = 5_000_000
 
 MAX_ROW_CHARACTERS = 32_000_000
 MAX_ROW_VALUES = 1_000_000
@@ -31,6 +34,10 @@ ROW_TOO_LARGE = (
 EXPANDS_TOO_MUCH = (
     f"the file expands to over {MAX_EXPANSION_RATIO} times its size, which is the limit past the "
     f"first {FREE_EXPANSION_BYTES // MB} MB. Save its contents in a plain format, not compressed."
+)
+TEXT_TOO_LONG = (
+    f"the file's text is over the limit of {MAX_DOCUMENT_BYTES // MB} MB for one document. "
+    "Split it into several."
 )
 
 

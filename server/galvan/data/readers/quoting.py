@@ -1,9 +1,10 @@
 """Puts users' text into messages, shortened and unable to control a terminal or forge a line."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 _QUOTED_CHARACTERS = 60
 _LISTED_CHARACTERS = 600
+_LISTED_NUMBERS = 10
 
 
 def printable(text: str, limit: int = _QUOTED_CHARACTERS) -> str:
@@ -34,6 +35,13 @@ def quoted(names: Collection[str]) -> str:
         shown.append(quote(name))
         length += len(shown[-1]) + len(", ")
     return ", ".join(shown)
+
+
+def listed_numbers(numbers: Sequence[int]) -> str:
+    """Return the numbers of pages or slides as a message lists them: 1, 2 and 20 more."""
+    shown = ", ".join(map(str, numbers[:_LISTED_NUMBERS]))
+    left_out = len(numbers) - _LISTED_NUMBERS
+    return f"{shown} and {left_out:,} more" if left_out > 0 else shown
 
 
 def escaped(text: str) -> str:

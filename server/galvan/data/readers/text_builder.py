@@ -20,11 +20,14 @@ class TextBuilder:
         self._page = number
         self._starts_section = True
 
-    def add_heading(self, text: str) -> None:
-        heading = " ".join(text.split())
-        self._heading = heading[:MAX_HEADING] or None
+    def start_section(self, heading: str) -> None:
+        """Put what follows under a heading, without adding the heading to the text."""
+        self._heading = " ".join(heading.split())[:MAX_HEADING] or None
         self._starts_section = True
-        self.add_paragraph(heading)
+
+    def add_heading(self, text: str) -> None:
+        self.start_section(text)
+        self.add_paragraph(" ".join(text.split()))
 
     def add_paragraph(self, text: str) -> None:
         if not text.strip():

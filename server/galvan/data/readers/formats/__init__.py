@@ -10,6 +10,7 @@ from galvan.data.readers.conversion import with_given_types
 from galvan.data.readers.files import File
 from galvan.data.readers.options import ReadOptions
 from galvan.data.readers.rows import Row
+from galvan.data.readers.signatures import OLD_OFFICE_ENDINGS
 
 
 def format_of(file: File) -> str:
@@ -17,6 +18,8 @@ def format_of(file: File) -> str:
         return format_name
     if file.name.lower().endswith(".npy"):
         raise file.error("a .npy file has no text to index. Embed to .parquet or .jsonl instead.")
+    if description := OLD_OFFICE_ENDINGS.get(ending_of(file.name)):
+        raise file.error(f"this is {description}.")
     if ending_of(file.name):
         known = ", ".join(FORMATS)
         raise file.error(f"unknown type of file. If it is one of {known}, give --format.")

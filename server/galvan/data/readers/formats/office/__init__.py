@@ -1,0 +1,1 @@
+"""Word and PowerPoint files, which are both zip archives of XML."""
