@@ -8,10 +8,13 @@ import shutil
 import sys
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
-from galvan import Engine
+from galvan import Database, Document, Engine
+from galvan.data.documents import Entry
+from galvan.data.outline import Outline, Section
 from galvan_export.exporter import export
 from galvan_export.options import ExportOptions
 from galvan_training.loop.checkpoints import Checkpoints
@@ -26,6 +29,19 @@ DOCUMENTS = [
     {"id": "long", "title": "", "text": " ".join(models.sentences(30)), "metadata": {"year": 1999}},
 ]
 UPLOAD = "id,text\nb,red fish\nc,blue bird\n"
+GUIDE = Document(
+    id="guide.pdf",
+    text="Fish\n\nred fish\n\nblue bird",
+    metadata={"draft": True, "by": {"name": "Ada"}},
+    outline=Outline(
+        sections=(
+            Section(start=0, heading="Fish", page=1),
+            Section(start=16, heading="Fish", page=2),
+        ),
+        blocks=((6, 14),),
+    ),
+)
+GUIDE_PATCH = {"draft": None, "by": {"team": "docs"}, "restricted": True}
 RUN = toys.QUICK | {"width": 8, "layers": 1, "measures": 2}
 
 
@@ -55,6 +71,20 @@ def collection(folder, scratch):
             shutil.copytree(scratch / "data", folder / "data", ignore=passing)
 
 
+def index_guide(collection):
+    return collection.write([replace(Entry.of(GUIDE, 0), source="manual")])
+
+
+def patched_collection(folder, scratch):
+    """Its document has an outline and a patch, which format 1 did not store."""
+    with Engine(folder / "bundle") as engine, Database(scratch / "manual", engine) as database:
+        engine.embedder().origin = "tiny", ExportOptions()
+        manual = database.create("manual")
+        index_guide(manual)
+        manual.patch(GUIDE.id, GUIDE_PATCH)
+    shutil.copy(scratch / "manual/manual.sqlite", folder / "data")
+
+
 def run(folder, scratch):
     text, commit = toys.write_text(folder / "text.txt", documents=12), Checkpoints.commit
 
@@ -73,5 +103,5 @@ def run(folder, scratch):
 if __name__ == "__main__":
     (folder := Path(__file__).with_name("stored") / sys.argv[1]).mkdir(parents=True)
     with tempfile.TemporaryDirectory() as scratch:
-        for write in (bundle, collection, run):
+        for write in (bundle, collection, patched_collection, run):
             write(folder, Path(scratch))

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from galvan import Engine
+from galvan import Database, Engine
 from galvan_training.pretraining import pretrain
-from tests.compatibility.store import DOCUMENTS
+from tests.compatibility.store import DOCUMENTS, index_guide
 from tests.servers import serving, wait_until
 
 RELEASES = sorted(Path(__file__).with_name("stored").iterdir())
@@ -44,6 +44,16 @@ def test_a_collection_opens_whole_and_its_job_ends(stored):
         ]
         assert best(query="cats", mode="keyword", filter={"tags": "pet"}) == ["a/1"]
         assert best(query="cat", filter={"year": {"$lt": 2000}}) == ["long"]
+
+
+@pytest.mark.parametrize("stored", RELEASES[1:], indirect=True, ids=lambda folder: folder.name)
+def test_an_outline_and_a_patch_still_hold(stored):
+    with Engine(stored / "bundle") as engine, Database(stored / "data", engine) as database:
+        manual = database.collection("manual")
+        assert index_guide(manual).unchanged == 1
+        (hit,) = manual.search("bird", mode="keyword")
+    assert hit.metadata == {"by": {"name": "Ada", "team": "docs"}, "restricted": True}
+    assert [(one.text, one.heading, one.page) for one in hit.passages] == [("blue bird", "Fish", 2)]
 
 
 def test_a_training_run_goes_on_from_its_checkpoint(stored, caplog):

@@ -234,7 +234,13 @@ class GalvanVectorStore(VectorStore):
     def _hit_document(self, hit: Hit) -> Document:
         if not self._best_passage:
             return _langchain_document(hit, hit.text or "")
-        return _langchain_document(hit, hit.passages[0].text if hit.passages else "")
+        if not hit.passages:
+            return _langchain_document(hit, "")
+        passage = hit.passages[0]
+        document = _langchain_document(hit, passage.text)
+        location = passage.model_dump(include={"heading", "page"}, exclude_none=True)
+        document.metadata = location | document.metadata
+        return document
 
 
 def _langchain_document(stored: Hit | galvan_client.Document, text: str) -> Document:

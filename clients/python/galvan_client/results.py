@@ -53,12 +53,19 @@ class Label(BaseModel, frozen=True):
 
 
 class Span(BaseModel, frozen=True):
-    """A passage, or an answer."""
+    """A part of a text, such as an answer."""
 
     text: str
     start: int
     end: int
     score: float
+
+
+class Passage(Span, frozen=True, from_attributes=True):
+    heading: str | None = None
+    """The heading that it lies under."""
+    page: int | None = None
+    """Its page or slide, counted from 1."""
 
 
 class Tag(Span, frozen=True):
@@ -126,7 +133,7 @@ class Hit(BaseModel, frozen=True):
     scores: Scores
     title: str | None
     metadata: dict[str, Any]
-    passages: list[Span]
+    passages: list[Passage]
     text: str | None = None
     vector: list[float] | None = None
 

@@ -1241,6 +1241,10 @@ export interface components {
             end: number;
             /** Score */
             score: number;
+            /** Heading */
+            heading?: string | null;
+            /** Page */
+            page?: number | null;
         };
         /** PatchRequest */
         PatchRequest: {
@@ -1338,7 +1342,7 @@ export interface components {
                 [key: string]: "text" | "number" | "number-comma" | "boolean" | "date" | "date-dmy" | "date-mdy";
             };
             /** Format */
-            format?: ("jsonl" | "json" | "csv" | "tsv" | "parquet" | "xlsx" | "txt" | "md" | "html" | "pdf") | null;
+            format?: ("jsonl" | "json" | "csv" | "tsv" | "parquet" | "xlsx" | "txt" | "md" | "html" | "pdf" | "docx" | "pptx") | null;
             /** Encoding */
             encoding?: string | null;
             /** Delimiter */

@@ -10,7 +10,8 @@ import orjson
 from numpy.typing import NDArray
 
 from galvan.data import json_size
-from galvan.data.outline import Outline
+from galvan.data.outline import Outline, check_outline, outline_from_json, outline_to_json
+from galvan.data.patches import Patches
 from galvan_core.support.arrays import Floats, Span
 from galvan_core.support.errors import InvalidInputError
 
@@ -32,7 +33,7 @@ class Document:
     vector: Vector | None = None
     """A vector made elsewhere. The document is then one passage, and is not embedded."""
     outline: Outline | None = None
-    """Its headings, pages, code blocks and tables, if it was read from a file that has them."""
+    """Its headings, pages, code blocks and tables. Like `vector`, it is not read back."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +49,10 @@ class Entry:
     """A hash of everything that decides the passages and their vectors."""
     source: str | None = None
     """The file or folder that the document was indexed from."""
+    outline: bytes | None = None
+    """The outline as JSON, unless it is empty."""
+    patches: Patches | None = None
+    """A copy of a stored document has these, and its metadata holds their values already."""
 
     @classmethod
     def of(cls, document: Document, dimensions: int, *, stored: bool = False) -> Self:
@@ -60,11 +65,11 @@ class Entry:
             _check_title(document.title or "")
         vector = None if document.vector is None else unit_vector(document.vector, dimensions)
         metadata = to_json(document.metadata) if stored else _metadata_json(document.metadata)
+        if document.outline is not None:
+            check_outline(document.outline, len(document.text))
+        outline = outline_json(document.outline)
         digest = content_digest(document.title, document.text, vector)
-        id_ = document.id
-        if id_ is None:
-            sorted_metadata = to_json(document.metadata, orjson.OPT_SORT_KEYS)
-            id_ = hashlib.sha256(digest + sorted_metadata).hexdigest()[:32]
+        id_ = derived_id(digest, document.metadata) if document.id is None else document.id
         to_json(id_)  # This refuses an id that is not valid Unicode.
         return cls(
             id=id_,
@@ -72,8 +77,12 @@ class Entry:
             text=document.text,
             metadata=metadata,
             vector=vector,
-            digest=digest,
+            digest=digest_with_outline(digest, outline),
+            outline=outline,
         )
+
+    def parse_outline(self) -> Outline | None:
+        return outline_from_json(orjson.loads(self.outline)) if self.outline else None
 
 
 @dataclass(frozen=True)
@@ -91,6 +100,21 @@ def content_digest(title: str | None, text: str, vector: Floats | None) -> bytes
     if vector is not None:
         contents += vector.tobytes()
     return hashlib.sha256(contents).digest()[:16]
+
+
+def digest_with_outline(digest: bytes, outline: bytes | None) -> bytes:
+    return digest if outline is None else hashlib.sha256(digest + outline).digest()[:16]
+
+
+def derived_id(digest: bytes, metadata: dict[str, Any]) -> str:
+    """The digest is the one without the outline, so that a better reader changes no id."""
+    return hashlib.sha256(digest + to_json(metadata, orjson.OPT_SORT_KEYS)).hexdigest()[:32]
+
+
+def outline_json(outline: Outline | None) -> bytes | None:
+    if outline is None or not (outline.sections or outline.blocks):
+        return None
+    return bytes(memoryview(to_json(outline_to_json(outline))))
 
 
 def _check_strings(document: Document) -> None:
@@ -171,6 +195,20 @@ def patched_json(stored: bytes, patch: dict[str, Any]) -> bytes:
         raise InvalidInputError(f"The patch holds too many values (over {max_values:,}).")
     merged = merge_patch(orjson.loads(stored), patch)
     return _metadata_json(merged, max(len(stored), MAX_METADATA_BYTES))
+
+
+def keeping_patches(entry: Entry, stored: bytes, patches: Patches) -> tuple[bytes, Patches]:
+    """Return the metadata and the patches of a document that its source gives again as `entry`."""
+    old = orjson.loads(stored)
+    new = orjson.loads(entry.metadata)
+    if not patches.is_complete:
+        is_same_row = entry.id == derived_id(entry.digest, new)
+        patches = patches.completed(old, new, is_same_row=is_same_row)
+    merged = patches.apply(old, new)
+    # Patches change the order of the keys, which is no change to the document.
+    if to_json(merged, orjson.OPT_SORT_KEYS) == to_json(old, orjson.OPT_SORT_KEYS):
+        return stored, patches
+    return to_json(merged), patches
 
 
 def merge_patch(target: Any, patch: Any) -> Any:

@@ -23,6 +23,10 @@ class Section:
     page: int | None = None
     """The page or slide, counted from 1."""
 
+    def __post_init__(self) -> None:
+        if isinstance(self.heading, str) and len(self.heading) > MAX_HEADING:
+            object.__setattr__(self, "heading", self.heading[:MAX_HEADING])
+
 
 @dataclass(frozen=True, kw_only=True)
 class Outline:
@@ -84,9 +88,8 @@ def check_outline(outline: Outline, text_length: int) -> None:
 
 
 def _check_labels(section: Section) -> None:
-    heading = section.heading
-    if heading is not None and not (isinstance(heading, str) and len(heading) <= MAX_HEADING):
-        raise InvalidInputError(f"A heading must be a string of at most {MAX_HEADING} characters.")
+    if not isinstance(section.heading, str | None):
+        raise InvalidInputError("A heading must be a string.")
     if section.page is not None and not _is_within(section.page, 1, _MAX_PAGE):
         raise InvalidInputError(f"A page must be a whole number from 1 to {_MAX_PAGE:,}.")
 

@@ -20,8 +20,11 @@ def _weight(settings: CollectionSettings, entry: Entry) -> int:
     """Return the length of a text that takes about as much memory as the entry."""
     characters = len(entry.title or "") + len(entry.text)
     passages = 1 if entry.vector is not None else _most_passages(characters, settings.chunking)
+    if entry.outline:
+        passages += entry.outline.count(b"{")  # Each section may make one more.
     vector_weight = passages * settings.dimensions // _NUMBERS_PER_CHARACTER
-    return characters + vector_weight + len(entry.id) + len(entry.metadata)
+    json_size = len(entry.metadata) + len(entry.outline or b"")
+    return characters + vector_weight + len(entry.id) + json_size
 
 
 def _most_passages(characters: int, chunking: Chunking | None) -> int:

@@ -10,6 +10,7 @@ import orjson
 from pydantic import TypeAdapter
 
 from galvan.data.documents import Document, Entry
+from galvan.data.outline import outline_from_json, outline_to_json
 from galvan.data.readers import Found, OnRead, ReadOptions, Rejected, SeenIds, Source
 from galvan.data.readers.rows import escaped
 from galvan_core.support.errors import InvalidInputError
@@ -132,7 +133,7 @@ def _row_to_json(row: Found | Rejected) -> dict[str, Any]:
     if isinstance(row, Rejected):
         return vars(row) | {"row": None}
     return {
-        "document": row.document,
+        "document": vars(row.document) | {"outline": outline_to_json(row.document.outline)},
         "file": escaped(row.file),
         "line": row.line,
         "space_id": row.space_id,
@@ -144,7 +145,8 @@ def _row_from_json(fields: Any) -> Checked | Rejected:
     if "reason" in fields:
         return _REJECTED.validate_python(fields)
     origin = _ORIGIN.validate_python((fields["file"], fields["line"], fields.get("space_id")))
-    document = Document(**fields["document"])
+    values = dict(fields["document"])
+    document = Document(**values | {"outline": outline_from_json(values.get("outline"))})
     if not isinstance(document.id, str | None):
         raise TypeError
     return check(Found(document, *origin))

@@ -116,14 +116,15 @@ def _batches(draft: Collection, documents: Iterable[StoredDocument]) -> Iterator
 
 
 def _entry(draft: Collection, stored: StoredDocument) -> Entry:
-    entry = Entry.of(stored.as_document(), draft.settings.dimensions, stored=True)
+    document = replace(stored.as_document(), outline=stored.outline)
+    entry = Entry.of(document, draft.settings.dimensions, stored=True)
     had_own_vector = entry.digest != stored.digest
     if had_own_vector and not (stored.title or stored.text):
         raise InvalidInputError(
             f"The document {stored.id!r} has a vector of its own and no text to embed again. "
             "Give it a text, or delete it."
         )
-    return replace(entry, source=stored.source)
+    return replace(entry, source=stored.source, patches=stored.patches)
 
 
 def _scan(collection: Collection) -> Iterator[StoredDocument]:

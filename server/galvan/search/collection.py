@@ -90,7 +90,7 @@ class Collection:
         return [document.as_document() for document in stored], next_after
 
     def patch(self, id: str, metadata: dict[str, Any]) -> Document:
-        """Merge into a document's metadata. A value of None removes its key."""
+        """Merge into a document's metadata. None removes a key. Indexing again undoes neither."""
         document = self.store.patch(id, metadata)
         if document is None:
             raise self._no_document(id)
@@ -185,4 +185,4 @@ class Collection:
 def _memory_of(entry: Entry) -> int:
     """Count what an entry adds to its document."""
     vector_bytes = 0 if entry.vector is None else entry.vector.nbytes
-    return vector_bytes + len(entry.metadata)
+    return vector_bytes + len(entry.metadata) + len(entry.outline or b"")

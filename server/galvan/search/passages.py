@@ -37,7 +37,12 @@ def check_size(entry: Entry, chunking: Chunking | None, embedder: Callable[[], E
         return
     tokenizer = embedder().tokenizer
     layout = Layout.of(entry.title, tokenizer, chunking)
+    outline = entry.parse_outline()
     safe_tokens = MAX_PASSAGES * (layout.budget - layout.overlap) // _MAX_SLACK
+    if outline:
+        # A section or a block adds at most two passages, and a heading at most doubles them.
+        added = 2 * (len(outline.sections) + len(outline.blocks))
+        safe_tokens = safe_tokens * (MAX_PASSAGES - added) // (2 * MAX_PASSAGES)
     text = with_title(entry.title, entry.text)
     is_short = characters <= _SAFE_CHARACTERS
     if is_short and len(text.encode()) <= safe_tokens:
@@ -51,7 +56,7 @@ def check_size(entry: Entry, chunking: Chunking | None, embedder: Callable[[], E
             raise _too_many_passages(entry)
     if is_short and tokens <= safe_tokens:
         return
-    chunks = split(entry.title, entry.text, tokenizer, chunking)
+    chunks = split(entry.title, entry.text, tokenizer, chunking, outline)
     if next(islice(chunks, MAX_PASSAGES, None), None):
         raise _too_many_passages(entry)
 
@@ -74,8 +79,8 @@ def embed(
         with caller.timing("tokenization"):
             token_ids = _short_texts(entries, embedder.tokenizer, chunking)
         for position, entry in enumerate(entries):
-            if with_title(entry.title, entry.text) not in token_ids:
-                documents[position] = split(entry.title, entry.text, embedder.tokenizer, chunking)
+            if entry.outline or with_title(entry.title, entry.text) not in token_ids:
+                documents[position] = _chunks(entry, embedder.tokenizer, chunking)
 
     def texts() -> Iterator[str]:
         for entry, chunks, document_spans in zip(entries, documents, spans, strict=True):
@@ -97,6 +102,11 @@ def embed(
 
 def _whole(entry: Entry) -> Chunk:
     return (0, len(entry.text)), with_title(entry.title, entry.text)
+
+
+def _chunks(entry: Entry, tokenizer: Tokenizer, chunking: Chunking) -> Iterator[Chunk]:
+    """This is a generator, so that only one outline is parsed at a time."""
+    yield from split(entry.title, entry.text, tokenizer, chunking, entry.parse_outline())
 
 
 def _short_texts(

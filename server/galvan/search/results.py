@@ -41,6 +41,14 @@ class Passage:
     """`start` and `end` count code points in the document's text."""
     score: float
     """This orders the passages of one document. In a dense search it is the cosine."""
+    heading: str | None = None
+    """The heading that it lies under."""
+    page: int | None = None
+    """Its page or slide, counted from 1."""
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the fields as plain values, without a heading or a page that it lacks."""
+        return {name: value for name, value in vars(self).items() if value is not None}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +80,7 @@ class Hit:
         """Return the fields as plain values, without the extras that were not asked for."""
         fields = dict(vars(self))
         fields["scores"] = vars(self.scores)
-        fields["passages"] = [vars(passage) for passage in self.passages]
+        fields["passages"] = [passage.as_json() for passage in self.passages]
         for extra in ("text", "vector"):
             if fields[extra] is None:
                 del fields[extra]

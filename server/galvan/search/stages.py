@@ -16,10 +16,11 @@ from galvan.engine import Reranker
 from galvan.engine.caller import current_caller
 from galvan.search.query import Mode, Query
 from galvan.search.results import Hit, Passage, Scores
+from galvan.search.sections import section_of
 from galvan.search.standalone import keyword_scores
 from galvan.search.stores.protocols import Retriever
 from galvan.search.stores.records import DocumentKey, Ranking, StoredDocument
-from galvan_core.support.arrays import Floats
+from galvan_core.support.arrays import Floats, Span
 
 _FUSION_DEPTH = 300  # This is the same for every page, so that pages agree.
 _MIN_RERANK_BLOCK = 20
@@ -203,10 +204,7 @@ def _candidate(
     order = sorted(range(len(passage_scores)), key=passage_scores.__getitem__, reverse=True)
     best_passages = []
     for position in order[: query.passages]:
-        start, end = passages.spans[position]
-        text = document.text[start:end]
-        passage_score = passage_scores[position]
-        best_passages.append(Passage(text=text, start=start, end=end, score=passage_score))
+        best_passages.append(_passage(document, passages.spans[position], passage_scores[position]))
 
     reranker_text = ""
     if query.rerank:
@@ -228,10 +226,24 @@ def _candidate(
     return candidate
 
 
+def _passage(document: StoredDocument, span: Span, score: float) -> Passage:
+    start, end = span
+    section = section_of(span, document.text, document.outline)
+    return Passage(
+        text=document.text[start:end],
+        start=start,
+        end=end,
+        score=score,
+        heading=section.heading,
+        page=section.page,
+    )
+
+
 def _memory_of(candidate: Candidate, document: StoredDocument) -> int:
     hit = candidate.hit
     texts = [hit.id, hit.title, hit.text, candidate.reranker_text]
     texts += [passage.text for passage in hit.passages]
+    texts += [passage.heading for passage in hit.passages if passage.heading]
     # Writing a text as JSON leaves its UTF-8 beside it, unless it is ASCII.
     size = sum(sys.getsizeof(text) * (1 if text.isascii() else 3) for text in texts if text)
     size += len(document.metadata) * (1 if document.metadata.isascii() else 5)

@@ -61,6 +61,17 @@ def _print_hits(hits: list[dict[str, Any]]) -> None:
         details = [f"{hit['score']:.3f}"]
         if title:
             details.append(f"id {hit['id']}")
+        for passage in hit["passages"]:
+            details += _location(passage, title)
         print_heading(f"{rank:>2}. ", title or hit["id"], details)
         for passage in hit["passages"]:
             print_excerpt(passage["text"], _EXCERPT_LENGTH)
+
+
+def _location(passage: dict[str, Any], title: str) -> list[str]:
+    location = []
+    if passage.get("page"):
+        location.append(f"page {passage['page']}")
+    if passage.get("heading") and passage["heading"] != title:
+        location.append(f"under “{passage['heading']}”")
+    return location

@@ -61,6 +61,7 @@ class Store(Protocol):
         """Store the entries and count them. Of two with one id, the later is kept.
 
         `embed` is called with no lock held, and only for entries whose digest is not stored.
+        An entry that has a source keeps the stored document's patches, unless it brings its own.
         The cursor is committed with the entries, with their counts added to its progress.
         """
 
@@ -69,7 +70,7 @@ class Store(Protocol):
     def delete_cursor(self, name: str) -> None: ...
 
     def patch(self, id_: str, metadata: dict[str, Any]) -> Document | None:
-        """Apply a JSON merge patch to a document's metadata, if the document exists."""
+        """Apply a JSON merge patch to a document's metadata, if it exists, and record the keys."""
 
     def delete(self, ids: Iterable[str]) -> int:
         """Delete these documents, and count those that existed."""

@@ -8,6 +8,8 @@ import orjson
 from numpy.typing import NDArray
 
 from galvan.data.documents import Document, count_values
+from galvan.data.outline import Outline
+from galvan.data.patches import Patches
 from galvan.engine.caller import current_caller
 from galvan_core.support.arrays import Floats
 
@@ -34,6 +36,8 @@ class StoredDocument(NamedTuple):
     title: str | None
     metadata: bytes
     text: str
+    outline: Outline | None
+    patches: Patches
 
     def parse_metadata(self) -> dict[str, Any]:
         # Each value becomes a Python object, which is far larger than a short value's JSON.

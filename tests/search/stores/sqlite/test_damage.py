@@ -73,6 +73,11 @@ BAD_DOCUMENT = {
     "a number for a vector": vector(7),
     "metadata that is not JSON": document("metadata = x'7b00'"),
     "metadata that is no object": document("metadata = CAST('[1]' AS BLOB)"),
+    "an outline that is not JSON": document("outline = x'7b00'"),
+    "a block beyond the text": document(
+        """outline = CAST('{"sections": [], "blocks": [[0, 99999]]}' AS BLOB)"""
+    ),
+    "patches of the wrong shape": document("patched_keys = CAST('[1]' AS BLOB)"),
     "bytes for a title": document("title = x'ff'"),
     "a span beyond the text": passage("end = 99999"),
     "a reversed span": passage("start = end + 1"),
@@ -86,6 +91,9 @@ BAD_SEARCH = {
 }
 FOUND_ONLY_BY_A_CHECK = {
     "a changed word": document("text = replace(text, 'cat', 'bat')"),
+    "a changed outline": document(
+        """outline = CAST('{"sections": [], "blocks": [[0, 9]]}' AS BLOB)"""
+    ),
     "lost keywords": statement("DELETE FROM keywords WHERE rowid = 1"),
     "zeroed keywords": statement("UPDATE keywords_data SET block = zeroblob(99) WHERE id > 10"),
 }

@@ -6,14 +6,17 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
 import orjson
 import pytest
 
-from galvan import Database
-from galvan.search.stores.sqlite import migration
+from galvan import Database, Document
+from galvan.data.documents import Entry
+from galvan.indexing.reindexer import reindex
+from galvan.search.stores.sqlite import checks, migration
 from galvan_core.support.errors import InvalidInputError
 
 RELEASED = Path("tests/compatibility/released/unfinished/data/notes.sqlite")
@@ -80,7 +83,8 @@ def passing(collection, filter_):
 
 
 def test_only_the_filter_index_changes_and_it_is_then_exact(old_file, engine):
-    kept = ("documents", "passages", "keywords", "notes")
+    documents = "(SELECT row, id, source, digest, title, metadata, text FROM documents)"
+    kept = (documents, "passages", "keywords", "notes")
     before = contents(old_file, *kept)
     with Database(old_file.parent, engine) as database:
         collection = database.collection("notes")
@@ -99,13 +103,36 @@ def test_metadata_past_the_limit_can_be_patched_but_cannot_grow(old_file, engine
             collection.patch("new2", {"more": 1})
 
 
+def test_a_key_that_was_patched_in_format_1_survives_reindexing_and_indexing(tmp_path, engine):
+    with closing(sqlite3.connect(shutil.copy(RELEASED, tmp_path))) as db, db:
+        db.execute("DELETE FROM documents WHERE row > 1")
+        db.execute("DELETE FROM passages WHERE document > 1")
+        db.execute("UPDATE documents SET text = 'cat', metadata = ?", [b'{"hidden":1,"n":1}'])
+    with Database(tmp_path, engine) as database:
+        reindex(database, "notes", engine.embedder().name)
+        collection = database.collection("notes")
+        (stored,) = collection.store.scan(0, 1)
+        collection.patch(stored.id, {"later": 1})
+        row = Document(id=stored.id, title=stored.title, text=stored.text, metadata={"n": 2})
+        entry = replace(Entry.of(row, 0), source=stored.source)
+        assert collection.write([entry]).updated == 1
+        assert collection.get(stored.id).metadata == {"hidden": 1, "later": 1, "n": 2}
+        assert collection.write([entry]).unchanged == 1
+
+
+def test_a_backup_of_format_1_is_checked_and_stays_as_it_was(old_file, tmp_path):
+    checks.back_up(old_file, tmp_path / "backup.sqlite")
+    tables = ("documents", "sqlite_schema", "pragma_user_version")
+    assert contents(tmp_path / "backup.sqlite", *tables) == contents(old_file, *tables)
+
+
 def test_a_kill_before_any_statement_loses_nothing(old_file, tmp_path):
     with closing(sqlite3.connect(old_file)) as db, db:
         db.execute("DELETE FROM documents WHERE row IN (2, 3) OR row > 7")
-    paths = [shutil.copy(old_file, tmp_path / f"{number}.sqlite") for number in range(26)]
+    paths = [shutil.copy(old_file, tmp_path / f"{number}.sqlite") for number in range(29)]
     command = [sys.executable, "-c", KILLED_MIGRATION, *paths]
     statuses = subprocess.run(command, capture_output=True, check=True).stdout.split()
-    assert int(statuses[15]) == -signal.SIGKILL
+    assert int(statuses[18]) == -signal.SIGKILL
     assert int(statuses[-1]) == 0
     expected = migrated(old_file)
     for path in paths:

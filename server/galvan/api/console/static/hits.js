@@ -17,6 +17,12 @@ function fields(metadata, limit) {
   return h("p.fields", shown.map(([name, value]) => h("span", `${name}: ${asText(value)}`)));
 }
 
+/** Says where a passage lies, as in "Page 3 · Installing". */
+function locationOf(hit, passage) {
+  const heading = passage?.heading !== hit.title && passage?.heading;
+  return [passage?.page && `Page ${passage.page}`, heading].filter(Boolean).join(" · ");
+}
+
 async function openDocument(collection, hit) {
   const request = get(`${collectionPath(collection)}/documents/${encodeURIComponent(hit.id)}`);
   $("#reader-title").textContent = nameOf(hit);
@@ -47,6 +53,7 @@ function outline(id) {
 export function hitCard(collection, hit) {
   const [passage] = hit.passages;
   const excerpt = Array.from(passage?.text ?? "").slice(0, CARD_CHARACTERS).join("");
+  const location = locationOf(hit, passage);
   const card = h(
     "li.hit",
     h(
@@ -54,6 +61,7 @@ export function hitCard(collection, hit) {
       h("h3", button(nameOf(hit), () => openDocument(collection, hit), "button.link")),
       h("span.score", hit.score.toFixed(2)),
     ),
+    location && h("p.location.muted", { dir: "auto" }, location),
     excerpt && h("p.passage", { dir: "auto" }, h("mark", passage.start > 0 && "… ", excerpt)),
     fields(hit.metadata, CARD_FIELDS),
   );

@@ -4,9 +4,9 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from galvan.data.documents import Passages, content_digest
+from galvan.data.documents import Passages, content_digest, digest_with_outline, outline_json
 from galvan.search.stores.records import StoredDocument
-from galvan.search.stores.sqlite import file, loading, reads
+from galvan.search.stores.sqlite import file, loading, reads, schema
 from galvan.search.stores.sqlite.failures import storage_errors
 from galvan_core.support.batching import batched
 from galvan_core.support.errors import ConflictError
@@ -36,7 +36,11 @@ def _copy_and_check(path: Path, copy: sqlite3.Connection) -> None:
             original.backup(copy)
         copy.execute("PRAGMA journal_mode = DELETE")  # A backup is one file, with no WAL.
         _check_structure(copy)
+        # A backup keeps its format, so an older one has the new columns only while it is read.
+        copy.execute("BEGIN")
+        schema.add_columns(copy, reads.select(copy, "PRAGMA user_version")[0][0])
         _check_documents(copy)
+        copy.rollback()
 
 
 def _check_structure(db: sqlite3.Connection) -> None:
@@ -65,7 +69,9 @@ def _check_documents(db: sqlite3.Connection) -> None:
 
 def _matches_digest(document: StoredDocument, passages: Passages) -> bool:
     """The digest covers a document's own vector, but not the vectors that a model made."""
-    return any(
-        content_digest(document.title, document.text, vector) == document.digest
-        for vector in (None, passages.vectors[0])
-    )
+    outline = outline_json(document.outline)
+    for vector in (None, passages.vectors[0]):
+        digest = content_digest(document.title, document.text, vector)
+        if digest_with_outline(digest, outline) == document.digest:
+            return True
+    return False

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from sqlite3 import Connection, DatabaseError, sqlite_version_info
 from typing import Any, NamedTuple
 
@@ -10,12 +10,15 @@ import numpy as np
 import orjson
 
 from galvan.data.documents import Passages
+from galvan.data.outline import Outline, check_outline, outline_from_json
+from galvan.data.patches import Patches
 from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search.stores.records import StoredDocument, are_unit_vectors
 from galvan.search.stores.sqlite.arrays import Rows
 from galvan.search.stores.sqlite.reads import MAX_PARAMETERS, select, select_in
 from galvan_core.support.arrays import Floats
 from galvan_core.support.batching import batched
+from galvan_core.support.errors import InvalidInputError
 
 PAGE_BYTES = 2**23
 _BATCH_MEMORY = 2**22
@@ -31,6 +34,8 @@ _DOCUMENT_BYTES = " + ".join(
     f"ifnull({_LENGTH.format(column)}, 0)" for column in ("id", "source", "title", "text")
 )
 _DOCUMENT_BYTES += f" + ifnull(length(metadata), 0) + {_BYTES_PER_ROW}"
+# These are parsed as they are read, which takes about three times the memory that a text does.
+_DOCUMENT_BYTES += " + 3 * (ifnull(length(outline), 0) + ifnull(length(patched_keys), 0))"
 
 Loaded = tuple[StoredDocument, Passages]
 
@@ -149,6 +154,21 @@ def damaged_document(id_: object, part: str) -> DatabaseError:
     )
 
 
+def check_metadata(id_: object, metadata: Any) -> None:
+    with suppress(orjson.JSONDecodeError):
+        if isinstance(orjson.loads(metadata), dict):
+            return
+    raise damaged_document(id_, "metadata")
+
+
+def parse_patches(id_: object, patched_keys: Any, is_complete: Any) -> Patches:
+    with suppress(orjson.JSONDecodeError):
+        keys = {} if patched_keys is None else orjson.loads(patched_keys)
+        if keys is True or isinstance(keys, dict):
+            return Patches(keys, bool(is_complete))
+    raise damaged_document(id_, "patches")
+
+
 def _claim_and_read(db: Connection, sizes: list[tuple[int, int]]) -> list[StoredDocument]:
     current_caller().memory.reserve(_MEMORY_PER_STORED_BYTE * sum(size for _, size in sizes))
     return _documents(db, [row for row, _ in sizes])
@@ -159,25 +179,33 @@ def _passage_memory(dimensions: int) -> int:
 
 
 def _documents(db: Connection, rows: Sequence[int]) -> list[StoredDocument]:
-    query = "SELECT row, id, source, digest, title, metadata, text FROM documents WHERE row IN ({})"
-    documents = {columns[0]: StoredDocument(*columns) for columns in select_in(db, query, rows)}
+    query = (
+        "SELECT row, id, source, digest, title, metadata, text, outline, patched_keys, "
+        "patches_complete FROM documents WHERE row IN ({})"
+    )
+    documents = {columns[0]: _checked_document(columns) for columns in select_in(db, query, rows)}
     if documents.keys() != set(rows):
         raise DatabaseError("an index names a document that does not exist")
-    for document in documents.values():
-        _check_document(document)
     return [documents[row] for row in rows]
 
 
-def _check_document(document: StoredDocument) -> None:
-    texts = (document.id, document.source or "", document.title or "", document.text)
-    if set(map(type, texts)) != {str}:
-        raise damaged_document(document.id, "text")
-    try:
-        metadata = orjson.loads(document.metadata)
-    except orjson.JSONDecodeError:
-        metadata = None
-    if not isinstance(metadata, dict):
-        raise damaged_document(document.id, "metadata")
+def _checked_document(columns: tuple[Any, ...]) -> StoredDocument:
+    row, id_, source, digest, title, metadata, text, outline_json, *patch_columns = columns
+    if set(map(type, (id_, source or "", title or "", text))) != {str}:
+        raise damaged_document(id_, "text")
+    check_metadata(id_, metadata)
+    outline = None if outline_json is None else _parse_outline(id_, outline_json, len(text))
+    patches = parse_patches(id_, *patch_columns)
+    return StoredDocument(row, id_, source, digest, title, metadata, text, outline, patches)
+
+
+def _parse_outline(id_: str, outline_json: Any, text_length: int) -> Outline:
+    with suppress(orjson.JSONDecodeError, InvalidInputError):
+        outline = outline_from_json(orjson.loads(outline_json))
+        if outline is not None:
+            check_outline(outline, text_length)
+            return outline
+    raise damaged_document(id_, "headings or pages")
 
 
 def _check_spans(document: StoredDocument, spans: list[tuple[Any, Any]]) -> None:

@@ -1,9 +1,9 @@
 """Brings a file of an older format up to date, by building its derived tables again.
 
-The first transaction empties those tables, records them in the note `migration`, and sets the new
-format, so that an older release leaves the file alone. Later transactions each fill in a batch of
-documents and advance the note. A kill or a full disk thus loses one batch, and the next opening
-goes on from there. The new tables reuse the old ones' pages.
+The first transaction adds the new columns, empties those tables, records them in the note
+`migration`, and sets the new format, so that an older release leaves the file alone. Later
+transactions each fill in a batch of documents and advance the note. A kill or a full disk thus
+loses one batch, and the next opening goes on from there. The new tables reuse the old ones' pages.
 """
 
 import logging
@@ -14,7 +14,7 @@ from sqlite3 import Connection, DatabaseError
 
 from galvan.engine.caller import stop_if_abandoned
 from galvan.search.stores.sqlite import field_index, reads
-from galvan.search.stores.sqlite.schema import FORMAT
+from galvan.search.stores.sqlite.schema import FORMAT, add_columns
 from galvan.search.stores.sqlite.transaction import Transaction
 
 log = logging.getLogger("galvan")
@@ -84,6 +84,7 @@ def _begin(db: Connection, version: int) -> None:
     (secure_delete,) = reads.select(db, "PRAGMA secure_delete")[0]
     db.execute("PRAGMA secure_delete = OFF")
     with _committing(db) as transaction:
+        add_columns(db, version)
         for name in names:
             db.execute(f"DROP TABLE IF EXISTS {name}")
             for statement in _TABLES[name].create_statements:

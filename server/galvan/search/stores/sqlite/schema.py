@@ -10,6 +10,13 @@ from galvan_core.support.errors import ConflictError
 FORMAT = 2
 APPLICATION_ID = 0x47414C56  # "GALV"
 
+ADDED_COLUMNS = (
+    "outline BLOB",
+    "patched_keys BLOB",
+    "patches_complete INTEGER NOT NULL DEFAULT 0",
+)
+"""The columns of `documents` that format 1 lacks."""
+
 # AUTOINCREMENT never reuses a row, so a row in an old index is either still right or deleted.
 _SCHEMA = f"""
 PRAGMA page_size = 8192;
@@ -24,7 +31,8 @@ CREATE TABLE documents (
     digest BLOB NOT NULL,
     title TEXT,
     metadata BLOB NOT NULL,
-    text TEXT NOT NULL
+    text TEXT NOT NULL,
+    {",".join(ADDED_COLUMNS)}
 );
 CREATE INDEX documents_by_source ON documents (source) WHERE source IS NOT NULL;
 CREATE TABLE passages (
@@ -43,6 +51,13 @@ CREATE INDEX passages_by_document ON passages (document);
 def create_tables(db: Connection, settings: CollectionSettings) -> None:
     """Begin a transaction that makes the tables. The caller commits it."""
     db.executescript(_SCHEMA.format(tokenizer=settings.keyword_tokenizer))
+
+
+def add_columns(db: Connection, version: int) -> None:
+    """Give an older file the columns of this format. SQLite rewrites no row for that."""
+    if version < 2:
+        for column in ADDED_COLUMNS:
+            db.execute(f"ALTER TABLE documents ADD COLUMN {column}")
 
 
 def check_format(path: Path, version: int) -> None:

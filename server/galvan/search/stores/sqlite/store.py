@@ -122,6 +122,7 @@ class SqliteStore:
                 return None
             patched = matches[0]._replace(metadata=patched_json(matches[0].metadata, metadata))
             transaction.set_metadata(patched.key, patched.metadata)
+            transaction.set_patches(patched.key, patched.patches.with_patch(metadata))
             return patched.as_document()
 
     def delete(self, ids: Iterable[str]) -> int:

@@ -6,11 +6,12 @@ from typing import Any
 
 import orjson
 
-from galvan.data.documents import Entry, Passages
+from galvan.data.documents import Entry, Passages, keeping_patches, to_json
+from galvan.data.patches import Patches
 from galvan.engine.caller import stop_if_abandoned
 from galvan.search import analysis
 from galvan.search.stores.records import Progress
-from galvan.search.stores.sqlite import field_index, fts
+from galvan.search.stores.sqlite import field_index, fts, loading
 from galvan.search.stores.sqlite.reads import select, select_in
 from galvan_core.support.arrays import Floats
 
@@ -43,26 +44,43 @@ class Transaction:
     def put(self, entry: Entry, passages: Passages | None) -> None:
         """Add or update a document. `passages` may be None only if its digest is unchanged."""
         self.changed_ids.add(entry.id)
-        query = "SELECT row, source, digest, metadata FROM documents WHERE id = ?"
+        query = (
+            "SELECT row, source, digest, metadata, patched_keys, patches_complete "
+            "FROM documents WHERE id = ?"
+        )
         existing = select(self.db, query, entry.id)
         if not existing:
             self._add_document(entry, passages)
             return
 
-        row, source, digest, metadata = existing[0]
+        row, source, digest, old_metadata, patched_keys, is_complete = existing[0]
+        metadata = entry.metadata
+        patches = entry.patches or Patches()
+        # Only what was indexed before can have patches that were not recorded.
+        is_complete_now = is_complete or source is None
+        follows_source = entry.source is not None and entry.patches is None
+        if follows_source and (patched_keys is not None or not is_complete_now):
+            loading.check_metadata(entry.id, old_metadata)
+            patches = loading.parse_patches(entry.id, patched_keys, is_complete_now)
+            metadata, patches = keeping_patches(entry, old_metadata, patches)
+        if _patch_columns(patches) != (patched_keys, is_complete):
+            self.set_patches(row, patches)
+
         has_new_contents = digest != entry.digest
-        has_new_metadata = metadata != entry.metadata
+        has_new_metadata = metadata != old_metadata
         if source != entry.source:
             self.db.execute("UPDATE documents SET source = ? WHERE row = ?", (entry.source, row))
             if source and entry.source and has_new_contents:
                 self.counts.displaced += 1
         if has_new_contents:
-            query = "UPDATE documents SET digest = ?, title = ?, text = ? WHERE row = ?"
-            self.db.execute(query, (entry.digest, entry.title, entry.text, row))
+            query = (
+                "UPDATE documents SET digest = ?, title = ?, text = ?, outline = ? WHERE row = ?"
+            )
+            self.db.execute(query, (entry.digest, entry.title, entry.text, entry.outline, row))
             self._remove_contents([row])
             self._add_contents(row, entry, passages)
         if has_new_contents or has_new_metadata:
-            self.set_metadata(row, entry.metadata)  # The fields include the title.
+            self.set_metadata(row, metadata)  # The fields include the title.
             self.counts.updated += 1
         else:
             self.counts.unchanged += 1
@@ -73,6 +91,10 @@ class Transaction:
         ((id_, title),) = select(self.db, "SELECT id, title FROM documents WHERE row = ?", row)
         field_index.remove(self.db, [row])
         self._add_fields(row, id_, title, metadata)
+
+    def set_patches(self, row: int, patches: Patches) -> None:
+        query = "UPDATE documents SET patched_keys = ?, patches_complete = ? WHERE row = ?"
+        self.db.execute(query, (*_patch_columns(patches), row))
 
     def delete(self, rows: Sequence[int]) -> None:
         self._record_changed_ids(rows)
@@ -88,7 +110,10 @@ class Transaction:
 
     def _add_document(self, entry: Entry, passages: Passages | None) -> None:
         values = (entry.id, entry.source, entry.digest, entry.title, entry.metadata, entry.text)
-        row = self._insert("INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?, ?)", values)
+        row = self._insert(
+            "INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (*values, entry.outline, *_patch_columns(entry.patches or Patches())),
+        )
         self._add_fields(row, entry.id, entry.title, entry.metadata)
         self._add_contents(row, entry, passages)
         self.counts.added += 1
@@ -119,3 +144,7 @@ class Transaction:
 
     def _execute_for_each(self, query: str, rows: Sequence[int]) -> None:
         self.db.executemany(query, ((row,) for row in rows))
+
+
+def _patch_columns(patches: Patches) -> tuple[bytes | None, bool]:
+    return to_json(patches.keys) if patches.keys else None, patches.is_complete
