@@ -15,6 +15,22 @@ class FileFormat(NamedTuple):
     """A table's reader yields rows. Any other returns one row, which is the whole file."""
 
 
+_TEXT_ENDINGS = (".txt", ".text", ".log", ".adoc", ".asciidoc", ".org", ".tex", ".srt", ".vtt")
+_CODE_ENDINGS = (
+    *(".py", ".pyi", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".vue", ".svelte", ".css"),
+    *(".scss", ".c", ".h", ".cc", ".cpp", ".cxx", ".hpp", ".cu", ".cs", ".go", ".rs", ".zig"),
+    *(".java", ".kt", ".scala", ".swift", ".m", ".dart", ".rb", ".php", ".pl", ".lua", ".r", ".jl"),
+    *(".hs", ".ml", ".ex", ".exs", ".erl", ".clj", ".sh", ".bash", ".zsh", ".ps1", ".bat", ".sql"),
+    *(".proto", ".graphql", ".tf", ".cmake", ".gradle", ".yaml", ".yml", ".toml", ".ini", ".cfg"),
+)
+_FORMATS_OF_USUAL_NAMES = {
+    **dict.fromkeys(("README", "LICENSE", "LICENCE", "COPYING", "NOTICE", "AUTHORS"), "txt"),
+    **dict.fromkeys(("CHANGELOG", "CHANGES", "NEWS", "CONTRIBUTING", "INSTALL"), "txt"),
+    **dict.fromkeys(("Makefile", "Dockerfile"), "code"),
+}
+# Sphinx publishes its sources as .rst.txt. The other two are of no format: nobody can read them.
+_DOUBLE_ENDINGS = (".rst.txt", ".min.js", ".min.css")
+
 FORMATS = {
     "jsonl": FileFormat((".jsonl", ".ndjson"), "json_lines:read", is_table=True),
     "json": FileFormat((".json",), "json_file:read", is_table=True),
@@ -22,9 +38,14 @@ FORMATS = {
     "tsv": FileFormat((".tsv", ".tab"), "delimited:read_tab_separated", is_table=True),
     "parquet": FileFormat((".parquet",), "parquet:read", is_table=True),
     "xlsx": FileFormat((".xlsx", ".xlsm"), "xlsx:read", is_table=True),
-    "txt": FileFormat((".txt",), "text:read", is_table=False),
+    "txt": FileFormat(_TEXT_ENDINGS, "text:read", is_table=False),
+    "code": FileFormat(_CODE_ENDINGS, "text:read", is_table=False),
     "md": FileFormat((".md", ".markdown"), "markdown:read", is_table=False),
-    "html": FileFormat((".html", ".htm"), "html:read", is_table=False),
+    "mdx": FileFormat((".mdx",), "markdown:read_mdx", is_table=False),
+    "rst": FileFormat((".rst", ".rst.txt"), "rst:read", is_table=False),
+    "ipynb": FileFormat((".ipynb",), "notebook:read", is_table=False),
+    "epub": FileFormat((".epub",), "epub:read", is_table=False),
+    "html": FileFormat((".html", ".htm", ".xhtml"), "html:read", is_table=False),
     "pdf": FileFormat((".pdf",), "pdf:read", is_table=False),
     "docx": FileFormat((".docx", ".docm"), "office.word:read", is_table=False),
     "pptx": FileFormat((".pptx", ".pptm", ".ppsx"), "office.slides:read", is_table=False),
@@ -33,7 +54,8 @@ FORMATS = {
 
 def ending_of(file_name: str) -> str:
     """Return the ending in lower case, without a final ".gz"."""
-    return Path(file_name.lower().removesuffix(".gz")).suffix
+    name = file_name.lower().removesuffix(".gz")
+    return next(filter(name.endswith, _DOUBLE_ENDINGS), Path(name).suffix)
 
 
 def format_by_name(file_name: str) -> str | None:
@@ -41,4 +63,4 @@ def format_by_name(file_name: str) -> str | None:
     for name, file_format in FORMATS.items():
         if ending in file_format.endings:
             return name
-    return None
+    return _FORMATS_OF_USUAL_NAMES.get(Path(file_name).name.removesuffix(".gz"))

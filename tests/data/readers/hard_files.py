@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 
 from galvan.errors import InvalidInputError
 from galvan.indexing.readers import Found, SeenIds, Source
+from tests.data.readers.markup_files import epub, notebook
 
 SHEET_NAMESPACE = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
 STRINGS_PART = (
@@ -133,6 +134,25 @@ GROWING = {
     "same-key.jsonl": lambda n: "{" + '"text":"a",' * 10 * n + '"n":1}',
     "spaces.md": lambda n: "# a" + " " * n + "b",
     "rules.md": lambda n: "---\n" + " \n---\n" * n,
+    "lists.md": lambda n: "- a\n  - b\n\n" * (n // 10),
+    "broken-quotes.md": lambda n: "> # a\nb\n" * n,
+    "deep.md": lambda n: ("- " * 50 + "a\n") * (n // 10),
+    "tables.md": lambda n: (
+        ("a|" * 200 + "\n" + "-|" * 200 + "\n" + "a\n" * 300 + "\n") * (n // 400)
+    ),
+    "links.md": lambda n: ("# " + "[a](" * 200 + "\n") * (n // 400),
+    "keys.md": lambda n: f"---\n{numbered('k#: [a]' + chr(10), n // 10)}---\na",
+    "dots.md": lambda n: "+++\n" + "a." * n + "a = 1\n+++\na",
+    "open-tags.mdx": lambda n: "<A b={ <A b=' " * n,
+    "open-braces.mdx": lambda n: "{\nexport const a = (\n<!--\n" * (n // 4),
+    "quotes.mdx": lambda n: "<A b={" + ' \\" ``` $$' * n + "}>a",
+    "ticks.mdx": lambda n: "``a " * n + "$$" + " " * n + "\n " * n + "a",
+    "sections.rst": lambda n: "Head\n====\n\n- a\n\n" * (n // 10),
+    "stars.rst": lambda n: "*a `b " * n,
+    "directives.rst": lambda n: ".. note:: a\n\nb\n\n" * (n // 10),
+    "grid.rst": lambda n: "+-+-+\n" + "|a|b|\n+-+-+\n" * (n // 20),
+    "cells.ipynb": lambda n: notebook(*[("markdown", "# a"), ("code", "b")] * (n // 2)),
+    "chapters.epub": lambda n: epub({f"{number}.xhtml": "a" for number in range(n // 10)}),
     "paragraphs.html": lambda n: "<p>a line" * n,
     "items.html": lambda n: "<ul>" + "<li><a href=x>a line" * n,
     "cells.html": lambda n: "<table>" + "<tr><td><font size=2>a<td>b" * n,
@@ -209,6 +229,9 @@ PAST_A_LIMIT = {
     ),
     "page.parquet": (lambda: parquet({"text": ["a" * 40_000_000]}), EXPANDS),
     "shared-page.pdf": (lambda: pdf("BT /F 9 Tf " + "(a) Tj " * 100_000, pages=1000), EXPANDS),
+    "values.ipynb": (lambda: b'{"cells": [%s{}]}' % (b"{}," * 1_000_000), "1,000,000 values"),
+    "zip.epub": (lambda: epub({"a.xhtml": " " * 40_000_000}), EXPANDS),
+    "divs.epub": (lambda: epub({"a.xhtml": "<div>" * 100_000}), NESTED),
     "divs.html": (lambda: "<div>" * 1_000_000, NESTED),
     "utf-16.html": (lambda: ("<div>" * 1_000_000).encode("utf-16"), NESTED),
     "in-a-table.html": (lambda: "<table>" + "<div>" * 1_000_000, NESTED),
@@ -237,6 +260,11 @@ def clean_files():
         "a.csv.gz": gzip.compress(table.encode(), mtime=0),
         "a.tsv": table.replace(",", "\t").encode(),
         "a.md": b"---\na: 1\n---\n# Title #\n\ntext\n===\n",
+        "a.mdx": b"import A from 'a'\n\n# T\n\n<A b={{c: 1}} title='d'>\n```\ne\n```\n</A>",
+        "a.rst": b"T\n==\n\n|a| :b:`c`\n\n.. |a| unicode:: U+A9\n.. list-table::\n   :a: b\n\n"
+        b"   * - d\n\n+-+-+\n|e|f|\n+-+-+\n\n.. code:: c\n\n   g\n",
+        "a.ipynb": notebook(("markdown", "# T"), ("code", "a", {"text": ["b"]})).encode(),
+        "a.epub": epub({"a.xhtml": "<h1>T</h1><p>a</p>"}),
         "a.html": b'<meta charset="koi8-r"><title>T</title><style>.a{display:none}</style><nav>'
         b'<a href=x>m</a></nav><main><p class=a style="color:red">b<table><tr><td>c</table></main>',
         "a.xlsx": workbook(wide_header(1) + cells, ["a"], method=zipfile.ZIP_STORED),

@@ -4,6 +4,7 @@ import pytest
 
 from galvan.errors import InvalidInputError
 from galvan.indexing.readers import ReadOptions, Source, read_documents
+from tests.data.readers.markup_files import blocks, document_of, sections
 
 
 def text_of(tmp_path, content, **options):
@@ -76,10 +77,13 @@ def test_the_text_is_what_a_browser_shows(tmp_path, content, text):
         "<div role=navigation>x</div><p>a<div role=contentinfo>x</div>",
         "<div id=sidebar>x</div><ul class='dark menu'><li><a href=/>x</ul>a<p class=site-footer>x",
         "<section><div role=main>a<div class=breadcrumbs>x</div></div><footer>x</footer></section>",
+        "<section>a<div class='toctree-wrapper compound'>x</div></section><div class=navfooter>x",
+        "<main>a</main><div class=modal>x</div><div role=dialog>x</div>",
         # The rest only look like menus, sidebars and footers.
         "<nav>x</nav><body class=sidebar><div class=has-sidebar>a</div>",
         "<nav>x</nav><header><h1><a href=/>a</a></h1></header>",
         "<nav>x</nav><header>a</header>",
+        "<nav>x</nav><div class=toc><h1>a</h1></div>",
         "<nav>x</nav><div class=menu>a</div>",
         "<nav>x</nav><article><aside>a</aside></article>",
         "<nav>x</nav><main><aside class=note>a</aside></main>",
@@ -98,3 +102,19 @@ def test_a_page_that_is_only_a_menu_is_read_with_a_note(tmp_path):
     (found,) = Source(tmp_path, on_note=notes.append).read()
     assert (found.document.title, found.document.text) == ("T", "a")
     assert "only menus" in notes[0].message
+
+
+def test_headings_code_and_tables_are_in_the_outline(tmp_path):
+    content = (
+        "<table><tr><td>a<h1>The <b>head</b><a href=#top>¶</a></h1><h2 hidden>x</h2>"
+        "<pre><span class=linenos>1</span>if b:\n  c</pre><h2>Next</h2>"
+        "<table><tr><td>d<td><pre>e</pre></table>f</table>"
+    )
+    document = document_of(tmp_path, "a.html", content)
+    assert document.text == "a\nThe head\nif b:\n  c\nNext\nd\ne\nf"
+    assert sections(document) == [("The head", "The head"), ("Next", "Next")]
+    assert blocks(document) == ["if b:\n  c", "d\ne"]
+
+
+def test_xhtml_may_close_any_tag_in_itself(tmp_path):
+    assert document_of(tmp_path, "a.xhtml", "<title/><script/>a<br/>b").text == "a\nb"

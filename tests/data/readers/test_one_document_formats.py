@@ -19,14 +19,15 @@ wrapped<br>next<p hidden>unseen</p><script>x()</script>
     [
         ("a.txt", "\ufeff# a\r\nb", None, "# a\nb"),
         ("a.md", "# C#\n\nb", "C#", "# C#\n\nb"),
-        ("a.md", "---\nx: 1\n---\nHead\n===\n", "Head", "---\nx: 1\n---\nHead\n===\n"),
+        ("a.md", "---\nx: 1\n---\nHead\n===\n", "Head", "Head\n===\n"),
         ("a.md", "```\n# comment\n```", None, "```\n# comment\n```"),
         ("a.htm", HTML, "A & B", "Head\nOne word, wrapped\nnext\na b\n1\n2"),
     ],
 )
 def test_a_file_is_one_document(tmp_path, name, content, title, text):
     (tmp_path / name).write_bytes(content.encode())
-    assert list(read_documents(tmp_path)) == [Document(id=name, title=title, text=text)]
+    (document,) = read_documents(tmp_path)
+    assert (document.id, document.title, document.text) == (name, title, text)
 
 
 def pdf_dictionary(**members):

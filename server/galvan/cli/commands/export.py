@@ -63,7 +63,7 @@ def _sample_texts(path: Path) -> tuple[str, ...]:
     from galvan.data.format_table import format_by_name
     from galvan.data.readers import read_documents, read_lines
 
-    if path.is_dir() or format_by_name(path.name) not in (None, "txt", "md"):
+    if path.is_dir() or format_by_name(path.name) not in (None, "txt", "code", "md", "mdx", "rst"):
         texts = [document.text for document in read_documents(path)]
     else:
         texts = [line.strip() for _, line in read_lines(path)]

@@ -1,13 +1,14 @@
 """Joins the parts of a file into one text, and records its outline."""
 
+from dataclasses import replace
+
 from galvan.data.outline import MAX_HEADING, Outline, Section
 from galvan_core.support.arrays import Span
 
-_SEPARATOR = "\n\n"
-
 
 class TextBuilder:
-    def __init__(self) -> None:
+    def __init__(self, separator: str = "\n\n") -> None:
+        self._separator = separator
         self._parts: list[str] = []
         self._next_start = 0
         self._sections: list[Section] = []
@@ -37,7 +38,7 @@ class TextBuilder:
             self._sections.append(section)
             self._starts_section = False
         self._parts.append(text)
-        self._next_start += len(text) + len(_SEPARATOR)
+        self._next_start += len(text) + len(self._separator)
 
     def add_block(self, text: str) -> None:
         """Add a code block or a table."""
@@ -45,8 +46,19 @@ class TextBuilder:
             self._blocks.append((self._next_start, self._next_start + len(text)))
             self.add_paragraph(text)
 
+    def add_outlined(self, text: str, outline: Outline) -> None:
+        """Add a text that has an outline of its own, such as a cell of Markdown."""
+        offset = self._next_start
+        if outline.sections and outline.sections[0].start == 0:
+            self._starts_section = False
+        self.add_paragraph(text)
+        for section in outline.sections:
+            self._heading = section.heading
+            self._sections.append(replace(section, start=offset + section.start, page=self._page))
+        self._blocks += [(offset + start, offset + end) for start, end in outline.blocks]
+
     def text(self) -> str:
-        return _SEPARATOR.join(self._parts)
+        return self._separator.join(self._parts)
 
     def outline(self) -> Outline:
         return Outline(sections=tuple(self._sections), blocks=tuple(self._blocks))

@@ -19,6 +19,13 @@ _USUAL_NAME = re.compile(
     r"(?:nav|navbar|navigation|menu|menubar|breadcrumbs?|side[-_]?bar|footer)",
     re.IGNORECASE,
 )
+# Site generators give these names to tables of contents, to links to the next page, and to pop-ups.
+_GENERATED = (
+    "div.toc, div.toctree-wrapper, div.contents.local, div.navheader, div.navfooter, "
+    "div.modal, [role=dialog i]"
+)
+_FURNITURE = "a.headerlink, a.viewcode-link, a.viewcode-back, .linenos, .lineno"
+_PERMALINK_SIGNS = {"¶", "#", "§", "🔗", "\u200b"}
 
 
 def find_boilerplate(page: LexborHTMLParser) -> set[int]:
@@ -40,10 +47,22 @@ def find_boilerplate(page: LexborHTMLParser) -> set[int]:
     likely = by_class | ((headers | by_id) - in_content)
     # With no link in it, a header holds the page's own title, and a menu may be a restaurant's.
     menus = _ids(page.css(".menu, #menu"))
-    likely -= (headers | menus) - _ancestors(page.css("a[href]"))
-    likely -= _ancestors(page.css("h1, article"))
+    likely -= (headers | menus) - ancestors(page.css("a[href]"))
+    holding_text = ancestors(page.css("h1, article"))
+    likely -= holding_text
+    marked |= _ids(page.css(_GENERATED)) - holding_text
     # An end tag that is missing can leave the whole text inside a menu.
-    return (marked | ((beside_text | likely) - in_text)) - _ancestors(mains)
+    return (marked | ((beside_text | likely) - in_text)) - ancestors(mains)
+
+
+def find_page_furniture(page: LexborHTMLParser) -> set[int]:
+    """Return the `mem_id` of what generators add inside the text, such as line numbers."""
+    permalinks = filter(_is_only_a_sign, page.css('a[href*="#"]'))
+    return _ids(permalinks) | _ids(page.css(_FURNITURE))
+
+
+def _is_only_a_sign(link: LexborNode) -> bool:
+    return link.text(deep=False).strip() in _PERMALINK_SIGNS
 
 
 def _ids(nodes: Iterable[LexborNode]) -> set[int]:
@@ -59,7 +78,7 @@ def _has_usual_name(node: LexborNode, attribute: str) -> bool:
     return any(map(_USUAL_NAME.fullmatch, (node.attrs.get(attribute) or "").split()))
 
 
-def _ancestors(nodes: Iterable[LexborNode]) -> set[int]:
+def ancestors(nodes: Iterable[LexborNode]) -> set[int]:
     found: set[int] = set()
     for node in nodes:
         parent = node.parent

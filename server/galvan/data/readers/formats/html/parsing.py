@@ -34,17 +34,20 @@ _TOO_MANY_ATTRIBUTES = re.compile(
     re.IGNORECASE,
 )
 _TAG_NAME = re.compile(rb"</?([a-z][^\s<>/]*+)", re.IGNORECASE)
+_EMPTY_ELEMENT = re.compile(rb"<(?!br\b)([a-z][^\s<>/]*+)([^<>]*+)(?<=/)>")
 _TEMPLATE = re.compile(rb"(</?)template\b", re.IGNORECASE)
 # The letter reopens any unclosed formatting. A script stays where it is put, even in a table.
 _END_OF_PIECE = b"x<script data-end-of-piece></script>"
 _END_SELECTOR = "script[data-end-of-piece]"
 
 
-def parse(file: File, content: bytes) -> LexborHTMLParser:
+def parse(file: File, content: bytes, *, is_xml: bool = False) -> LexborHTMLParser:
     """The page's own declaration gives its encoding, unless the user names one."""
     if not file.options.encoding:
         content, _ = preprocess_input(content, encoding=True)
     markup = file.decode(content).encode()
+    if is_xml:  # To an HTML parser, `<title/>` is a start tag, and the whole page is its text.
+        markup = _EMPTY_ELEMENT.sub(rb"<\1\2></\1>", markup)
     _check_cost(file, markup)
     return _parse(markup)
 

@@ -6,11 +6,15 @@ from typing import NamedTuple
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
+from galvan.data.readers.formats.html.boilerplate import ancestors
 from galvan.data.readers.formats.html.styles import declarations, display_of, hidden_selectors
+from galvan.data.readers.text_builder import TextBuilder
 
 # These are drawn in place of their contents. An annotation is a formula's source.
 _UNREAD_TAGS = {"annotation", "audio", "canvas", "iframe", "meter", "progress", "svg", "video"}
 _PREFORMATTED_TAGS = {"listing", "plaintext", "pre", "textarea", "xmp"}
+_HEADINGS = "h1, h2, h3, h4, h5, h6"
+_MAX_HEADING_CHARACTERS = 1000
 _SOFT_HYPHEN = "\xad"
 _BLOCK_CHARACTERS = 1 << 16
 
@@ -25,30 +29,81 @@ class _Box(NamedTuple):
     sets_children_apart: bool = False
 
 
-def visible_text(page: LexborHTMLParser, left_out: Container[int] = ()) -> str:
+class _Lines:
+    """Collects text, and hands it to a builder at each edge of a heading or a block."""
+
+    def __init__(self, builder: TextBuilder) -> None:
+        self._builder = builder
+        self._text = io.StringIO()
+        self._part: str | None = None
+        """The tag of the heading, code block or table that is open."""
+        self._depth = 0
+        """How many elements are open inside it, counting itself."""
+
+    def write(self, text: str) -> None:
+        self._text.write(text)
+
+    def open(self, part: str | None) -> None:
+        if self._part is None and part is not None:
+            self.flush()
+            self._part = part
+        self._depth += self._part is not None
+
+    def close(self) -> None:
+        if self._part is not None:
+            self._depth -= 1
+            if self._depth == 0:
+                self.flush()
+                self._part = None
+
+    def flush(self) -> None:
+        tidy = str.rstrip if self._part == "pre" else collapse_spaces
+        text = "\n".join(filter(None, map(tidy, self._text.getvalue().split("\n"))))
+        self._text = io.StringIO()
+        if self._part in ("pre", "table"):
+            self._builder.add_block(text)
+        elif self._part and 0 < len(text) <= _MAX_HEADING_CHARACTERS:
+            self._builder.add_heading(text)
+        else:
+            self._builder.add_paragraph(text)
+
+
+def write_visible_text(
+    page: LexborHTMLParser, builder: TextBuilder, left_out: Container[int] = ()
+) -> None:
     """`left_out` holds the `mem_id` of each element whose contents are not wanted."""
     hidden = hidden_selectors(page)
-    text = io.StringIO()
+    parts = _parts(page)
+    lines = _Lines(builder)
     box = _Box()
     # For each open element, this holds its parent's box and the node that comes after it.
     enclosing: list[tuple[_Box, LexborNode | None]] = []
     node = page.root
     while node is not None or enclosing:
         if node is None:
-            text.write(box.separator)
+            lines.write(box.separator)
+            lines.close()
             box, node = enclosing.pop()
         elif node.is_element_node and (inner := _box(node, box, hidden)):
-            text.write(inner.separator)
+            lines.open(parts.get(node.mem_id))
+            lines.write(inner.separator)
             enclosing.append((box, node.next))
             box = inner
             is_read = node.tag not in _UNREAD_TAGS and node.mem_id not in left_out
             node = node.first_child if is_read else None
         else:
             if node.is_text_node:
-                text.write(_shown(node.text_content or "", box))
+                lines.write(_shown(node.text_content or "", box))
             node = node.next
-    lines = map(collapse_spaces, text.getvalue().split("\n"))
-    return "\n".join(filter(None, lines))
+    lines.flush()
+
+
+def _parts(page: LexborHTMLParser) -> dict[int, str | None]:
+    """Map the `mem_id` of each heading, code block and table to its tag."""
+    # One that holds a heading or a table is only layout, or has lost its end tag.
+    outer = ancestors(page.css(f"{_HEADINGS}, table"))
+    found = page.css(f"{_HEADINGS}, table, pre")
+    return {node.mem_id: node.tag for node in found if node.mem_id not in outer}
 
 
 def collapse_spaces(text: str) -> str:
