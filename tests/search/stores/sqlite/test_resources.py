@@ -184,6 +184,34 @@ def test_indexes_are_built_two_at_a_time(engine, tmp_path, monkeypatch):
     assert len(set(builders)) == 2
 
 
+def test_a_search_does_not_wait_for_memory_that_its_own_index_build_holds(
+    engine, tmp_path, monkeypatch
+):
+    started, gate = threading.Event(), threading.Event()
+    build = ApproximateIndex.build
+
+    def gated(*arguments):
+        started.set()
+        gate.wait()
+        return build(*arguments)
+
+    monkeypatch.setattr(ApproximateIndex, "build", gated)
+    documents = random_documents(400, 256)
+    settings = IndexSettings(exact_limit=20, memory_mb=1)
+    with Database(tmp_path, engine, index=settings) as database:
+        collection = database.create("c", dimensions=256)
+        collection.upsert(documents)
+        assert started.wait(60)
+        # The build could not end while the search waited, since it needs the search's locks.
+        try:
+            with pytest.raises(OverloadedError, match="c is being built"):
+                collection.search(vector=documents[0].vector)
+        finally:
+            gate.set()
+        collection.store.wait_for_index()
+        assert collection.search(vector=documents[0].vector)[0].id == documents[0].id
+
+
 def test_a_statement_stops_when_its_caller_leaves(database):
     store = database.create("c", dimensions=2).store
     endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n"

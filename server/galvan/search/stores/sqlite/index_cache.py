@@ -12,7 +12,7 @@ from galvan.search.stores.sqlite.resources import Resources
 from galvan.search.stores.sqlite.snapshots import SnapshotManifest
 from galvan.search.stores.sqlite.transaction import Transaction
 from galvan.search.stores.sqlite.vectors import ExactIndex, VectorIndex
-from galvan_core.support.errors import TooLargeError
+from galvan_core.support.errors import OverloadedError, TooLargeError
 
 _BYTES_PER_INDEX = 2**13
 
@@ -27,6 +27,8 @@ class IndexCache:
         """This describes the snapshot on disk, if there is one."""
         self.is_stopgap = False
         """Whether the vectors were loaded without the snapshot that they should have had."""
+        self.is_being_rebuilt = False
+        """Whether a build of this index holds memory."""
         self.index: DocumentIndex | None = None
         self._path = path
         self._dimensions = dimensions
@@ -124,7 +126,14 @@ class IndexCache:
 
     def _claim(self, size: int) -> None:
         self.check_size(size)
-        self._memory.claim(self, size)
+        if not self.is_being_rebuilt:
+            self._memory.claim(self, size)
+        # The build needs the caller's locks in order to end, so the caller must not wait for it.
+        elif not self._memory.try_claim(self, size):
+            raise OverloadedError(
+                f"The index of {self._path.stem} is being built, and there is no memory for a "
+                "second one (see --index-memory-mb). Try again shortly."
+            )
 
     def _resize(self, index: DocumentIndex, more_passages: int) -> bool:
         if index.vectors is None:

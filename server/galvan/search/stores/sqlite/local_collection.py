@@ -245,7 +245,11 @@ class LocalCollection:
         with self._resources.memory.borrowing(size) as is_granted:
             if not is_granted:
                 raise OverloadedError(f"It needs {size // 2**20:,} MB more (--index-memory-mb).")
-            yield
+            self.cache.is_being_rebuilt = True
+            try:
+                yield
+            finally:
+                self.cache.is_being_rebuilt = False
 
     def _new_vectors(self, passage_count: int) -> VectorIndex:
         vectors.use_threads(self._resources.settings.threads)
