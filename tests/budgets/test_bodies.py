@@ -35,6 +35,7 @@ BODIES = {
         200,
         "",
     ),
+    "long number": (SEARCH, lambda: b'{"k":1%se-5000}' % (b"0" * 5000), 400, "not valid JSON"),
     "brackets": (EMBED, lambda: b"[" * 30_000_000, 400, "32 deep"),
     "types": ("/v2/embed", lambda: repeated(b'{"embedding_types":[%s]}', b"1", 7_000_000), 400, ""),
     "spans": (
@@ -60,6 +61,13 @@ def test_a_costly_body_gets_a_short_reply(capped, name):
     assert words in replies[-1].text
     assert len(replies[-1].content) < 20_000
     wait_until(lambda: metric(capped, "galvan_request_memory_bytes") == 0)
+
+
+def test_too_many_inputs_to_classify_are_refused_before_they_are_copied(capped, reranker_folder):
+    body = repeated(b'{"inputs":[%s]}', b"1", 3000)
+    reply = capped.post(f"/models/{reranker_folder}/", content=body)
+    assert reply.status_code == 400
+    assert reply.json()["error"] == "inputs: List should have at most 2048 items, not 3000."
 
 
 def test_refused_bodies_leave_no_memory_behind(capped):

@@ -79,7 +79,10 @@ class ExactJsonRequest(JsonRequest):
             return content
         del content
         stop_if_abandoned()
-        return pydantic_core.from_json(body)
+        try:
+            return pydantic_core.from_json(body)
+        except ValueError as error:  # It refuses a number of thousands of digits.
+            raise InvalidInputError(f"The body is not valid JSON: {error}.") from None
 
 
 def _admit(body: bytes) -> None:

@@ -12,7 +12,7 @@ from galvan.api.model_routing import Models
 from galvan.api.responses import json_response
 from galvan.api.routers import make_router
 from galvan.api.routes.contextual import AnswerRequest
-from galvan.api.schemas import Body, Positive, Texts, TopK
+from galvan.api.schemas import Batch, Body, Positive, Texts, TopK
 from galvan.engine import Answerer, Embedder, Model, Tag, Tagger
 from galvan.engine.tasks.answer import MAX_ANSWER_TOKENS
 from galvan.engine.tasks.tag import Aggregation
@@ -36,6 +36,10 @@ class InferenceRequest(Body):
 
     model: str | None = None
     parameters: Parameters = Parameters()
+
+
+class _BatchRequest(Body):
+    inputs: Batch[Any]
 
 
 class TokenClassificationRequest(Body):
@@ -77,7 +81,7 @@ def _validate(
 def _classify(body: dict[str, Any], parameters: Parameters, models: Models) -> Response:
     """Unlike on /predict, a list of texts is a batch, and the reply is always a list of lists."""
     inputs = body.get("inputs")
-    items = inputs if isinstance(inputs, list) else [inputs]
+    items = _validate(_BatchRequest, body).inputs if isinstance(inputs, list) else [inputs]
     batch: list[Any] = [item if isinstance(item, list) else [item] for item in items]
     request = _validate(tei.PredictRequest, body | {"inputs": batch})
     function = parameters.function_to_apply
