@@ -2,13 +2,17 @@
 
 import json
 import signal
+import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from unittest.mock import patch
 
 import pytest
 
+from galvan.api.settings import SCARCE_BODY_SECONDS
+from galvan.indexing.jobs import Jobs
 from tests import models
 from tests.servers import (
     capped_server,
@@ -21,6 +25,7 @@ from tests.servers import (
 )
 
 MEGABYTE = 2**20
+UPLOAD = "/v1/collections/n/jobs?filename=a.txt"
 HEALTH = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
 
@@ -168,3 +173,74 @@ def test_clients_that_read_no_reply_neither_end_the_server_nor_keep_it_from_stop
             wait_until(lambda: client.post("/v1/embeddings", content=body).status_code == 200)
         process.send_signal(signal.SIGTERM)
         assert process.wait(60) == 0
+
+
+@pytest.fixture
+def impatient(engine, tmp_path):
+    """A client of a server that lets its clients fall only 1.5 s behind."""
+    with patch("galvan.api.server.BODY_SECONDS", 1.5), serving(engine, tmp_path) as http:
+        http.put("/v1/collections/n")
+        yield http
+
+
+def test_the_time_before_a_request_does_not_count_against_its_body(impatient):
+    with connect(impatient) as connection:
+        time.sleep(1.6)
+        connection.sendall(request_head(UPLOAD, 1))
+        time.sleep(0.6)
+        connection.sendall(b"a")
+        assert connection.recv(100).startswith(b"HTTP/1.1 202")
+
+
+def test_a_client_that_waits_to_be_told_to_continue_is_not_slow(impatient):
+    reserve = Jobs.reserve
+
+    def reserve_slowly(*arguments):
+        time.sleep(2.2)  # As when the collection must be upgraded first.
+        return reserve(*arguments)
+
+    with connect(impatient) as connection, patch.object(Jobs, "reserve", reserve_slowly):
+        connection.sendall(request_head(UPLOAD, 1)[:-2] + b"Expect: 100-continue\r\n\r\n")
+        assert connection.recv(100).startswith(b"HTTP/1.1 100")
+        connection.sendall(b"a")
+        assert connection.recv(100).startswith(b"HTTP/1.1 202")
+
+
+def test_a_pause_of_the_server_does_not_count_against_its_clients(embedder_folder, tmp_path):
+    flags = ["--model", embedder_folder, "--data", tmp_path, "--max-requests", 1]
+    with capped_server(*flags) as (process, client), connect(client) as connection:
+        client.put("/v1/collections/n")
+        connection.sendall(request_head(UPLOAD, 1))
+        wait_until(lambda: metric(client, "galvan_requests_in_progress") == 1)
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(SCARCE_BODY_SECONDS + 0.2)
+        process.send_signal(signal.SIGCONT)
+        time.sleep(0.6)
+        connection.sendall(b"a")
+        assert connection.recv(100).startswith(b"HTTP/1.1 202")
+
+
+def test_a_steady_reader_gets_a_reply_that_is_larger_than_the_systems_buffers(impatient):
+    impatient.put("/v1/collections/large", json={"dimensions": 1})
+    documents = [{"id": str(id_), "text": " " * 999_999, "vector": [1]} for id_ in range(8)]
+    impatient.post("/v1/collections/large/documents", json={"documents": documents})
+    request = HEALTH.replace(b"/health", b"/v1/collections/large/documents")
+    with connect(impatient) as connection:
+        connection.sendall(request.replace(b"Host", b"Connection: close\r\nHost"))
+        for _ in range(120):
+            connection.recv(4096)
+            time.sleep(0.025)
+        assert read_to_end(connection).endswith(b'"next":null}')
+
+
+def test_a_refused_body_of_tiny_chunks_is_discarded_between_other_requests(capped):
+    head = b"POST /embed HTTP/1.1\r\nOrigin: null\r\nTransfer-Encoding: chunked\r\n\r\n"
+    with connect(capped) as connection, ThreadPoolExecutor(1) as thread:
+        connection.sendall(head)
+        assert connection.recv(1000).startswith(b"HTTP/1.1 403")
+        sending = thread.submit(connection.sendall, b"1\r\na\r\n" * 2_000_000)
+        wait_until(sending.running)
+        for _ in range(10):
+            assert capped.get("/health").status_code == 200
+        assert not sending.done()
+        connection.shutdown(socket.SHUT_RDWR)

@@ -1,7 +1,9 @@
 """One client's connection, with the limits on its headers and its pace that uvicorn lacks."""
 
+import sys
 import time
 from collections import deque
+from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
 
@@ -18,6 +20,12 @@ from galvan.api.settings import (
     MIN_BYTES_PER_SECOND,
 )
 
+if sys.platform == "linux":
+    import fcntl
+    import termios
+
+_SLOW_PARSE_SECONDS = 0.005
+_REST_PER_PARSE_SECOND = 9
 _HEADERS_TOO_LARGE = (
     f"A request's URL and headers may have {MAX_HEADER_BYTES:,} bytes, "
     f"{MAX_HEADERS} headers and {MAX_HEADERS} parameters."
@@ -59,9 +67,15 @@ class Connection(HttpToolsProtocol):
             self.waiting_since = time.monotonic()
         # The parser gathers a header in silence, so it is known only by the lack of any event.
         self._unparsed_bytes += len(data)
+        start = time.monotonic()
         super().data_received(data)
+        seconds = time.monotonic() - start
         if self._unparsed_bytes > MAX_HEADER_BYTES:
             self.drop(431, _HEADERS_TOO_LARGE)
+        elif seconds > _SLOW_PARSE_SECONDS and not self._unanswered and not self._is_dropped:
+            # Nothing else holds back the body of a refused request, and tiny chunks are slow.
+            self.flow.pause_reading()
+            self.loop.call_later(_REST_PER_PARSE_SECOND * seconds, self.flow.resume_reading)
 
     def on_header(self, name: bytes, value: bytes) -> None:
         if len(self.headers) <= MAX_HEADERS:
@@ -77,6 +91,8 @@ class Connection(HttpToolsProtocol):
         if self._is_dropped:
             raise ConnectionAbortedError  # An error in a callback stops the parser.
         super().on_headers_complete()
+        if not self._unanswered:
+            self.waiting_since = time.monotonic()
         self._unanswered.append(self.cycle)
 
     def on_body(self, body: bytes) -> None:
@@ -97,11 +113,16 @@ class Connection(HttpToolsProtocol):
     def waits_for_client(self) -> bool:
         if not self._unanswered or self.transport.get_write_buffer_size():
             return True
-        return self._unanswered[0].more_body and not self.flow.read_paused
+        cycle = self._unanswered[0]
+        return cycle.more_body and not cycle.waiting_for_100_continue and not self.flow.read_paused
+
+    def excuse(self, seconds: float) -> None:
+        """Count that much less of the wait against the client."""
+        self.waiting_since = min(self.waiting_since + seconds, time.monotonic())
 
     def check_pace(self, patience: float) -> None:
         """Drop a client that has fallen that many seconds behind with a body or a reply."""
-        unsent_bytes = self.transport.get_write_buffer_size()
+        unsent_bytes = self._count_unsent_bytes()
         self._credit(abs(self._unsent_bytes - unsent_bytes))
         self._unsent_bytes = unsent_bytes
         if not self.waits_for_client:
@@ -114,8 +135,17 @@ class Connection(HttpToolsProtocol):
             self.drop(408, f"The headers took over {HEADER_SECONDS} s to arrive.")
 
     def _credit(self, byte_count: int) -> None:
-        earned_seconds = byte_count / MIN_BYTES_PER_SECOND
-        self.waiting_since = min(self.waiting_since + earned_seconds, time.monotonic())
+        self.excuse(byte_count / MIN_BYTES_PER_SECOND)
+
+    def _count_unsent_bytes(self) -> int:
+        """Linux takes a reply in steps of megabytes, so a reader's pace shows only in its queue."""
+        count = self.transport.get_write_buffer_size()
+        if sys.platform == "linux" and count:
+            with suppress(OSError):
+                handle = self.transport.get_extra_info("socket").fileno()
+                queued = fcntl.ioctl(handle, termios.TIOCOUTQ, bytes(4))
+                count += int.from_bytes(queued, sys.byteorder)
+        return count
 
     def drop(self, status: int | None = None, message: str = "") -> None:
         """Close at once, with an error if one is given and no other reply has begun."""

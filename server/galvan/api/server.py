@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import socket
+import time
 from collections import Counter
 from functools import partial
 from types import FrameType
@@ -23,6 +24,7 @@ log = logging.getLogger("galvan")
 
 _BACKLOG = 2048
 _TICKS_BETWEEN_CHECKS = 5  # uvicorn ticks ten times a second.
+_MAX_SECONDS_BETWEEN_CHECKS = 1
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -48,6 +50,7 @@ def address(listener: socket.socket) -> str:
 class Server(uvicorn.Server):
     def __init__(self, app: FastAPI) -> None:
         self._capacity: Capacity = app.state.capacity
+        self._last_check = time.monotonic()
         protocol: Any = partial(Connection, limit=self._capacity.max_connections)
         config = uvicorn.Config(
             app,
@@ -64,10 +67,18 @@ class Server(uvicorn.Server):
 
     async def on_tick(self, counter: int) -> bool:
         if counter % _TICKS_BETWEEN_CHECKS == 0:
-            patience = SCARCE_BODY_SECONDS if self._capacity.is_scarce else BODY_SECONDS
-            for connection in open_connections(self.server_state):
-                connection.check_pace(patience)
+            self._check_paces()
         return await super().on_tick(counter)
+
+    def _check_paces(self) -> None:
+        # While the process is paused or the loop is late, what clients send lies unread.
+        now = time.monotonic()
+        own_delay = max(now - self._last_check - _MAX_SECONDS_BETWEEN_CHECKS, 0)
+        self._last_check = now
+        patience = SCARCE_BODY_SECONDS if self._capacity.is_scarce else BODY_SECONDS
+        for connection in open_connections(self.server_state):
+            connection.excuse(own_delay)
+            connection.check_pace(patience)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         if self.should_exit and sig == signal.SIGINT:
