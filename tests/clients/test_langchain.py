@@ -13,6 +13,7 @@ from galvan_client import InvalidInputError, NotFoundError
 from galvan_client.langchain import GalvanEmbeddings, GalvanReranker, GalvanVectorStore
 from tests import models
 from tests.clients.both import connected
+from tests.slides import slides
 
 
 def with_async_tests(suite):
@@ -92,6 +93,16 @@ def test_a_long_document_can_come_back_as_its_best_passage(client):
     (document,) = store.similarity_search("cat")
     assert document.page_content in text
     assert 0 < len(document.page_content) < len(text)
+
+
+def test_a_best_passage_has_its_heading_and_page(client):
+    store = GalvanVectorStore("chain", client=client, best_passage=True)
+    store.collection.create()
+    deck = slides(("Cats", "red cat"), ("Fish", "blue zebra"))
+    client.wait(store.collection.upload(deck, filename="deck.pptx"))
+    (document,) = store.similarity_search("zebra", mode="keyword")
+    assert document.page_content == "Fish\n\n- blue zebra"
+    assert (document.metadata["heading"], document.metadata["page"]) == ("Fish", 2)
 
 
 def test_the_compressor_ranks_as_a_cross_encoder_does(client, reranker_folder):

@@ -17,9 +17,11 @@ from galvan_client import (
     Chunking,
     ConflictError,
     Document,
+    Hit,
     InvalidInputError,
     JobError,
     NotFoundError,
+    Span,
     TooLargeError,
     TruncationWarning,
 )
@@ -162,6 +164,13 @@ def test_a_search_is_the_routes_reply(client, notes, http):
     vector = client.embed("night")
     notes.upsert(Document(id="precomputed", vector=vector))
     assert notes.search(vector=vector, k=1)[0].id == "precomputed"
+
+
+def test_a_hit_can_be_made_of_spans():
+    span = Span(text="cat", start=0, end=3, score=1)
+    scores = {"dense": 1, "keyword": None, "rerank": None}
+    hit = Hit(id="a", score=1, scores=scores, title=None, metadata={}, passages=[span])
+    assert hit.passages[0].model_dump() == span.model_dump() | {"heading": None, "page": None}
 
 
 def test_jobs_take_a_path_bytes_a_file_or_a_pipe(client, notes, tmp_path):

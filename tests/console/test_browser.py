@@ -12,7 +12,8 @@ from playwright.sync_api import expect
 
 from galvan import Engine, defaults
 from tests import models
-from tests.servers import held, serving
+from tests.servers import held, serving, wait_until
+from tests.slides import slides
 
 RANKINGS = {
     "Keyword": {"mode": "keyword"},
@@ -152,6 +153,16 @@ def test_markup_is_text_and_the_best_passage_is_marked_after_emoji(page, http):
     assert page.title() == "Search · Galvan"
     page.keyboard.press("Escape")
     expect(card.get_by_role("button")).to_be_focused()
+
+
+def test_a_card_shows_its_passages_page_and_heading_as_text(page, http):
+    http.put("/v1/collections/notes")
+    deck = slides(("Cats", "red cat"), (MARKUP, "blue zebra"))
+    http.post("/v1/collections/notes/jobs?filename=deck.pptx", content=deck).raise_for_status()
+    wait_until(lambda: http.get("/v1/collections/notes").json()["documents"])
+    visit(page, http, "search")
+    search(page, "zebra")
+    expect(region(page, "Keyword").locator(".location")).to_have_text(f"Page 2 · {MARKUP}")
 
 
 def test_a_failed_job_is_retried_with_an_option_and_another_is_cancelled(

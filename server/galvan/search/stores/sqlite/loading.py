@@ -34,8 +34,8 @@ _DOCUMENT_BYTES = " + ".join(
     f"ifnull({_LENGTH.format(column)}, 0)" for column in ("id", "source", "title", "text")
 )
 _DOCUMENT_BYTES += f" + ifnull(length(metadata), 0) + {_BYTES_PER_ROW}"
-# These are parsed as they are read, which takes about three times the memory that a text does.
-_DOCUMENT_BYTES += " + 3 * (ifnull(length(outline), 0) + ifnull(length(patched_keys), 0))"
+# These are parsed as they are read, which takes up to four times the memory that a text does.
+_DOCUMENT_BYTES += " + 4 * (ifnull(length(outline), 0) + ifnull(length(patched_keys), 0))"
 
 Loaded = tuple[StoredDocument, Passages]
 
