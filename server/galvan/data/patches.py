@@ -34,13 +34,11 @@ class Patches:
 
         `is_same_row` means that the source is known to give what it gave before them.
         """
-        if is_same_row:
-            found = _differences(stored, from_source)
-        elif _is_whole_file(from_source) and "file" not in stored:
-            found = _differences(stored, {})  # In format 1, such a file gave no metadata.
+        if not is_same_row and _is_whole_file(from_source) and "file" not in stored:
+            found = _keys_of(stored)  # In format 1, such a file gave no metadata.
         else:
-            # A value that differs may as well have been edited in the source, so it is not kept.
-            found = _additions(stored, from_source)
+            # In any other row, a value that differs may as well have been edited in the source.
+            found = _differences(stored, from_source, only_added=not is_same_row)
         return Patches(_union(self.keys, found))
 
     def apply(self, stored: Metadata, from_source: Metadata) -> Metadata:
@@ -73,28 +71,18 @@ def _union(first: Keys, second: Keys) -> Keys:
     return first | {key: _union(first.get(key, {}), inner) for key, inner in second.items()}
 
 
-def _additions(stored: Metadata, original: Metadata) -> dict[str, Keys]:
+def _differences(stored: Metadata, original: Metadata, *, only_added: bool) -> dict[str, Keys]:
     keys: dict[str, Keys] = {}
+    if not only_added:
+        keys = {key: True for key in original if key not in stored}
     for key, value in stored.items():
         if key not in original:
             keys[key] = _keys_of(value)
         elif isinstance(value, dict) and isinstance(original[key], dict):
-            inner_keys = _additions(value, original[key])
+            inner_keys = _differences(value, original[key], only_added=only_added)
             if inner_keys:
                 keys[key] = inner_keys
-    return keys
-
-
-def _differences(stored: Metadata, original: Metadata) -> dict[str, Keys]:
-    keys: dict[str, Keys] = {key: True for key in original if key not in stored}
-    for key, value in stored.items():
-        if key not in original:
-            keys[key] = _keys_of(value)
-        elif isinstance(value, dict) and isinstance(original[key], dict):
-            inner_keys = _differences(value, original[key])
-            if inner_keys:
-                keys[key] = inner_keys
-        elif value != original[key] or type(value) is not type(original[key]):
+        elif not only_added and (value != original[key] or type(value) is not type(original[key])):
             keys[key] = True
     return keys
 

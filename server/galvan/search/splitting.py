@@ -123,7 +123,8 @@ class _PartSplitter:
         if self._count(part.start, part.end) <= (layout if has_opening else under_heading).budget:
             yield part.start, part.end
             return
-        opening_tokens = self._count(part.start, part.body) + 1
+        text_start, _ = stripped(self.text, part.body, part.end)
+        opening_tokens = self._count(part.start, text_start) + 1
         if not part.start < part.body < part.end or opening_tokens > layout.budget // 2:
             yield from self._split(part.start, part.end, under_heading, under_heading.budget)
             return
