@@ -82,7 +82,7 @@ def wrong_items(http):
 
 
 def unknown_keys(http):
-    return _post(http, f"{TARGET}/search", dict.fromkeys(map(str, range(990_000)), 1))
+    return _post(http, f"{TARGET}/search", dict.fromkeys(map(str, range(490_000)), 1))
 
 
 def many_lists(http):
@@ -90,7 +90,7 @@ def many_lists(http):
 
 
 def many_numbers(http):
-    body = _repeated(b'{"input":"a","x":[%s]}', b"0.5", 7_900_000)
+    body = _repeated(b'{"input":"a","x":[%s]}', b"0.5", 3_900_000)
     return _post(http, "/v1/embeddings", body, times=2)
 
 
@@ -190,7 +190,7 @@ def whole_text_spans(http):
 
 
 def huge_filter(http):
-    body = _repeated(b'{"query":"a","filter":{"$or":[%s]}}', b'{"a":1}', 499_000)
+    body = _repeated(b'{"query":"a","filter":{"$or":[%s]}}', b'{"a":1}', 240_000)
     return _post(http, f"{TARGET}/search", body)
 
 

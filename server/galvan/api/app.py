@@ -86,5 +86,4 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         app.state.vocabulary.start_loading()
     with Jobs(app.state.database) as job_queue:
         app.state.jobs = job_queue
-        async with capacity.loop_priority.watching():
-            yield
+        yield

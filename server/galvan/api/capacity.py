@@ -1,20 +1,13 @@
 """What the requests in progress share: their number, memory, file handles and the interpreter."""
 
-import asyncio
-import math
-import threading
-import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-
 from galvan.api.settings import MAX_UPLOADS, ServerSettings
+from galvan.api.turns import Turns
 from galvan.engine.memory import MemoryBudget
+from galvan_core.support.cores import usable_cores
 from galvan_core.support.errors import OverloadedError
 from galvan_core.support.handles import connection_handles, upload_handles
 
 _HANDLES_PER_UPLOAD = 2  # A form passes through a temporary file.
-_HEARTBEAT_SECONDS = 0.05
-_MAX_LOOP_DELAY_SECONDS = 0.15
 
 
 class Slots:
@@ -37,36 +30,6 @@ class Slots:
         self.used -= 1
 
 
-class LoopPriority:
-    """Python gives every thread an equal turn, so many busy ones would starve the event loop."""
-
-    def __init__(self) -> None:
-        self._last_heartbeat = math.inf
-        self._loop_thread: int | None = None
-
-    @asynccontextmanager
-    async def watching(self) -> AsyncIterator[None]:
-        self._loop_thread = threading.get_ident()
-        heartbeat = asyncio.create_task(self._beat())
-        try:
-            yield
-        finally:
-            heartbeat.cancel()
-            self._last_heartbeat = math.inf
-
-    async def _beat(self) -> None:
-        while True:
-            self._last_heartbeat = time.monotonic()
-            await asyncio.sleep(_HEARTBEAT_SECONDS)
-
-    def give_way(self) -> None:
-        """Put a request's thread to sleep for as long as the loop is late."""
-        if threading.get_ident() == self._loop_thread:
-            return
-        while time.monotonic() - self._last_heartbeat > _MAX_LOOP_DELAY_SECONDS:
-            time.sleep(_HEARTBEAT_SECONDS)
-
-
 class Capacity:
     def __init__(self, settings: ServerSettings) -> None:
         self.max_connections = min(settings.max_connections, connection_handles())
@@ -75,7 +38,7 @@ class Capacity:
         self.requests = Slots(max_requests, "requests")
         self.uploads = Slots(min(MAX_UPLOADS, upload_handles() // _HANDLES_PER_UPLOAD), "uploads")
         self.memory = MemoryBudget(settings.request_memory_bytes)
-        self.loop_priority = LoopPriority()
+        self.turns = Turns(usable_cores() + 1)
 
     @property
     def is_scarce(self) -> bool:

@@ -1,5 +1,6 @@
 """Makes routers that parse JSON strictly, and that document Galvan's errors."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -31,7 +32,15 @@ class _JsonRoute(APIRoute):
     request_class = JsonRequest
 
     def get_route_handler(self) -> Callable[[Request], Any]:
-        route_handler = with_inline_path(self.endpoint, super().get_route_handler())
+        usual_handler = super().get_route_handler()
+        needs_thread = not inspect.iscoroutinefunction(self.endpoint)
+
+        async def patient_handler(request: Request) -> Response:
+            if needs_thread:  # Starting many at once would hold up the loop for seconds.
+                await request.app.state.capacity.turns.until_loop_is_on_time()
+            return await usual_handler(request)
+
+        route_handler = with_inline_path(self.endpoint, patient_handler)
 
         async def handler(request: Request) -> Response:
             request = self.request_class(request.scope, request.receive)

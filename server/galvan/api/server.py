@@ -65,6 +65,10 @@ class Server(uvicorn.Server):
         )
         super().__init__(config)
 
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._watching = asyncio.create_task(self._capacity.turns.watch(sockets or []))
+
     async def on_tick(self, counter: int) -> bool:
         if counter % _TICKS_BETWEEN_CHECKS == 0:
             self._check_paces()
@@ -86,6 +90,7 @@ class Server(uvicorn.Server):
         super().handle_exit(sig, frame)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._watching.cancel()
         running = len(self.server_state.tasks)
         if running:
             log.info("Finishing %d requests. Ctrl-C stops at once.", running)

@@ -35,7 +35,7 @@ class Caller:
     wait: Callable[[futures.Future[Any], float | None], object] = _block
     """Waits until a future is done or some seconds pass. An event loop gives its own way."""
     give_way: Callable[[], object] = lambda: None
-    """Is called between pieces of long work. A server sleeps here while its event loop is late."""
+    """Is called between pieces of long work. A server makes the thread wait for a turn here."""
 
     def check_size(self, tokens: int) -> None:
         if self.token_limit and tokens > self.token_limit:

@@ -14,6 +14,7 @@ from galvan.api.capacity import Capacity
 from galvan.api.errors import error_response
 from galvan.api.metrics import Metrics
 from galvan.api.settings import MAX_TOKENS
+from galvan.api.turns import TurnTaker
 from galvan.engine.caller import Caller
 from galvan.engine.memory import Reservation
 
@@ -32,15 +33,18 @@ class TelemetryMiddleware:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         start = time.perf_counter()
+        turn_taker = TurnTaker(self._capacity.turns)
         caller = Caller(
             token_limit=MAX_TOKENS,
             memory=Reservation(self._capacity.memory),
-            give_way=self._capacity.loop_priority.give_way,
+            give_way=turn_taker.give_way,
+            wait=turn_taker.wait,
         )
         request_id = _request_id(scope)
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
+                turn_taker.rest()
                 seconds = time.perf_counter() - start
                 message["headers"] = [*message["headers"], *_headers(request_id, seconds, caller)]
                 self._record(scope, message["status"], request_id, seconds, caller)
