@@ -1342,7 +1342,7 @@ export interface components {
                 [key: string]: "text" | "number" | "number-comma" | "boolean" | "date" | "date-dmy" | "date-mdy";
             };
             /** Format */
-            format?: ("jsonl" | "json" | "csv" | "tsv" | "parquet" | "xlsx" | "txt" | "md" | "html" | "pdf" | "docx" | "pptx") | null;
+            format?: ("jsonl" | "json" | "csv" | "tsv" | "parquet" | "xlsx" | "xls" | "txt" | "code" | "md" | "mdx" | "rst" | "ipynb" | "epub" | "html" | "pdf" | "docx" | "pptx") | null;
             /** Encoding */
             encoding?: string | null;
             /** Delimiter */

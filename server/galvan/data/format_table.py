@@ -38,6 +38,7 @@ FORMATS = {
     "tsv": FileFormat((".tsv", ".tab"), "delimited:read_tab_separated", is_table=True),
     "parquet": FileFormat((".parquet",), "parquet:read", is_table=True),
     "xlsx": FileFormat((".xlsx", ".xlsm"), "xlsx:read", is_table=True),
+    "xls": FileFormat((".xls",), "xls:read", is_table=True),
     "txt": FileFormat(_TEXT_ENDINGS, "text:read", is_table=False),
     "code": FileFormat(_CODE_ENDINGS, "text:read", is_table=False),
     "md": FileFormat((".md", ".markdown"), "markdown:read", is_table=False),

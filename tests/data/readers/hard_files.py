@@ -13,6 +13,7 @@ import numpy as np
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
+import xlwt
 
 from galvan.errors import InvalidInputError
 from galvan.indexing.readers import Found, SeenIds, Source
@@ -53,7 +54,7 @@ def numbered(template, count, start=0):
     return "".join(template.replace("#", str(n)) for n in range(start, start + count))
 
 
-def workbook(rows, strings=(), doctype="", method=zipfile.ZIP_DEFLATED):
+def workbook(rows, strings=(), doctype="", method=zipfile.ZIP_DEFLATED, merges=""):
     """Return a workbook whose sheet has this XML under a header. Shared string 0 is "text"."""
     empty = io.BytesIO()
     openpyxl.Workbook().save(empty)
@@ -64,12 +65,24 @@ def workbook(rows, strings=(), doctype="", method=zipfile.ZIP_DEFLATED):
     parts["xl/sharedStrings.xml"] = f"{doctype}<sst {SHEET_NAMESPACE}>{items}</sst>"
     if not rows.startswith('<row r="1">'):
         rows = '<row r="1"><c t="s"><v>0</v></c></row>' + rows
-    sheet = f"<worksheet {SHEET_NAMESPACE}><sheetData>{rows}</sheetData></worksheet>"
+    body = f"<sheetData>{rows}</sheetData><mergeCells>{merges}</mergeCells>"
+    sheet = f"<worksheet {SHEET_NAMESPACE}>{body}</worksheet>"
     parts["xl/worksheets/sheet1.xml"] = sheet
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", method) as archive:
         for name, part in parts.items():
             archive.writestr(name, part)
+    return content.getvalue()
+
+
+def binary_workbook(rows):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Sheet")
+    for line, row in enumerate([["text", "n"], *rows]):
+        for column, value in enumerate(row):
+            sheet.write(line, column, value)
+    content = io.BytesIO()
+    book.save(content)
     return content.getvalue()
 
 
@@ -167,6 +180,11 @@ GROWING = {
     ),
     "far-cells.xlsx": lambda n: workbook(numbered('<row><c><v>#</v></c><c r="XFD1"/></row>', n)),
     "far-values.xlsx": lambda n: workbook('<row><c r="XFD1"><v>1</v></c></row>' * n),
+    "merges.xlsx": lambda n: workbook(
+        wide_header(2) + "<row><c><v>1</v></c><c><v>2</v></c></row>" * n,
+        merges=numbered('<mergeCell ref="B#:C#"/>', n, 2),
+    ),
+    "rows.xls": lambda n: binary_workbook([f"a{row}", row] for row in range(n)),
     "categories.parquet": lambda n: parquet(
         {"text": pa.array([f"{row} " * 100 for row in range(n)]).dictionary_encode()}
     ),
@@ -207,6 +225,15 @@ PAST_A_LIMIT = {
         lambda: workbook('<row><c t="s"><v>1</v></c></row>' * 5000, ["a" * 1_000_000]),
         EXPANDS,
     ),
+    "merged-text.xlsx": (
+        lambda: workbook(
+            wide_header(1) + '<row><c><v>1</v></c><c t="s"><v>1</v></c></row>' * 2,
+            ["a" * 1_000_000],
+            merges='<mergeCell ref="B2:XFD1048576"/>',
+        ),
+        EXPANDS,
+    ),
+    "shared-text.xls": (lambda: binary_workbook([["a" * 30_000]] * 5000), EXPANDS),
     "cells.xlsx": (
         lambda: workbook(f"<row>{'<c/>' * 1_000_000}</row>", method=zipfile.ZIP_STORED),
         "1,000,000 elements",
@@ -268,6 +295,7 @@ def clean_files():
         "a.html": b'<meta charset="koi8-r"><title>T</title><style>.a{display:none}</style><nav>'
         b'<a href=x>m</a></nav><main><p class=a style="color:red">b<table><tr><td>c</table></main>',
         "a.xlsx": workbook(wide_header(1) + cells, ["a"], method=zipfile.ZIP_STORED),
+        "a.xls": binary_workbook([["é", 1.5], ["b", True]]),
         "a.parquet": parquet(pa.Table.from_pylist(rows)),
         "a.pdf": pdf("BT /F 9 Tf (a line) Tj ET", pages=2),
     }

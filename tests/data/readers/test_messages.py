@@ -29,7 +29,8 @@ def lines(*rows):
 @pytest.mark.parametrize(
     ("ending", "content", "cause"),
     [
-        ("csv", f'text,"{NOISE}"\na,1\nb,2\nc,"{NOISE}"', "is read as text because of"),
+        ("csv", f'text,"{NOISE}"\na,1\nb,2\nc,"{NOISE}"', "kept as text"),
+        ("csv", f'text,"{NOISE}"\na,1\nc,"{NOISE}"', "is read as text because of"),
         ("csv", f'text,"{NOISE}"\na,01/02/2024', "could be"),
         ("csv", f'text,"{NOISE}"\na,1.234', "is read as 1.234"),
         ("csv", f'text,"{NOISE}"\na,${"1" * 9000}', "not a plain number"),

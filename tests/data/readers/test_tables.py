@@ -1,4 +1,4 @@
-"""CSV, TSV, xlsx and Parquet."""
+"""CSV and TSV, the types of columns, and one file each of xlsx and Parquet."""
 
 from datetime import date, datetime
 from decimal import Decimal
@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from galvan import Document
+from galvan.data.datasets.files import DatasetFile
 from galvan.errors import InvalidInputError
 from galvan.indexing.readers import ReadOptions, Source, read_documents
 
@@ -118,9 +119,100 @@ def test_an_ambiguous_column_needs_its_type(tmp_path, cell, kind, value):
     assert column(tmp_path, [cell], field_types={"x": kind}) == [value]
 
 
-def test_a_column_that_is_nearly_numbers_is_noted(tmp_path, caplog):
-    assert column(tmp_path, ["1", "2", "soon"]) == ["1", "2", "soon"]
-    assert "line 4: 'x' is read as text because of 'soon'" in caplog.text
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1", "2.5", "TBD", "N/A", ""], [1, 2.5, "TBD", None, None]),
+        (["TBD", "?", "TBD", "5"], ["TBD", "?", "TBD", 5]),
+        (["TBD"] * 2000 + ["5"], ["TBD"] * 2000 + [5]),
+        (["1,5", "2", "auf Anfrage"], [1.5, 2, "auf Anfrage"]),
+        (["1.5", "2", "3", "12kg", "007"], [1.5, 2, 3, "12kg", "007"]),
+        (["true", "FALSE", "maybe"], [True, False, "maybe"]),
+        (["25/12/2024", "1/2/2024", "soon"], ["2024-12-25", "2024-02-01", "soon"]),
+        (["2024-02-28", "2024-02-29", "2024-02-30"], ["2024-02-28", "2024-02-29", "2024-02-30"]),
+    ],
+)
+def test_stray_cells_stay_text_in_a_typed_column(tmp_path, caplog, cells, values):
+    assert repr(column(tmp_path, cells)) == repr(values)
+    (note,) = caplog.messages
+    assert "kept as text" in note
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (["10001", "10002", "02134"], "line 4: 'x' is read as text because of '02134'"),
+        (["1", "one"], "because of 'one'"),
+        (["1,234", "TBD"], "'1,234' in 'x' could be 1234 or 1.234"),
+        (["1/2/24", "3/4/24"], "could be 2024-02-01 or 2024-01-02. Give --field-type x=date-dmy"),
+        (["24-03-20"], "could be 2024-03-20 or 2020-03-24"),
+        (["25/12/2024", "26/12/2024", "12/27/2024", "1/2/2024"], "'1/2/2024' in 'x' could be"),
+        (["2024-05-01 08:00 IST"], "year and zone are certain"),
+        (["1.2.10"], "year and zone are certain"),
+        (["$5", "$6"], "'$5' is not a plain number"),
+    ],
+)
+def test_a_doubtful_column_is_text_and_the_cause_is_named(tmp_path, caplog, cells, cause):
+    assert column(tmp_path, cells) == cells
+    assert cause in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        ("2024-05-01 08:00:00 UTC", "2024-05-01T08:00:00+00:00"),
+        ("2024-05-01 08:00:00.123456789 UTC", "2024-05-01T08:00:00.123456789+00:00"),
+        ("2024-05-01T08:00:00 Z", "2024-05-01T08:00:00+00:00"),
+        ("2024-05-01 08:00:00 -0330", "2024-05-01T08:00:00-03:30"),
+        ("2024-05-01 08:00:00 +0200 CEST", "2024-05-01T08:00:00+02:00"),
+        ("2024-05-01T08:00+02:00[Europe/Berlin]", "2024-05-01T08:00:00+02:00"),
+        ("2024-05-01 8:00 PM UTC+5:30", "2024-05-01T20:00:00+05:30"),
+        ("Wed, 01 May 2024 08:00:00 GMT", "2024-05-01T08:00:00+00:00"),
+        ("Wed May 01 2024 08:00:00 GMT+0200 (Central European Time)", "2024-05-01T08:00:00+02:00"),
+        ("Wed May  1 08:00:00 PDT 2024", "2024-05-01T08:00:00-07:00"),
+        ("01/May/2024:08:00:00 +0000", "2024-05-01T08:00:00+00:00"),
+        ("Wednesday, May 1st, 2024 at 12 a.m.", "2024-05-01T00:00:00"),
+        ("5/20/2024, 12:05:00\u202fPM", "2024-05-20T12:05:00"),
+        ("2nd of August 2024", "2024-08-02"),
+        ("20240501T080000Z", "2024-05-01T08:00:00+00:00"),
+        ("2024年5月1日", "2024-05-01"),
+        ("3/20/24", "2024-03-20"),
+        ("20.03.50 8:00", "1950-03-20T08:00:00"),
+        ("1-Mar-49", "2049-03-01"),
+    ],
+)
+def test_usual_spellings_of_a_date(tmp_path, cell, value):
+    assert column(tmp_path, [cell]) == [value]
+
+
+def test_a_two_digit_year_is_noted(tmp_path, caplog):
+    assert column(tmp_path, ["1/2/24", "3/20/24"]) == ["2024-01-02", "2024-03-20"]
+    assert "'1/2/24' in 'x' is read as 2024-01-02. A two-digit year" in caplog.text
+
+
+def test_a_date_in_json_that_filters_cannot_compare_is_noted(tmp_path, caplog):
+    content = '{"text": "a", "at": "2024-05-01 08:00:00 UTC"}'
+    documents(tmp_path / "a.jsonl", content)
+    assert "--field-type at=date" in caplog.text
+    (document,) = documents(tmp_path / "a.jsonl", field_types={"at": "date"})
+    assert document.metadata == {"at": "2024-05-01T08:00:00+00:00"}
+
+
+def test_short_rows_are_noted_and_counted(tmp_path, caplog):
+    assert len(documents(tmp_path / "a.csv", ",text,x\n0,a,1\n1,b\n2,c")) == 3
+    assert "line 3: the row has 2 cells where the header has 3" in caplog.text
+    assert "2 rows are short" in caplog.text
+
+
+def test_the_labels_of_a_dataset_stay_as_they_are_written(tmp_path):
+    (tmp_path / "a.csv").write_text("text,label\na,1.50\nb,2\nc,other")
+    rows = DatasetFile(tmp_path / "a.csv").rows
+    assert [row.fields["label"] for row in rows] == ["1.50", "2", "other"]
+
+
+def test_a_stray_cell_is_noted_or_rejected(tmp_path, caplog):
+    assert column(tmp_path, ["1", "2", "soon"]) == [1, 2, "soon"]
+    assert "line 4: 'x' is read as numbers, except for 'soon'" in caplog.text
     with pytest.raises(InvalidInputError, match="line 4: 'soon' in 'x' is not a number"):
         column(tmp_path, ["1", "2", "soon"], field_types={"x": "number"})
 

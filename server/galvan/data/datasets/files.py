@@ -132,6 +132,7 @@ class DatasetFile:
             header_names=header_names,
             column_hint="Name a pair's columns with --first-field and --second-field, or a single "
             "text's with --text-field.",
+            for_dataset=True,
         )
 
     @cached_property

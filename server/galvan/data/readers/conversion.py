@@ -1,10 +1,10 @@
 """Converts the fields of rows to their types, and notes the fields whose type may be a mistake."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from galvan.data.readers.dates import ISO_DATE
 from galvan.data.readers.files import File
 from galvan.data.readers.inference import possible_values
 from galvan.data.readers.options import FieldType, folded
@@ -12,7 +12,6 @@ from galvan.data.readers.quoting import printable, quote
 from galvan.data.readers.rows import Row
 from galvan.data.readers.values import convert
 
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 _SPREADSHEET_DAYS = range(20_000, 60_000)  # These are the years 1954 to 2064.
 _MAX_WATCHED_FIELDS = 10_000
 
@@ -42,7 +41,7 @@ def with_given_types(file: File, rows: Iterable[Row]) -> Iterator[Row]:
     starts_as_text: dict[str, bool] = {}
     is_empty = True
     for original in rows:
-        row = _convert_with_metadata(original, given_types) if given_types else original
+        row = _convert_with_id_fields(original, given_types) if given_types else original
         for key, value in (_nested_metadata(row) | row.fields).items():
             if unseen_names:
                 unseen_names.discard(folded(key))
@@ -54,6 +53,8 @@ def with_given_types(file: File, rows: Iterable[Row]) -> Iterator[Row]:
                 starts_as_text[key] = is_text
                 if folded(key) not in not_metadata and folded(key) not in given_types:
                     _note_doubtful_type(file, row, key, value)
+            elif key in file.types:
+                continue  # Inference has noted the cells that stay text.
             elif is_text != starts_as_text[key] and folded(key) not in not_metadata:
                 message = (
                     f"{quote(key)} holds both numbers and text, which filters keep apart. Give "
@@ -71,6 +72,13 @@ def with_given_types(file: File, rows: Iterable[Row]) -> Iterator[Row]:
 def _nested_metadata(row: Row) -> dict[str, Any]:
     metadata = row.fields.get("metadata")
     return metadata if isinstance(metadata, dict) else {}
+
+
+def _convert_with_id_fields(row: Row, types: dict[str, FieldType]) -> Row:
+    if row.id_fields is not None:
+        for_id = _convert_with_metadata(replace(row, fields=row.id_fields), types)
+        row = replace(row, id_fields=for_id.fields)
+    return _convert_with_metadata(row, types)
 
 
 def _convert_with_metadata(row: Row, types: dict[str, FieldType]) -> Row:
@@ -92,7 +100,7 @@ def _note_doubtful_type(file: File, row: Row, key: str, value: str | float) -> N
             )
             file.note(key, row.line, message)
         return
-    if key in file.types or _ISO_DATE.match(value):
+    if key in file.types or ISO_DATE.fullmatch(value):
         return
     # Of the types that give the same value, only the simplest is offered.
     simplest_types: dict[Any, FieldType] = {}

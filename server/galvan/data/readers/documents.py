@@ -13,6 +13,7 @@ from galvan.data.readers.limits import MB, ROW_TOO_LARGE, measure
 from galvan.data.readers.options import ReadOptions, folded
 from galvan.data.readers.quoting import quote
 from galvan.data.readers.rows import ReadError, Rejected, Row
+from galvan.data.readers.seen import SeenIds
 from galvan_core.support.errors import InvalidInputError
 
 _SAMPLE_ROWS = 1000
@@ -96,7 +97,7 @@ def to_document(row: Row, options: ReadOptions) -> Found | Rejected:
             raise row.error(row.fault)
         if options.id_field and id_ is None:
             raise row.error(f"no value for {quote(options.id_field)}.")
-        return _checked_document(row, id_, options)
+        return _checked_document(row, id_ or _id_from_id_fields(row, options), options)
     except ReadError as error:
         reason = error.rejected.reason
     except InvalidInputError as error:
@@ -116,6 +117,37 @@ def _given_id(row: Row, options: ReadOptions) -> str | None:
         return None
     id_ = row.id(*options.id_names)
     return id_ if id_.strip() else None
+
+
+def _id_from_id_fields(row: Row, options: ReadOptions) -> str | None:
+    """Return None if the row has none, or if they alone would not make a document."""
+    if row.id_fields is None:
+        return None
+    try:
+        return _checked_document(replace(row, fields=row.id_fields), None, options).document.id
+    except InvalidInputError:
+        return None
+
+
+def with_own_id(found: Found, row: Row, options: ReadOptions, seen: SeenIds) -> Found:
+    """Keep apart rows that have the same `id_fields`, but differ in a partition or a merged cell.
+
+    The first keeps its id. Each later one derives its id from all of its fields.
+    """
+    if row.id_fields is None or row.key(*options.id_names):
+        return found
+    if _shape(row.id_fields) == _shape(row.fields):  # Only the types differ.
+        return found
+    whole = to_document(replace(row, id_fields=None), options)
+    if isinstance(whole, Rejected):
+        return found
+    # The prefix keeps this entry from saving a document of that id from being pruned.
+    is_new = seen.add(f"\0{whole.document.id}")
+    return whole if is_new and str(found.document.id) in seen else found
+
+
+def _shape(fields: dict[str, Any]) -> dict[str, bool]:
+    return {key: value is None for key, value in fields.items()}
 
 
 def json_safe_contents(row: Row) -> Any:

@@ -48,6 +48,7 @@ class File:
         *,
         header_names: tuple[str, ...] = (),
         column_hint: str | None = None,
+        for_dataset: bool = False,
         on_note: OnNote | None = None,
     ) -> None:
         self.path = path
@@ -57,6 +58,8 @@ class File:
         """The header, or a list of rows in JSON, is recognised by having one of these names."""
         self._column_hint = column_hint
         """What to tell the user if no column has one, where a single flag is not the remedy."""
+        self.for_dataset = for_dataset
+        """A dataset's labels are names, so a column is converted only if all of it is plain."""
         self.position = 0
         """How many of the file's bytes the rows so far account for."""
         self.layout: dict[str, str] = {}

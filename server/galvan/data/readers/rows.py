@@ -77,6 +77,8 @@ class Row:
     raw: Any = None
     """What the file held, if `fields` does not show all of it."""
     outline: Outline | None = None
+    id_fields: dict[str, Any] | None = None
+    """The fields from which an id is derived, if they are not `fields`. See `id_fields.py`."""
 
     def error(self, reason: str) -> ReadError:
         return ReadError(Rejected(self.file, self.line, reason))

@@ -18,6 +18,7 @@ from galvan.data.readers.documents import (
     json_safe_contents,
     to_document,
     with_fields_checked,
+    with_own_id,
 )
 from galvan.data.readers.files import STDIN, File, OnRead
 from galvan.data.readers.formats import format_of, is_table, table_rows, whole_file_row
@@ -92,6 +93,8 @@ class Source:
                 if on_read and position > reported_bytes:
                     on_read(position - reported_bytes)
                     reported_bytes = position
+                if seen is not None and row is not None and isinstance(item, Found):
+                    item = with_own_id(item, row, self.options, seen)  # noqa: PLW2901
                 id_ = item.document.id if isinstance(item, Found) else item.id
                 is_repeat = seen is not None and id_ is not None and not seen.add(id_)
                 if is_repeat and isinstance(item, Found) and row is not None:

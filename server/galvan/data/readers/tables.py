@@ -3,47 +3,19 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
-from galvan.data.readers.conversion import convert_row
 from galvan.data.readers.files import File
-from galvan.data.readers.inference import TypeInference
-from galvan.data.readers.options import folded
+from galvan.data.readers.id_fields import PlainType
+from galvan.data.readers.inference import TypeInference, possible_values
+from galvan.data.readers.merged_cells import NO_MERGES, MergedCells
+from galvan.data.readers.options import FieldType, folded
 from galvan.data.readers.quoting import quote
+from galvan.data.readers.records import Record, is_blank
 from galvan.data.readers.rows import Row
+from galvan.data.readers.values import convert, is_missing
 
 _HEADER_SEARCH_ROWS = 50
-_MAX_SHOWN_EMPTY_CELLS = 200
-
-
-class Record(NamedTuple):
-    """A row of cells, before the header gives them names."""
-
-    line: int
-    cells: dict[int, Any]
-    """The cells that are not empty, by position. A wide table costs only what its rows hold."""
-    length: int
-    """The number of cells, with the empty ones."""
-    fault: str | None = None
-
-    @classmethod
-    def of(cls, line: int, cells: list[str], fault: str | None = None) -> "Record":
-        return cls(line, {at: cell for at, cell in enumerate(cells) if cell}, len(cells), fault)
-
-    @property
-    def width(self) -> int:
-        """The number of cells that are not blank."""
-        return sum(not _is_blank(cell) for cell in self.cells.values())
-
-    def has_any(self, names: Iterable[str]) -> bool:
-        cells = {folded(str(cell)) for cell in self.cells.values()}
-        return not self.fault and not cells.isdisjoint(map(folded, names))
-
-    def as_list(self) -> list[Any]:
-        """Return the cells to show in a rejection. If very many are empty, those are left out."""
-        if self.length - len(self.cells) > _MAX_SHOWN_EMPTY_CELLS:
-            return list(self.cells.values())
-        return [self.cells.get(at, "") for at in range(self.length)]
 
 
 def find_header(records: Iterable[Record], file: File) -> Record | None:
@@ -64,44 +36,135 @@ def find_header(records: Iterable[Record], file: File) -> Record | None:
 
 
 def rows_under_header(
-    file: File, header: Record, records: Callable[[], Iterable[Record]]
+    file: File,
+    header: Record,
+    records: Callable[[], Iterable[Record]],
+    merged: MergedCells = NO_MERGES,
 ) -> Iterator[Row]:
     """Read the records twice: first to infer each column's type, and then to yield the rows."""
-    options = file.options
-    names = _column_names(file, header)
+    whole_header = merged.whole_header(file, header, records)
+    columns = _Columns(file, whole_header, with_notes=True)
+    id_columns = _Columns(file, header, with_notes=False)
     file.layout["header on line"] = str(header.line)
-    file.columns = [names[at] for at in header.cells]
+    file.columns = [columns.names[at] for at in sorted(whole_header.cells)]
     if not header.has_any(file.header_names):
         raise file.missing_column(file.header_names, "--text-field", file.columns)
-    verbatim, inferred = _split_columns(file, names)
 
-    inferences = {name: TypeInference(name) for name in inferred}
+    def rows() -> Iterator[tuple[Record, Row, Row]]:
+        """Yield each record with its row, and with the row from which an id is derived."""
+        body = _body(file, header, whole_header.line, records())
+        for record, filled in merged.fill(file, whole_header, body):
+            row = columns.row(filled)
+            is_same = filled is record and whole_header is header
+            yield record, row, row if is_same else id_columns.row(record)
+
+    inferences = {name: TypeInference(name) for name in columns.inferred}
+    plain_types = {name: PlainType() for name in id_columns.inferred}
     has_broken_row = False
-    for record in _body(file, header, records()):
+    has_merged_cells = False
+    short_rows = 0
+    named_length = max(header.cells) + 1
+    for record, row, id_row in rows():
+        if id_row is not row:
+            has_merged_cells = True
         if record.fault:
             has_broken_row = True
-        row = _row(file, record, names, verbatim)
-        if row.fault or not row.key(*file.header_names, *options.title_names, "vector"):
-            continue  # A row of units or totals must not decide a type.
-        for name, value in row.fields.items():
-            if name in inferences:
-                inferences[name].add(record.line, value)
-    types = {name: inference.decide(file) for name, inference in inferences.items()}
-    file.types = dict(types)
+        elif record.length < named_length:
+            short_rows += 1
+        for name, value in columns.cells_to_infer(row):
+            inferences[name].add(record.line, value)
+        for name, value in id_columns.cells_to_infer(id_row):
+            plain_types[name].add(value)
+    id_columns.types = {name: plain.decide() for name, plain in plain_types.items()}
+    columns.decide_types(inferences, id_columns.types, has_merged_cells)
+    file.types = dict(columns.types)
+    has_plain_types = columns.types == id_columns.types
 
-    folded_types = {folded(name): field_type for name, field_type in types.items()}
-    for record in _body(file, header, records()):
-        row = _row(file, record, names, verbatim)
-        if not row.fault and record.length < len(file.columns):
-            mismatch = _width_mismatch(record, file.columns)
-            if has_broken_row:  # This may be the rest of that row.
-                row = replace(row, fault=mismatch, raw=record.as_list())
-            else:
-                file.note("short rows", record.line, f"{mismatch} The rest are taken as empty.")
-        yield convert_row(row, folded_types)
+    for record, row, id_row in rows():
+        if not row.fault and record.length < named_length:
+            mismatch = _width_mismatch(record, named_length)
+            if has_broken_row and record.length < len(header.cells):
+                # This may be the rest of that row.
+                yield replace(row, fault=mismatch, raw=record.as_list())
+                continue
+            others = f" In all, {short_rows:,} rows are short." if short_rows > 1 else ""
+            file.note("short rows", record.line, f"{mismatch} The rest are taken as empty.{others}")
+        if row.fault:
+            yield row
+        elif id_row.fault or (id_row is row and has_plain_types):
+            yield replace(row, fields=columns.typed_fields(row))
+        else:
+            id_fields = id_columns.typed_fields(id_row)
+            yield replace(row, fields=columns.typed_fields(row), id_fields=id_fields)
 
 
-def _column_names(file: File, header: Record) -> list[str]:
+class _Columns:
+    """The name, the role and the type of each column under a header."""
+
+    def __init__(self, file: File, header: Record, *, with_notes: bool) -> None:
+        self._file = file
+        self.names = _column_names(file, header, with_notes)
+        self._verbatim, self.inferred = _split_columns(file, self.names)
+        self.types: dict[str, FieldType] = {}
+        self._with_strays: set[str] = set()
+
+    def row(self, record: Record) -> Row:
+        fields: dict[str, Any] = {}
+        fault = record.fault
+        for at in sorted(record.cells.keys() | self._verbatim):
+            cell = record.cells.get(at, "")
+            if is_blank(cell):
+                if at in self._verbatim and at < record.length:
+                    fields[self.names[at]] = None
+            elif at < len(self.names):
+                is_trimmed = isinstance(cell, str) and at not in self._verbatim
+                fields[self.names[at]] = cell.strip() if is_trimmed else cell
+            elif not fault:
+                mismatch = _width_mismatch(record, len(self.names))
+                fault = f"{mismatch} A cell that holds the separator must be in quotes."
+        raw = record.as_list() if fault else None
+        return Row(self._file.name, record.line, fields, fault, raw=raw)
+
+    def cells_to_infer(self, row: Row) -> list[tuple[str, Any]]:
+        file = self._file
+        if row.fault or not row.key(*file.header_names, *file.options.title_names, "vector"):
+            return []  # A row of units or totals must not decide a type.
+        return [(name, value) for name, value in row.fields.items() if name in self.inferred]
+
+    def decide_types(
+        self,
+        inferences: dict[str, TypeInference],
+        plain_types: dict[str, FieldType],
+        has_merged_cells: bool,
+    ) -> None:
+        for name, inference in inferences.items():
+            is_plain = plain_types.get(name, "text") != "text"
+            if self._file.for_dataset and not is_plain:
+                self.types[name] = "text"
+                continue
+            # A file that could once be indexed is never refused for what is now read better.
+            may_refuse = is_plain and not has_merged_cells
+            self.types[name] = inference.decide(self._file, may_refuse=may_refuse)
+            if self.types[name] != "text" and inference.stray_count(self.types[name]):
+                self._with_strays.add(name)
+
+    def typed_fields(self, row: Row) -> dict[str, Any]:
+        return {name: self._typed(name, value) for name, value in row.fields.items()}
+
+    def _typed(self, name: str, cell: Any) -> Any:
+        if name not in self.types:
+            return cell
+        field_type = self.types[name]
+        is_stray = name in self._with_strays and field_type not in possible_values(cell)
+        if is_stray and not is_missing(cell):
+            return convert(cell, "text")
+        try:
+            return convert(cell, field_type)
+        except ValueError:  # This row had no say in the type, since it has no text.
+            return convert(cell, "text")
+
+
+def _column_names(file: File, header: Record, with_notes: bool) -> list[str]:
     """Give every column a name of its own, so that none hides another."""
     written = [str(header.cells.get(at, "")).strip() for at in range(header.length)]
     file.check_columns(written, header.line)
@@ -110,14 +173,15 @@ def _column_names(file: File, header: Record) -> list[str]:
         name = cell or f"column {number}"
         while folded(name) in names:
             new_name = f"{name} ({number})"
-            message = f"a second column named {quote(name)} is read as {quote(new_name)}."
-            file.note(new_name, header.line, message)
+            if with_notes:
+                message = f"a second column named {quote(name)} is read as {quote(new_name)}."
+                file.note(new_name, header.line, message)
             name = new_name
         names[folded(name)] = name
     return list(names.values())
 
 
-def _split_columns(file: File, names: list[str]) -> tuple[set[int], list[str]]:
+def _split_columns(file: File, names: list[str]) -> tuple[set[int], dict[str, None]]:
     """Return the positions of the columns that are kept as written, and the names to infer."""
     options = file.options
     # `Row.key` finds a column by any of several names, whatever their case.
@@ -127,40 +191,22 @@ def _split_columns(file: File, names: list[str]) -> tuple[set[int], list[str]]:
     always_text = verbatim | {find(*options.id_names), find("space_id")}
     given = set(map(folded, options.field_types))
     inferred = [name for name in names if name not in always_text and folded(name) not in given]
-    return {at for at, name in enumerate(names) if name in verbatim}, inferred
+    return {at for at, name in enumerate(names) if name in verbatim}, dict.fromkeys(inferred)
 
 
-def _body(file: File, header: Record, records: Iterable[Record]) -> Iterator[Record]:
+def _body(
+    file: File, header: Record, last_header_line: int, records: Iterable[Record]
+) -> Iterator[Record]:
     for record in records:
-        if not record.fault and all(map(_is_blank, record.cells.values())):
+        if not record.fault and all(map(is_blank, record.cells.values())):
             continue
+        # Files that were joined end to end repeat the header.
+        is_header = record.cells == header.cells and record.length == header.length
         if record.line < header.line:
             file.note("above", header.line, "this is the header. What is above it is not read.")
-        # Files that were joined end to end repeat the header.
-        elif record.cells != header.cells or record.length != header.length:
+        elif record.line > last_header_line and not is_header:
             yield record
 
 
-def _row(file: File, record: Record, names: list[str], verbatim: set[int]) -> Row:
-    fields: dict[str, Any] = {}
-    fault = record.fault
-    for at in sorted(record.cells.keys() | verbatim):
-        cell = record.cells.get(at, "")
-        if _is_blank(cell):
-            if at in verbatim and at < record.length:
-                fields[names[at]] = None
-        elif at < len(names):
-            is_trimmed = isinstance(cell, str) and at not in verbatim
-            fields[names[at]] = cell.strip() if is_trimmed else cell
-        elif not fault:
-            mismatch = _width_mismatch(record, names)
-            fault = f"{mismatch} A cell that holds the separator must be in quotes."
-    return Row(file.name, record.line, fields, fault, raw=record.as_list() if fault else None)
-
-
-def _width_mismatch(record: Record, names: list[str]) -> str:
-    return f"the row has {record.length} cells where the header has {len(names)}."
-
-
-def _is_blank(cell: Any) -> bool:
-    return isinstance(cell, str) and (not cell or cell.isspace())
+def _width_mismatch(record: Record, header_length: int) -> str:
+    return f"the row has {record.length} cells where the header has {header_length}."

@@ -1,17 +1,15 @@
 """Parses one cell as a value of a given type."""
 
-import calendar
 import math
 import re
 from collections.abc import Callable
-from datetime import date, datetime, time
 from functools import partial
 from typing import Any
 
+from galvan.data.readers.dates import iso_date
 from galvan.data.readers.options import FieldType
 
-MISSING = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"))
-"""These stand for no value, in a column of any type but text."""
+_MISSING = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"))
 _MAX_CHARACTERS = 5000  # No number or date is longer, and the patterns take memory for each group.
 
 
@@ -28,17 +26,6 @@ _DECIMAL_POINT = _number_pattern(decimal=".", thousands=",")
 _DECIMAL_COMMA = _number_pattern(decimal=",", thousands=".")
 _FULL_WIDTH_TO_ASCII = str.maketrans("＋，－．／０１２３４５６７８９：", "+,-./0123456789:")
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_MONTHS = {
-    name.lower(): number
-    for names in (calendar.month_name, calendar.month_abbr)
-    for number, name in enumerate(names)
-} | {"sept": 9}
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.,+\-Z]*)?", re.ASCII)
-_DATE = re.compile(
-    r"(\d{1,4}|[a-z]{3,9})(?:[-/.]|\.? )(\d\d?|[a-z]{3,9})(?:[-/.]|[.,]? )(\d{1,4})"
-    r"(?:,?[ t](\d\d?):(\d\d)(?::(\d\d))? ?([ap]m)?)?",
-    re.ASCII,
-)
 
 
 def convert(value: Any, field_type: FieldType) -> Any:
@@ -56,8 +43,17 @@ def convert(value: Any, field_type: FieldType) -> Any:
     text = str(value).strip()
     if len(text) > _MAX_CHARACTERS:
         raise ValueError(text)
-    text = text.translate(_FULL_WIDTH_TO_ASCII)
-    return None if text.lower() in MISSING else _PARSERS[field_type](text)
+    text = to_ascii_digits(text)
+    return None if is_missing(text) else _PARSERS[field_type](text)
+
+
+def is_missing(cell: Any) -> bool:
+    """Whether the cell stands for no value, in a column of any type but text."""
+    return str(cell).lower() in _MISSING
+
+
+def to_ascii_digits(text: str) -> str:
+    return text.translate(_FULL_WIDTH_TO_ASCII)
 
 
 def _number(pattern: re.Pattern[str], text: str) -> int | float:
@@ -82,41 +78,11 @@ def _boolean(text: str) -> bool:
     return _BOOLEANS[text.lower()]
 
 
-def _date(order: str | None, text: str) -> str:
-    """Return the date in ISO form, which is what filters compare as dates."""
-    if _ISO_DATE.fullmatch(text):
-        datetime.fromisoformat(text)  # This raises ValueError if there is no such day.
-        return text.replace(" ", "T")
-    match = _DATE.fullmatch(text.lower())
-    if not match:
-        raise ValueError(text)
-    first, second, third, hour, minute, seconds, meridiem = match.groups("")
-    if len(first) == 4 and first.isdigit():
-        year, month, day = first, second, third
-    elif second.isalpha() or (order == "dmy" and first.isdigit()):
-        day, month, year = first, second, third
-    elif first.isalpha() or order == "mdy":
-        month, day, year = first, second, third
-    else:
-        raise ValueError(text)
-    if len(year) != 4:  # The century would be a guess.
-        raise ValueError(text)
-    parsed_date = date(int(year), _MONTHS.get(month) or int(month), int(day))
-    if not hour:
-        return parsed_date.isoformat()
-    hours = int(hour)
-    if meridiem:
-        hours %= 12
-    if meridiem == "pm":
-        hours += 12
-    return datetime.combine(parsed_date, time(hours, int(minute), int(seconds or 0))).isoformat()
-
-
 _PARSERS: dict[FieldType, Callable[[str], Any]] = {
     "number": partial(_number, _DECIMAL_POINT),
     "number-comma": partial(_number, _DECIMAL_COMMA),
     "boolean": _boolean,
-    "date": partial(_date, None),
-    "date-dmy": partial(_date, "dmy"),
-    "date-mdy": partial(_date, "mdy"),
+    "date": partial(iso_date, None),
+    "date-dmy": partial(iso_date, "dmy"),
+    "date-mdy": partial(iso_date, "mdy"),
 }

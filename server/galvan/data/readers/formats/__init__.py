@@ -48,8 +48,8 @@ def whole_file_row(file: File) -> Row:
 def read_rows(path: Path, options: ReadOptions | None = None) -> Iterator[Row]:
     """Yield the rows of a file in any table format. The first bad row raises an error.
 
-    In CSV, TSV and xlsx, the header is the row that has one of `options.text_fields`, or a usual
-    name for text. Those columns stay text.
+    In CSV, TSV and workbooks, the header is the row that has one of `options.text_fields`, or a
+    usual name for text. Those columns stay text.
     """
     for row in table_rows(File(path, options or ReadOptions())):
         if row.fault:

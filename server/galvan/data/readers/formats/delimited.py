@@ -14,8 +14,9 @@ from galvan.data.readers.limits import (
     MAX_ROW_VALUES,
     ROW_TOO_LARGE,
 )
+from galvan.data.readers.records import Record
 from galvan.data.readers.rows import Row
-from galvan.data.readers.tables import Record, find_header, rows_under_header
+from galvan.data.readers.tables import find_header, rows_under_header
 
 _SEPARATORS = ",\t;|"
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel obeys this first line.

@@ -1,14 +1,12 @@
 """Parquet. A row's number stands for its line."""
 
-import base64
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import date, time, timedelta
-from decimal import Decimal
 from typing import Any
 
 from galvan.data.readers.files import Expansion, File
+from galvan.data.readers.formats.arrow_values import as_json, python_rows
+from galvan.data.readers.formats.partitions import partition_fields
 from galvan.data.readers.limits import (
     FREE_EXPANSION_BYTES,
     MAX_ROW_CHARACTERS,
@@ -17,6 +15,7 @@ from galvan.data.readers.limits import (
     ROW_TOO_LARGE,
     measure,
 )
+from galvan.data.readers.options import folded
 from galvan.data.readers.rows import Row
 from galvan_core.support.extras import require
 
@@ -32,17 +31,28 @@ def read(file: File) -> Iterator[Row]:
     with file.parsing("Parquet"), _open(file) as table:
         file.check_columns([column.path for column in table.schema])
         _check_declared_size(file, table)
+        partitions = partition_fields(file, set(map(folded, table.schema_arrow.names)))
         size = file.path.stat().st_size
         # Any number of rows can share a dictionary's text, so each use counts as expansion.
         expansion = Expansion(file)
         for row_number, stored_fields in enumerate(_stored_rows(file, table), 1):
             file.position = size * row_number // table.metadata.num_rows
+            if stored_fields is None:
+                yield Row(
+                    file.name,
+                    row_number,
+                    {},
+                    "a date or a duration is out of range. Years go from 1 to 9999.",
+                )
+                continue
             stored_fields.pop("__index_level_0__", None)  # These are the row labels of pandas.
-            fields = _as_json(stored_fields)
+            fields = as_json(stored_fields)
             characters, values = measure(fields)
             expansion.add(characters + values)
             if characters > MAX_ROW_CHARACTERS or values > MAX_ROW_VALUES:
                 yield Row(file.name, row_number, {}, ROW_TOO_LARGE)
+            elif partitions:
+                yield Row(file.name, row_number, fields | partitions, id_fields=fields)
             else:
                 yield Row(file.name, row_number, fields)
 
@@ -59,7 +69,7 @@ def _open(file: File, **options: Any) -> Iterator[Any]:
         yield table
 
 
-def _stored_rows(file: File, table: Any) -> Iterator[dict[str, Any]]:
+def _stored_rows(file: File, table: Any) -> Iterator[dict[str, Any] | None]:
     names = table.schema_arrow.names
     categorical = [field.name for field in table.schema_arrow if "dictionary<" in str(field.type)]
     if not categorical:
@@ -71,17 +81,20 @@ def _stored_rows(file: File, table: Any) -> Iterator[dict[str, Any]]:
         plain_rows = _decoded_rows(table, sorted(set(names) - set(categorical)))
         categorical_rows = _decoded_rows(second, categorical, _CATEGORICAL_BATCH_ROWS)
         for fields, more_fields in zip(plain_rows, categorical_rows, strict=True):
-            yield dict.fromkeys(names) | fields | more_fields
+            if fields is None or more_fields is None:
+                yield None
+            else:
+                yield dict.fromkeys(names) | fields | more_fields
 
 
 def _decoded_rows(
     table: Any, columns: list[str] | None = None, batch_rows: int | None = None
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[dict[str, Any] | None]:
     for group in range(table.num_row_groups):
         count = _safe_row_count(table.metadata.row_group(group))
         for batch in table.iter_batches(batch_rows or count, [group], columns, use_threads=False):
             for start in range(0, batch.num_rows, count):
-                yield from batch.slice(start, count).to_pylist()
+                yield from python_rows(batch.slice(start, count))
 
 
 def _safe_row_count(group: Any) -> int:
@@ -135,29 +148,3 @@ def _dictionary_bytes(array: Any) -> int:
     if pa.types.is_struct(array.type):
         return sum(map(_dictionary_bytes, array.flatten()))
     return _dictionary_bytes(array.values) if pa.types.is_nested(array.type) else 0
-
-
-def _as_json(value: Any) -> Any:
-    """Return the nearest value that JSON can hold."""
-    if isinstance(value, float):
-        return None if math.isnan(value) else value
-    if isinstance(value, str | int | None):
-        return value
-    if isinstance(value, dict):
-        return {str(key): _as_json(member) for key, member in value.items()}
-    if isinstance(value, list):
-        if value and isinstance(value[0], tuple):  # Arrow gives a map as a list of pairs.
-            return _as_json(dict(value))
-        return list(map(_as_json, value))
-    if isinstance(value, date | time):
-        return value.isoformat()
-    if isinstance(value, timedelta):
-        return value.total_seconds()
-    if isinstance(value, Decimal):
-        return int(value) if value == int(value) else float(value)
-    if isinstance(value, bytes):  # Some writers store text without marking it as text.
-        try:
-            return value.decode()
-        except UnicodeError:
-            return f"base64:{base64.b64encode(value).decode()}"
-    return str(value)
