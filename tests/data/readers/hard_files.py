@@ -162,6 +162,7 @@ GROWING = {
     "ticks.mdx": lambda n: "``a " * n + "$$" + " " * n + "\n " * n + "a",
     "sections.rst": lambda n: "Head\n====\n\n- a\n\n" * (n // 10),
     "stars.rst": lambda n: "*a `b " * n,
+    "word.rst": lambda n: "a-" * (n // 10),
     "directives.rst": lambda n: ".. note:: a\n\nb\n\n" * (n // 10),
     "grid.rst": lambda n: "+-+-+\n" + "|a|b|\n+-+-+\n" * (n // 20),
     "cells.ipynb": lambda n: notebook(*[("markdown", "# a"), ("code", "b")] * (n // 2)),

@@ -50,6 +50,8 @@ SHOWN = [
     ("<dialog>x</dialog><dialog open>a</dialog><template>x</template><!-- x -->", "a"),
     ("<noscript><p>x</noscript><iframe>x</iframe><video>x</video>a", "a"),
     ("<details><summary>a</summary>b</details><p hidden=until-found>c", "a\nb\nc"),
+    ("<div role=tabpanel>a</div><div role=tabpanel hidden>b</div>", "a\nb"),
+    ("a<a href=#a>#</a> <a href=#b>§<b>5</b></a>", "a §5"),
     ("<button>a</button><button>b</button>c", "a b c"),
     ("<label>a<input></label><label>b</label><img>c<textarea>d</textarea>", "a b c d"),
     ("<select><option>a<option>b</select>", "a\nb"),

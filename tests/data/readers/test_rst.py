@@ -113,11 +113,20 @@ def test_an_included_file_gets_a_note(tmp_path):
     assert (note.line, "includes another file" in note.message) == (3, True)
 
 
-@pytest.mark.parametrize("content", ["a\n" * 50_001, "- " * 2000 + "a"], ids=["long", "deep"])
-def test_a_file_past_a_limit_is_plain_text(tmp_path, content):
+PAST_A_LIMIT = {
+    "50,000 lines": "a\n" * 50_001,
+    "nested too deeply": "- " * 2000 + "a",
+    "10,000 cells": "= " * 2000 + "\n" + "a\n" * 20_000 + "= " * 2000,
+}
+
+
+@pytest.mark.parametrize("cause", PAST_A_LIMIT)
+def test_a_file_past_a_limit_is_plain_text(tmp_path, cause):
+    content = PAST_A_LIMIT[cause]
     found, (note,) = read(tmp_path, "a.rst", content)
     assert found.document.text == content
     assert "read as plain text" in note.message
+    assert cause in note.message
 
 
 def test_docutils_is_unchanged_for_the_rest_of_the_process(tmp_path):

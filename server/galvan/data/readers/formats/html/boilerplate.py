@@ -62,7 +62,10 @@ def find_page_furniture(page: LexborHTMLParser) -> set[int]:
 
 
 def _is_only_a_sign(link: LexborNode) -> bool:
-    return link.text(deep=False).strip() in _PERMALINK_SIGNS
+    content = link.first_child
+    if content is None or content.next is not None:
+        return False
+    return (content.text_content or "").strip() in _PERMALINK_SIGNS
 
 
 def _ids(nodes: Iterable[LexborNode]) -> set[int]:

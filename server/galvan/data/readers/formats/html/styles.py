@@ -61,6 +61,8 @@ def display_of(tag: str, attributes: Attributes, style: dict[str, str], hidden: 
     default = _DISPLAYS.get(tag, "inline")
     if default == "none":
         return default
+    if attributes.get("role") == "tabpanel":  # However it is hidden, a reader can open it.
+        return "block"
     if own := style.get("display"):
         return own
     if "hidden" in attributes and attributes["hidden"] != "until-found":

@@ -15,8 +15,11 @@ from galvan.data.readers.formats.rst.directives import DIRECTIVE, read_directive
 _MAX_CHARACTERS = 4_000_000
 _MAX_LINES = 50_000
 _MAX_NESTED_PARTS = 50_000
-_MAX_TABLE_CORNERS = 10_000
-_MAX_PARAGRAPH_CHARACTERS = 10_000  # Finding inline markup is quadratic in this.
+_MAX_INLINE_PARTS = 300_000
+_MAX_TABLE_CELLS = 10_000
+# Finding inline markup is quadratic in these two. Past them, a paragraph stays as it is written.
+_MAX_PARAGRAPH_CHARACTERS = 10_000
+_MAX_WORD_CHARACTERS = 400
 
 _FOOTNOTE = re.compile(r"\.\. +\[")
 _VERBATIM_ROLES = {"code", "literal", "math", "regexp", "samp"}
@@ -35,6 +38,7 @@ def parse(source: str) -> nodes.document:
     settings.report_level = utils.Reporter.SEVERE_LEVEL + 1
     settings.halt_level = settings.report_level
     settings.nested_parts = 0
+    settings.inline_parts = 0
     document = utils.new_document("", settings)
     inliner: Any = states.Inliner()
     inliner.interpreted = _read_role  # An Inliner finds its patterns only if it is not subclassed.
@@ -91,9 +95,13 @@ class _Changes:
         return read_directive(self, directive, block, offset), blank_finish
 
     def inline_text(self: Any, text: str, line: int) -> Any:
-        if len(text) > _MAX_PARAGRAPH_CHARACTERS:
+        longest_word = max(map(len, text[:_MAX_PARAGRAPH_CHARACTERS].split()), default=0)
+        if len(text) > _MAX_PARAGRAPH_CHARACTERS or longest_word > _MAX_WORD_CHARACTERS:
             return [nodes.Text(text)], []
-        return super().inline_text(text, line)  # type: ignore[misc]
+        parts, messages = super().inline_text(text, line)  # type: ignore[misc]
+        self.document.settings.inline_parts += len(parts) + len(messages)
+        _check(self.document.settings.inline_parts, _MAX_INLINE_PARTS, "pieces of inline markup")
+        return parts, messages
 
     def nested_parse(self: Any, *args: Any, **kwargs: Any) -> Any:
         self.document.settings.nested_parts += 1
@@ -104,7 +112,13 @@ class _Changes:
 
     def isolate_grid_table(self: Any) -> Any:
         block, *rest = super().isolate_grid_table()  # type: ignore[misc]
-        _check(sum(line.count("+") for line in block), _MAX_TABLE_CORNERS, "corners in a table")
+        _check(sum(line.count("+") for line in block), _MAX_TABLE_CELLS, "cells in a table")
+        return block, *rest
+
+    def isolate_simple_table(self: Any) -> Any:
+        block, *rest = super().isolate_simple_table()  # type: ignore[misc]
+        if block:
+            _check(len(block) * len(block[0].split()), _MAX_TABLE_CELLS, "cells in a table")
         return block, *rest
 
 
