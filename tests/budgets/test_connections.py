@@ -99,16 +99,20 @@ def test_slow_headers_and_bodies_get_a_408_and_an_idle_connection_stays(engine, 
     with (
         patch("galvan.api.connections.HEADER_SECONDS", 1),
         patch("galvan.api.server.BODY_SECONDS", 1),
-        serving(engine, tmp_path) as http,
+        serving(engine, tmp_path, max_body_bytes=1000) as http,
     ):
-        idle, silent, slow_headers, slow_body = sockets(http, 4)
+        idle, refused, silent, slow_headers, slow_body = sockets(http, 5)
         idle.sendall(HEALTH)
+        refused.sendall(request_head("/embed", 2000))
+        assert refused.recv(100).startswith(b"HTTP/1.1 413")
+        refused.sendall(b" " * 2000)
         slow_headers.sendall(b"GET /health HTTP/1.1\r\n")
         slow_body.sendall(request_head("/embed", 100) + b"{")
         for connection in (silent, slow_headers, slow_body):
             assert read_to_end(connection).startswith(b"HTTP/1.1 408")
-        idle.sendall(HEALTH.replace(b"Host", b"Connection: close\r\nHost"))
-        assert read_to_end(idle).count(b"200 OK") == 2
+        for connection, count in ((idle, 2), (refused, 1)):
+            connection.sendall(HEALTH.replace(b"Host", b"Connection: close\r\nHost"))
+            assert read_to_end(connection).count(b"200 OK") == count
 
 
 def test_stalled_bodies_shut_out_no_large_request_for_long(capped, sockets):

@@ -13,6 +13,8 @@ def test_large_requests_leave_room_for_smaller_ones():
     Reservation(budget).reserve(72 * MEGABYTE)
     with pytest.raises(OverloadedError):
         Reservation(budget).reserve(5 * MEGABYTE)
+    with Reservation(budget).borrowing(20 * MEGABYTE):
+        assert budget.used > 90 * MEGABYTE
     for _ in range(7):
         Reservation(budget).reserve(4 * MEGABYTE)
     with pytest.raises(OverloadedError):

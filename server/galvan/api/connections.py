@@ -38,7 +38,7 @@ class Connection(HttpToolsProtocol):
         self._limit = limit
         self._unanswered: deque[RequestResponseCycle] = deque()
         self._is_idle = False
-        """Whether nothing has arrived since the last reply. uvicorn closes such a connection."""
+        """Whether nothing has arrived since the last request was finished with."""
         self._unparsed_bytes = 0
         self._unsent_bytes = 0
         self._is_dropped = False
@@ -91,6 +91,7 @@ class Connection(HttpToolsProtocol):
         if self._is_dropped:
             raise ConnectionAbortedError  # An error in a callback stops the parser.
         super().on_headers_complete()
+        self._is_idle = False
         if not self._unanswered:
             self.waiting_since = time.monotonic()
         self._unanswered.append(self.cycle)
@@ -99,6 +100,10 @@ class Connection(HttpToolsProtocol):
         self._unparsed_bytes = 0
         self._credit(len(body))
         super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        super().on_message_complete()
+        self._is_idle = not self._unanswered  # The body of a refused request has ended.
 
     def on_response_complete(self) -> None:
         self._unanswered.popleft()
@@ -131,7 +136,10 @@ class Connection(HttpToolsProtocol):
         if self._unanswered or unsent_bytes:
             if delay > patience:
                 self.drop(408, f"The body fell {patience:g} s behind. Send it faster.")
-        elif delay > HEADER_SECONDS and not self._is_idle:
+        elif self._is_idle:
+            if delay > self.timeout_keep_alive:
+                self.drop()
+        elif delay > HEADER_SECONDS:
             self.drop(408, f"The headers took over {HEADER_SECONDS} s to arrive.")
 
     def _credit(self, byte_count: int) -> None:
