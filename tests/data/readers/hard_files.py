@@ -9,8 +9,10 @@ import json
 import zipfile
 import zlib
 
+import docx
 import numpy as np
 import openpyxl
+import pptx
 import pyarrow as pa
 import pyarrow.parquet as pq
 import xlwt
@@ -20,6 +22,7 @@ from galvan.indexing.readers import Found, SeenIds, Source
 from tests.data.readers.markup_files import epub, notebook
 
 SHEET_NAMESPACE = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
+WORD_NAMESPACE = 'xmlns="http://schemas.openxmlformats.org/wordprocessingml/2006/main"'
 STRINGS_PART = (
     '<Override PartName="/xl/sharedStrings.xml" ContentType="application/vnd.openxmlformats-'
     'officedocument.spreadsheetml.sharedStrings+xml"/></Types>'
@@ -125,6 +128,27 @@ def pdf(drawing, pages=1):
     return bytes(content + table + trailer % (len(objects) + 1, len(content)))
 
 
+def word_file(body):
+    """Return a Word document with this XML, in which tags need no prefix."""
+    empty = io.BytesIO()
+    docx.Document().save(empty)
+    content = io.BytesIO()
+    with zipfile.ZipFile(empty) as old, zipfile.ZipFile(content, "w") as new:
+        for name in ("[Content_Types].xml", "_rels/.rels"):
+            new.writestr(name, old.read(name))
+        document = f"<document {WORD_NAMESPACE}><body>{body}</body></document>"
+        new.writestr("word/document.xml", document)
+    return content.getvalue()
+
+
+def slides():
+    presentation = pptx.Presentation()
+    presentation.slides.add_slide(presentation.slide_layouts[1]).shapes.title.text = "a"
+    content = io.BytesIO()
+    presentation.save(content)
+    return content.getvalue()
+
+
 def gzipped(piece, megabytes, start=b""):
     """Return many gzip members end to end, which is far quicker than compressing them all."""
     return gzip.compress(start) + gzip.compress(piece * ((1 << 20) // len(piece))) * megabytes
@@ -195,6 +219,14 @@ GROWING = {
     "row-groups.parquet": lambda n: parquet({"text": range(n // 10)}, row_group_size=1),
     "lines.pdf": lambda n: pdf("BT /F 9 Tf " + "(a line) Tj 0 -9 Td " * n + "ET"),
     "pages.pdf": lambda n: pdf("BT /F 9 Tf (a line) Tj ET", pages=n // 10),
+    "hyphens.pdf": lambda n: pdf("BT /F 9 Tf " + "(ab-) Tj 0 -9 Td " * n + "ET"),
+    "columns.pdf": lambda n: pdf(
+        "BT /F 9 Tf " + "(a line of a column) Tj 99 0 Td (and the one beside) Tj -99 -9 Td " * n
+    ),
+    "paragraphs.docx": lambda n: word_file("<p><r><t>a line</t></r></p>" * n),
+    "cells.docx": lambda n: word_file(
+        f"<tbl><tr>{'<tc><p><r><t>a</t></r></p></tc>' * n}</tr></tbl>"
+    ),
 }
 """Each takes a size of up to 48,000, and must be read in linear time."""
 
@@ -260,6 +292,8 @@ PAST_A_LIMIT = {
     "values.ipynb": (lambda: b'{"cells": [%s{}]}' % (b"{}," * 1_000_000), "1,000,000 values"),
     "zip.epub": (lambda: epub({"a.xhtml": " " * 40_000_000}), EXPANDS),
     "divs.epub": (lambda: epub({"a.xhtml": "<div>" * 100_000}), NESTED),
+    "stream.pdf": (lambda: pdf(" " * 100_000_000), EXPANDS),
+    "long-page.pdf": (lambda: pdf("BT /F 9 Tf " + f"({'ab' * 5000}) Tj " * 101), "1,000,000 char"),
     "divs.html": (lambda: "<div>" * 1_000_000, NESTED),
     "utf-16.html": (lambda: ("<div>" * 1_000_000).encode("utf-16"), NESTED),
     "in-a-table.html": (lambda: "<table>" + "<div>" * 1_000_000, NESTED),
@@ -299,6 +333,8 @@ def clean_files():
         "a.xls": binary_workbook([["é", 1.5], ["b", True]]),
         "a.parquet": parquet(pa.Table.from_pylist(rows)),
         "a.pdf": pdf("BT /F 9 Tf (a line) Tj ET", pages=2),
+        "a.docx": word_file("<p><r><t>a</t></r></p><tbl><tr><tc><p/></tc></tr></tbl>"),
+        "a.pptx": slides(),
     }
 
 

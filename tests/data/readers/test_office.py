@@ -13,6 +13,7 @@ from lxml import etree
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 
+from galvan.data.readers import limits
 from galvan.data.readers.titles import given_title
 from galvan.errors import InvalidInputError
 from galvan.indexing.readers import Source, read_documents
@@ -335,6 +336,12 @@ def test_a_file_that_cannot_be_read_is_named_as_what_it_is(tmp_path, name, make,
     (tmp_path / name).write_bytes(make())
     with pytest.raises(InvalidInputError, match=words):
         list(read_documents(tmp_path / name))
+
+
+def test_a_file_with_too_many_tags_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_OFFICE_TAGS", 1000)
+    with pytest.raises(InvalidInputError, match="64 MB or 1,000 tags"):
+        read(tmp_path, "a.docx", saved(handbook()))
 
 
 def test_media_are_never_unpacked(tmp_path):

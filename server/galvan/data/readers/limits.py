@@ -11,6 +11,9 @@ MAX_DOCUMENT_BYTES = 64 * MB
 """This is for a file that is one document, after any gzip is undone."""
 MAX_PDF_BYTES = 256 * MB
 """Most of a large PDF is pictures."""
+MAX_PDF_PAGE_CHARACTERS = 1_000_000
+PDF_SECONDS = 30
+PDF_SECONDS_PER_MB = 60
 MAX_OFFICE_BYTES = 512 * MB
 """Most of a large Word or PowerPoint file is pictures and video, which are never unpacked."""
 MAX_OFFICE_TAGS = 5_000_000

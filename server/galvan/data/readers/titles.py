@@ -29,9 +29,14 @@ _LEFTOVER = re.compile(
 _NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufeff]")
 
 
+def one_line(text: str) -> str:
+    """Return the text with single spaces, and no control characters."""
+    return " ".join(_NOT_TEXT.sub(" ", text).split())
+
+
 def given_title(title: str | None) -> str | None:
     """Return the title from a file's properties, unless nobody chose it."""
-    title = " ".join(_NOT_TEXT.sub(" ", title or "").split())
+    title = one_line(title or "")
     if len(title) <= _LONGEST_LEFTOVER and _LEFTOVER.fullmatch(title):
         return None
     return title
