@@ -5,6 +5,7 @@ import re
 import zipfile
 from pathlib import PurePath
 
+from galvan.data.format_table import ending_of
 from galvan.data.readers.files import File
 
 OLD_OFFICE_ENDINGS = {
@@ -58,7 +59,9 @@ def refusal(file: File, content: bytes, format_name: str) -> Exception:
         return file.error("this is the lock file that Office keeps beside an open document.")
     if not content:
         return file.error("the file is empty.")
-    if description := describe(content):
+    description = describe(content)
+    # A file that already has the right ending can only be damaged.
+    if description and not description.endswith(f"the ending {ending_of(file.name)}"):
         return file.error(f"cannot be read as {format_name}: it is {description}.")
     return file.error(f"cannot be read as {format_name}: it is damaged, or of another type.")
 

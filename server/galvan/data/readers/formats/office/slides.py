@@ -39,7 +39,7 @@ def read(file: File) -> Row:
     builder = TextBuilder()
     hidden = []
     blank = []
-    with file.parsing(_FORMAT_NAME):
+    with file.parsing(f"{_FORMAT_NAME}, since it is damaged"):
         copy = package.plain_copy(
             file, _FORMAT_NAME, _MAIN_TYPES, CONTENT_TYPE.PML_PRESENTATION_MAIN
         )

@@ -56,7 +56,7 @@ class _Paragraph:
 
 def read(file: File) -> Row:
     builder = TextBuilder()
-    with file.parsing(_FORMAT_NAME):
+    with file.parsing(f"{_FORMAT_NAME}, since it is damaged"):
         copy = package.plain_copy(file, _FORMAT_NAME, _MAIN_TYPES, CONTENT_TYPE.WML_DOCUMENT_MAIN)
         part = docx.Document(copy).part
         title = given_title(package.title_property(part.package))
