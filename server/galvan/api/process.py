@@ -3,11 +3,13 @@
 import ctypes
 import gc
 import platform
+import sys
 import threading
 
 from galvan_core.support.handles import raise_handle_limit
 
 _THREAD_STACK_BYTES = 2**20
+_SWITCH_SECONDS = 0.001
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 
 # These are glibc's numbers for the settings of `mallopt`.
@@ -21,6 +23,8 @@ def prepare() -> None:
     raise_handle_limit()
     # Each request may have a thread, and a limit on memory counts its whole stack, usually 8 MB.
     threading.stack_size(_THREAD_STACK_BYTES)
+    # The event loop needs the GIL many times for a request, and would wait 5 ms each time.
+    sys.setswitchinterval(_SWITCH_SECONDS)
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each thread's arena keeps the largest blocks that it has ever freed.
         libc = ctypes.CDLL(None)

@@ -29,6 +29,7 @@ class Turns:
     def __init__(self, count: int) -> None:
         self.loop_thread: int | None = None
         self._count = count
+        self._starting = asyncio.Lock()
         self._lock = threading.Lock()
         self._waiting: deque[threading.Event] = deque()
         self._started_at: dict[threading.Event, float] = {}
@@ -52,8 +53,9 @@ class Turns:
             self._hand_out()
 
     async def until_loop_is_on_time(self) -> None:
-        while self.is_loop_late:
-            await asyncio.sleep(_HEARTBEAT_SECONDS)
+        async with self._starting:  # Those who have waited go on one at a time.
+            while self.is_loop_late:
+                await asyncio.sleep(_HEARTBEAT_SECONDS)
 
     async def watch(self, listeners: Sequence[socket.socket]) -> None:
         """Run on the event loop until cancelled. From then on, nothing waits for a turn."""
