@@ -116,7 +116,7 @@ def test_an_included_file_gets_a_note(tmp_path):
 PAST_A_LIMIT = {
     "50,000 lines": "a\n" * 50_001,
     "nested too deeply": "- " * 2000 + "a",
-    "10,000 cells": "= " * 2000 + "\n" + "a\n" * 20_000 + "= " * 2000,
+    "50,000 cells": "= " * 2000 + "\n" + "a\n" * 20_000 + "= " * 2000,
 }
 
 

@@ -16,7 +16,7 @@ _MAX_CHARACTERS = 4_000_000
 _MAX_LINES = 50_000
 _MAX_NESTED_PARTS = 50_000
 _MAX_INLINE_PARTS = 300_000
-_MAX_TABLE_CELLS = 10_000
+_MAX_GRID_CORNERS = 10_000
 # Finding inline markup is quadratic in these two. Past them, a paragraph stays as it is written.
 _MAX_PARAGRAPH_CHARACTERS = 10_000
 _MAX_WORD_CHARACTERS = 400
@@ -112,13 +112,13 @@ class _Changes:
 
     def isolate_grid_table(self: Any) -> Any:
         block, *rest = super().isolate_grid_table()  # type: ignore[misc]
-        _check(sum(line.count("+") for line in block), _MAX_TABLE_CELLS, "cells in a table")
+        _check(sum(line.count("+") for line in block), _MAX_GRID_CORNERS, "corners in a grid")
         return block, *rest
 
     def isolate_simple_table(self: Any) -> Any:
         block, *rest = super().isolate_simple_table()  # type: ignore[misc]
         if block:
-            _check(len(block) * len(block[0].split()), _MAX_TABLE_CELLS, "cells in a table")
+            _check(len(block) * len(block[0].split()), _MAX_NESTED_PARTS, "cells in a table")
         return block, *rest
 
 
