@@ -92,6 +92,7 @@ class AsyncCollection:
     search = _method(collections.search)
     upload = _method(jobs.upload)
     reindex = _method(jobs.reindex)
+    sources = _method(jobs.list_sources)
     jobs = _method(jobs.list_for_collection)
 
     async def documents(self) -> AsyncIterator[Document]:

@@ -79,6 +79,7 @@ class Collection:
     search = _method(collections.search)
     upload = _method(jobs.upload)
     reindex = _method(jobs.reindex)
+    sources = _method(jobs.list_sources)
     jobs = _method(jobs.list_for_collection)
 
     def documents(self) -> Iterator[Document]:

@@ -6,8 +6,9 @@ import secrets
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,7 +16,7 @@ from galvan_client.batches import progress_bar
 from galvan_client.collections import Place
 from galvan_client.errors import InvalidInputError, JobError
 from galvan_client.requests import Plan, Server, encode_json, path_segment
-from galvan_client.results import Chunking, Job
+from galvan_client.results import Chunking, Job, KnownSource
 
 _CHUNK_BYTES = 2**20
 _FIRST_POLL_SECONDS = 0.02
@@ -29,18 +30,24 @@ def upload(
     filename: str | None = None,
     source: str | None = None,
     options: Mapping[str, Any] | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    exclude: Sequence[str] | None = None,
+    id_prefix: str | None = None,
+    modified: datetime | None = None,
     prune: bool = False,
     strict: bool = False,
     prepared: bool = False,
 ) -> Plan[Job]:
     """Start a job that indexes a file, given as a path, or as bytes or a stream with a `filename`.
 
-    `options` says how to read the file. `prepared` is for rows that `galvan index` has read.
+    `options` says how to read the file. `modified` is when it was last changed, which a path tells.
+    `prepared` is for rows that `galvan index` has read.
     """
     with ExitStack() as stack:
         if isinstance(file, str | os.PathLike):
             filename = filename or Path(file).name
             file = stack.enter_context(Path(file).open("rb"))
+            modified = modified or datetime.fromtimestamp(os.fstat(file.fileno()).st_mtime, UTC)
         if not filename or isinstance(file, io.TextIOBase):
             raise InvalidInputError("Give a path, or give bytes or a binary file with a filename.")
         stream = io.BytesIO(file) if isinstance(file, bytes) else file
@@ -54,6 +61,10 @@ def upload(
         query = {
             "filename": filename,
             "source": source,
+            "metadata": encode_json(metadata).decode() if metadata else None,
+            "exclude": exclude,
+            "id_prefix": id_prefix,
+            "modified": modified.astimezone(UTC).isoformat() if modified else None,
             "prune": prune,
             "strict": strict,
             "prepared": prepared,
@@ -104,6 +115,11 @@ def reindex(
 def list_for_collection(place: Place) -> Plan[list[Job]]:
     """List the collection's jobs, newest first."""
     return place.server.request("GET", f"{place.path}/jobs", list[Job], field="jobs")
+
+
+def list_sources(place: Place) -> Plan[list[KnownSource]]:
+    """List the files and folders that `galvan index` has read into the collection."""
+    return place.server.request("GET", f"{place.path}/sources", list[KnownSource], field="sources")
 
 
 def list_all(server: Server) -> Plan[list[Job]]:

@@ -156,6 +156,12 @@ class RejectedRow(BaseModel, frozen=True):
     id: str | None
 
 
+class KnownSource(BaseModel, frozen=True):
+    name: str
+    path: str
+    options: dict[str, Any]
+
+
 class Job(BaseModel, frozen=True):
     id: str
     collection: str
@@ -165,6 +171,7 @@ class Job(BaseModel, frozen=True):
     progress: Progress
     rate: float | None
     rejects: list[RejectedRow]
+    warnings: list[str] = []
     error: str | None
 
     @property

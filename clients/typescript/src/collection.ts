@@ -10,7 +10,8 @@ type StoredDocument = Schemas["DocumentReply"];
 type Page = Schemas["DocumentPage"];
 type WithVector<T> = Omit<T, "vector"> & { vector?: number[] | Float32Array | null };
 type UploadQuery = NonNullable<paths["/v1/collections/{name}/jobs"]["post"]["parameters"]["query"]>;
-type UploadOptions = Omit<UploadQuery, "options" | "prepared"> & {
+type UploadOptions = Omit<UploadQuery, "options" | "metadata" | "prepared"> & {
+  metadata?: Record<string, unknown>;
   options?: Schemas["ReadOptions"];
 };
 
@@ -120,11 +121,18 @@ export class Collection {
 
   /** Start a job that indexes a file. Its format is read from `filename`, or a `File`'s name. */
   upload(
-    file: Blob & { name?: string },
-    { signal, options, ...fields }: UploadOptions & Cancellable = {},
+    file: Blob & { name?: string; lastModified?: number },
+    { signal, options, metadata, exclude, ...fields }: UploadOptions & Cancellable = {},
   ): Promise<Job> {
     const path = `${this.#path}/jobs`;
-    const query = { filename: file.name, ...fields, options: options && encodeJson(options) };
+    const allOptions = exclude ? { ...options, exclude } : options;
+    const query = {
+      filename: file.name,
+      modified: file.lastModified ? new Date(file.lastModified).toISOString() : undefined,
+      ...fields,
+      metadata: metadata && encodeJson(metadata),
+      options: allOptions && encodeJson(allOptions),
+    };
     return this.#server.request("POST", path, { body: file, query, signal, write: "job" });
   }
 
@@ -137,6 +145,12 @@ export class Collection {
   async jobs(options: Cancellable = {}): Promise<Job[]> {
     const reply = await this.#server.request<{ jobs: Job[] }>("GET", `${this.#path}/jobs`, options);
     return reply.jobs;
+  }
+
+  /** List the files and folders that `galvan index` has read into the collection. */
+  async sources(options: Cancellable = {}): Promise<Schemas["KnownSource"][]> {
+    const path = `${this.#path}/sources`;
+    return (await this.#server.request<Schemas["SourceList"]>("GET", path, options)).sources;
   }
 
   #documentPath(id: string): string {

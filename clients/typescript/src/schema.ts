@@ -564,6 +564,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/collections/{name}/sources": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Sources
+         * @description List the files and folders that `galvan index` has read into a collection.
+         */
+        get: operations["list_sources_v1_collections__name__sources_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/jobs": {
         parameters: {
             query?: never;
@@ -593,7 +613,7 @@ export interface paths {
         };
         /**
          * Get Job
-         * @description Get a job's state, counts, rate and rejected rows.
+         * @description Get a job's state, counts, rate, warnings and rejected rows.
          */
         get: operations["get_job_v1_jobs__id__get"];
         put?: never;
@@ -1129,6 +1149,11 @@ export interface components {
              * @default []
              */
             rejects?: components["schemas"]["RejectedRow"][];
+            /**
+             * Warnings
+             * @default []
+             */
+            warnings?: string[];
             /** Error */
             error?: string | null;
         };
@@ -1136,6 +1161,17 @@ export interface components {
         JobList: {
             /** Jobs */
             jobs: components["schemas"]["Job"][];
+        };
+        /**
+         * KnownSource
+         * @description A file or a folder that a collection holds documents of.
+         */
+        KnownSource: {
+            /** Name */
+            name: string;
+            /** Path */
+            path: string;
+            options?: components["schemas"]["ReadOptions"];
         };
         /** Label */
         Label: {
@@ -1349,6 +1385,23 @@ export interface components {
             delimiter?: string | null;
             /** Sheet */
             sheet?: string | null;
+            /**
+             * Metadata
+             * @default {}
+             */
+            metadata?: {
+                [key: string]: unknown;
+            };
+            /**
+             * Exclude
+             * @default []
+             */
+            exclude?: string[];
+            /**
+             * Id Prefix
+             * @default
+             */
+            id_prefix?: string;
         };
         /** ReindexRequest */
         ReindexRequest: {
@@ -1520,6 +1573,11 @@ export interface components {
             /** Prompt Name */
             prompt_name?: string | null;
             inputs: components["schemas"]["Sentences"];
+        };
+        /** SourceList */
+        SourceList: {
+            /** Sources */
+            sources: components["schemas"]["KnownSource"][];
         };
         /** SpanEmbedding */
         SpanEmbedding: {
@@ -1738,7 +1796,10 @@ export interface components {
             /**
              * @default {
              *       "text_fields": [],
-             *       "field_types": {}
+             *       "field_types": {},
+             *       "metadata": {},
+             *       "exclude": [],
+             *       "id_prefix": ""
              *     }
              */
             options?: components["schemas"]["ReadOptions"];
@@ -1757,6 +1818,8 @@ export interface components {
              * @default false
              */
             strict?: boolean;
+            /** Modified */
+            modified?: string | null;
         };
         /** UpsertRequest */
         UpsertRequest: {
@@ -2792,6 +2855,10 @@ export interface operations {
                 filename?: string | null;
                 source?: string | null;
                 options?: string | null;
+                metadata?: string | null;
+                exclude?: string[] | null;
+                id_prefix?: string | null;
+                modified?: string | null;
                 prepared?: boolean;
                 prune?: boolean;
                 strict?: boolean;
@@ -2860,6 +2927,37 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Job"];
+                };
+            };
+            /** @description An error, in the shape of the route's protocol. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
+                };
+            };
+        };
+    };
+    list_sources_v1_collections__name__sources_get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SourceList"];
                 };
             };
             /** @description An error, in the shape of the route's protocol. */

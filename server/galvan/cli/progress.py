@@ -11,7 +11,7 @@ from galvan.cli.terminal import print_json, print_line, progress_bar
 
 if TYPE_CHECKING:
     from galvan.search.stores.records import Progress
-    from galvan_client import Client, Job, RejectedRow
+    from galvan_client import Client, Job
 
 log = logging.getLogger("galvan")
 
@@ -46,35 +46,46 @@ def follow_job(
     client: "Client",
     job: "Job",
     title: str,
-    on_reject: Callable[["RejectedRow"], object] = lambda _: None,
+    on_end: Callable[["Job"], object] = lambda _: None,
+    *,
+    announce: bool = True,
 ) -> "Progress":
-    """Wait for a server's job to end. Its rejected rows are reported even if it fails."""
+    """Wait for a server's job to end. `on_end` is called even if it fails."""
     from galvan.search.stores.records import Progress
 
     def on_progress(latest: "Job") -> None:
         update_bar(Progress(**dict(latest.progress)))
         if not latest.unfinished:
-            for row in latest.rejects:
-                on_reject(row)
+            on_end(latest)
 
-    log.info("The job %s is on the server, and goes on if you stop this command.", job.id)
+    if announce:
+        log.info("The job %s is on the server, and goes on if you stop this command.", job.id)
     with show_progress(title) as update_bar:
         finished = client.wait(job, on_progress=on_progress, progress=False)
     return Progress(**dict(finished.progress))
 
 
-def print_summary(name: str, progress: "Progress", total: int, start: float, json: bool) -> None:
+def print_summary(
+    name: str,
+    progress: "Progress",
+    total: int,
+    start: float,
+    json: bool,
+    details: dict[str, object] | None = None,
+) -> None:
+    """`details` are added to the JSON."""
     counts = asdict(progress)
     del counts["fraction"]
     seconds = time.perf_counter() - start
     if progress.displaced:
         log.warning(
             "Warning: %d documents from other files or folders had the same ids, and were "
-            "overwritten. Give them distinct ids, or index the folder that holds them all.",
+            "overwritten. To keep both, index each with an --id-prefix of its own.",
             progress.displaced,
         )
     if json:
-        print_json({"collection": name, **counts, "documents": total, "seconds": round(seconds, 2)})
+        summary = {"collection": name, **counts, "documents": total, "seconds": round(seconds, 2)}
+        print_json(summary | (details or {}))
         return
     parts = []
     for outcome, count in counts.items():

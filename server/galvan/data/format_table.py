@@ -3,6 +3,8 @@
 Readers are named and not imported, so that `--help` can list the formats without loading them.
 """
 
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,3 +67,8 @@ def format_by_name(file_name: str) -> str | None:
         if ending in file_format.endings:
             return name
     return _FORMATS_OF_USUAL_NAMES.get(Path(file_name).name.removesuffix(".gz"))
+
+
+def count_by_ending(paths: Iterable[str]) -> dict[str, int]:
+    """Count files by their endings, the most common first. Some have the ending ""."""
+    return dict(Counter(map(ending_of, paths)).most_common())

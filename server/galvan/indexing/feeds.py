@@ -1,6 +1,6 @@
 """What an indexing run reads: users' files, or rows that `galvan index --url` has prepared."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,16 +11,19 @@ from pydantic import TypeAdapter
 
 from galvan.data.documents import Document, Entry
 from galvan.data.outline import outline_from_json, outline_to_json
-from galvan.data.readers import Found, OnRead, ReadOptions, Rejected, SeenIds, Source
+from galvan.data.readers import Found, Note, OnNote, OnRead, ReadOptions, Rejected, SeenIds, Source
 from galvan.data.readers.rows import escaped
+from galvan.indexing.origins import Origin
 from galvan_core.support.errors import InvalidInputError
 from galvan_core.support.hashing import digest
 
 _MAX_NAME_LENGTH = 1024
 _MAX_PREPARED_SOURCES = 100_000
-_NAMES = TypeAdapter(list[str])
+_MAX_OPTIONS_LENGTH = 32_768
+_ORIGINS = TypeAdapter(list[str | Origin])  # The first release wrote only names.
+_NOTE = TypeAdapter(Note)
 _REJECTED = TypeAdapter(Rejected)
-_ORIGIN = TypeAdapter(tuple[str, int | None, str | None])
+_LOCATION = TypeAdapter(tuple[str, int | None, str | None])
 
 
 @dataclass(frozen=True)
@@ -44,8 +47,7 @@ FeedItem = tuple[str, GoodRow | Rejected]
 
 @dataclass(frozen=True, kw_only=True)
 class Feed(Generic[GoodRow]):
-    names: list[str]
-    """The names of its sources, which documents keep so that they can be pruned."""
+    origins: list[Origin]
     size: int | None
     """The number of bytes to read. It is None if a source is a pipe."""
     fingerprint: str | None
@@ -74,6 +76,12 @@ def check_source_name(name: str) -> None:
         )
 
 
+def check_options_size(options: ReadOptions) -> None:
+    """A job keeps its options, and a collection keeps each folder's."""
+    if len(options.model_dump_json(exclude_defaults=True)) > _MAX_OPTIONS_LENGTH:
+        raise InvalidInputError(f"options may have at most {_MAX_OPTIONS_LENGTH:,} characters.")
+
+
 def source_name(name: str, options: ReadOptions, *, is_folder: bool = False) -> str:
     """One sheet of a workbook, or one format in a folder, counts as a source of its own."""
     parts = [name, options.sheet]
@@ -82,37 +90,59 @@ def source_name(name: str, options: ReadOptions, *, is_folder: bool = False) -> 
     return escaped("#".join(part for part in parts if part))
 
 
-def files_feed(sources: Mapping[str, Source]) -> Feed[Found]:
+def files_feed(
+    sources: Mapping[str, Source],
+    origins: Sequence[Origin] | None = None,
+    *,
+    files_may_repeat: bool = True,
+) -> Feed[Found]:
+    """Two sources may each have a file with one id, since an `Indexer` gives the second another."""
+
     def read(seen: SeenIds, on_read: OnRead) -> Iterator[FeedItem[Found]]:
         for name, source in sources.items():
-            for row in source.read(seen, on_read):
+            for row in source.read(seen, on_read, files_may_repeat=files_may_repeat):
                 yield name, row
 
+    origins = list(origins or (Origin(name=name) for name in sources))
     sizes = [source.size for source in sources.values() if source.size is not None]
     has_pipe = len(sizes) < len(sources)
     if has_pipe:
-        return Feed(names=list(sources), size=None, fingerprint=None, read=read)
+        return Feed(origins=origins, size=None, fingerprint=None, read=read)
     fingerprint = digest([source.fingerprint() for source in sources.values()])
-    return Feed(names=list(sources), size=sum(sizes), fingerprint=fingerprint, read=read)
+    return Feed(origins=origins, size=sum(sizes), fingerprint=fingerprint, read=read)
 
 
-def write_prepared(names: list[str], items: Iterable[FeedItem[Found]], file: IO[bytes]) -> None:
-    """Write a feed as JSON Lines: its names, and then its items. A folder is uploaded this way."""
+def write_prepared(
+    origins: list[Origin],
+    items: Iterable[FeedItem[Found]],
+    notes: Iterable[Note],
+    file: IO[bytes],
+) -> None:
+    """Write a feed as JSON Lines: its origins, its items, and the notes made in reading them.
+
+    A folder is uploaded this way.
+    """
     options = orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
-    file.write(orjson.dumps(names, option=options))
-    numbers = {name: number for number, name in enumerate(names)}
+    header = [origin.model_dump(mode="json", exclude_defaults=True) for origin in origins]
+    file.write(orjson.dumps(header, option=options))
+    numbers = {origin.name: number for number, origin in enumerate(origins)}
     for name, row in items:
         file.write(orjson.dumps([numbers[name], _row_to_json(row)], option=options))
+    for note in notes:
+        file.write(orjson.dumps([None, note], option=options))
 
 
-def prepared_feed(path: Path) -> Feed[Checked]:
+def prepared_feed(path: Path, on_note: OnNote) -> Feed[Checked]:
     """Open a file that `write_prepared` wrote."""
     with path.open("rb") as file, _refusing_other_files():
-        names = _NAMES.validate_python(orjson.loads(file.readline()))
-    if len(names) > _MAX_PREPARED_SOURCES:
+        header = _ORIGINS.validate_python(orjson.loads(file.readline()))
+    if len(header) > _MAX_PREPARED_SOURCES:
         raise InvalidInputError(f"One upload may hold at most {_MAX_PREPARED_SOURCES:,} paths.")
-    for name in names:
-        check_source_name(name)
+    origins = [Origin(name=each) if isinstance(each, str) else each for each in header]
+    for origin in origins:
+        check_source_name(origin.name)
+        check_source_name(origin.folder or "")
+        check_options_size(origin.options)
 
     def read(seen: SeenIds, on_read: OnRead) -> Iterator[FeedItem[Checked]]:
         with path.open("rb") as lines:
@@ -120,13 +150,16 @@ def prepared_feed(path: Path) -> Feed[Checked]:
             for line in lines:
                 on_read(len(line))
                 with _refusing_other_files():
-                    name_index, fields = orjson.loads(line)
-                    name = names[name_index]
+                    origin_index, fields = orjson.loads(line)
+                    if origin_index is None:
+                        on_note(_NOTE.validate_python(fields))
+                        continue
+                    name = origins[origin_index].name
                     row = _row_from_json(fields)
                 yield name, row
 
     size = path.stat().st_size
-    return Feed(names=names, size=size, fingerprint=digest((path.name, size)), read=read)
+    return Feed(origins=origins, size=size, fingerprint=digest((path.name, size)), read=read)
 
 
 def _row_to_json(row: Found | Rejected) -> dict[str, Any]:
@@ -144,12 +177,13 @@ def _row_from_json(fields: Any) -> Checked | Rejected:
     """An upload is not trusted, so every field is checked."""
     if "reason" in fields:
         return _REJECTED.validate_python(fields)
-    origin = _ORIGIN.validate_python((fields["file"], fields["line"], fields.get("space_id")))
+    location = _LOCATION.validate_python((fields["file"], fields["line"], fields.get("space_id")))
     values = dict(fields["document"])
-    document = Document(**values | {"outline": outline_from_json(values.get("outline"))})
+    values["outline"] = outline_from_json(values.get("outline"))
+    document = Document(**values)
     if not isinstance(document.id, str | None):
         raise TypeError
-    return check(Found(document, *origin))
+    return check(Found(document, *location))
 
 
 @contextmanager

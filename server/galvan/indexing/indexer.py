@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
-from galvan.data.documents import Entry
-from galvan.data.readers import Found, Rejected, SeenIds
+from galvan.data.documents import MAX_ID, Entry
+from galvan.data.readers import Found, Note, Rejected, SeenIds
+from galvan.data.readers.quoting import quote
 from galvan.engine.caller import stop_if_abandoned
 from galvan.indexing.batches import entry_batches
 from galvan.indexing.feeds import Checked, Feed, check
+from galvan.indexing.origins import Origin
 from galvan.search import Collection
-from galvan.search.stores.records import Cursor, Progress
+from galvan.search.stores.records import Cursor, KnownSource, Progress
 from galvan_core.support.errors import ConflictError, InvalidInputError
 from galvan_core.support.hashing import digest
 
@@ -21,9 +24,10 @@ class Indexer:
     def __init__(self, collection: Collection, feed: Feed[Found] | Feed[Checked]) -> None:
         self._collection = collection
         self._feed = feed
-        self._cursor_name = digest(feed.names)
+        self._cursor_name = digest([origin.name for origin in feed.origins])
         self._bytes_read = 0
-        self._empty_sources = set(feed.names)
+        self._origins = {origin.name: origin for origin in feed.origins}
+        self._empty_sources = {origin.name for origin in feed.origins if origin.scope is None}
         self._first_reject_without_id: Rejected | None = None
 
         self._position = 0
@@ -38,13 +42,15 @@ class Indexer:
         *,
         on_reject: Callable[[Rejected], object],
         on_progress: Callable[[Progress], object] = lambda _: None,
+        on_warning: Callable[[str], object] = lambda _: None,
         prune: bool = False,
     ) -> Progress:
         """With `prune`, also delete the documents that are no longer in the feed's sources."""
         size = self._feed.size
+        self._save_folders()
         with SeenIds() as seen:
             # Rows before the cursor are read again for their ids and rejects, but not stored.
-            entries = islice(self._entries(seen, on_reject), self._position, None)
+            entries = islice(self._entries(seen, on_reject, on_warning), self._position, None)
             for batch in entry_batches(entries, self._collection.settings):
                 self._write(batch)
                 self.progress.fraction = self._bytes_read / size if size else None
@@ -53,9 +59,18 @@ class Indexer:
             refusal = self._prune(seen) if prune else None
             self._collection.store.delete_cursor(self._cursor_name)
         if refusal:
-            raise InvalidInputError(refusal)
+            if not any(origin.watched for origin in self._feed.origins):
+                raise InvalidInputError(refusal)
+            on_warning(refusal)
         self.progress.fraction = 1.0
         return self.progress
+
+    def _save_folders(self) -> None:
+        for origin in self._feed.origins:
+            if origin.folder and origin.scope is None:
+                stop_if_abandoned()
+                source = KnownSource(name=origin.name, path=origin.folder, options=origin.options)
+                self._collection.store.save_source(source)
 
     def _write(self, batch: list[Entry]) -> None:
         self._position += len(batch)
@@ -67,21 +82,53 @@ class Indexer:
         )
         self.progress.add(self._collection.write(batch, cursor))
 
-    def _entries(self, seen: SeenIds, on_reject: Callable[[Rejected], object]) -> Iterator[Entry]:
+    def _entries(
+        self,
+        seen: SeenIds,
+        on_reject: Callable[[Rejected], object],
+        on_warning: Callable[[str], object],
+    ) -> Iterator[Entry]:
         for source, row in self._feed.read(seen, self._count_bytes):
             stop_if_abandoned()
             checked = check(row)
             item = self._entry(checked) if isinstance(checked, Checked) else checked
-            if item.id is not None:
-                seen.add(item.id)
-            if isinstance(item, Entry):
+            id_ = item.id
+            is_whole_file = checked.line is None
+            if id_ is not None and is_whole_file:
+                id_ = self._free_id(self._origins[source], id_, item, seen)
+            is_empty_file = isinstance(item, Rejected) and item.is_empty_file
+            if id_ is not None and not is_empty_file:
+                seen.add(id_)
+            if isinstance(item, Entry) or is_empty_file:
                 self._empty_sources.discard(source)
-                yield replace(item, source=source)
+            if isinstance(item, Entry):
+                assert id_ is not None
+                if id_ != item.id:
+                    on_warning(_changed_id_warning(checked.file, item.id, id_))
+                yield replace(item, id=id_, source=source)
                 continue
-            if item.id is None and self._first_reject_without_id is None:
+            if id_ is None and not is_empty_file and self._first_reject_without_id is None:
                 self._first_reject_without_id = item
             self.progress.rejected += 1
             on_reject(item)
+
+    def _free_id(self, origin: Origin, id_: str, item: Entry | Rejected, seen: SeenIds) -> str:
+        """Return the id of a file's document: the one that it has, or the first that is free.
+
+        A path is not a name that the user chose, so two sources that share it hold two documents.
+        """
+        possible = [
+            each for each in origin.possible_ids(id_) if len(each) <= MAX_ID and each not in seen
+        ]
+        stored = {document.id: document for document in self._collection.store.fetch(possible)}
+        for document in filter(None, map(stored.get, possible)):
+            has_same_text = isinstance(item, Entry) and item.text == document.text
+            was_moved = has_same_text and document.source in origin.vanished
+            if was_moved or document.source == origin.name or document.source in origin.aliases:
+                return document.id
+        # A document that was last written through the documents route has no source.
+        free = (each for each in possible if each not in stored or stored[each].source is None)
+        return next(free, id_)
 
     def _count_bytes(self, count: int) -> None:
         self._bytes_read += count
@@ -113,5 +160,21 @@ class Indexer:
                 f"({self._first_reject_without_id}). Fix the row and run again."
             )
         store = self._collection.store
-        self.progress.pruned = store.prune(self._feed.names, keep=lambda id_: id_ in seen)
+        whole = [origin.name for origin in self._feed.origins if origin.scope is None]
+        self.progress.pruned = store.prune(whole, keep=lambda id_: id_ in seen)
+        for origin in self._feed.origins:
+            if origin.scope is not None:
+                self.progress.pruned += store.prune([origin.name], partial(_stays, origin, seen))
         return None
+
+
+def _stays(origin: Origin, seen: SeenIds, id_: str) -> bool:
+    return not origin.in_scope(id_) or id_ in seen
+
+
+def _changed_id_warning(file: str, wanted: str, given: str) -> str:
+    message = (
+        f"its id is {quote(given)}, because another source has {quote(wanted)}. "
+        "Give --id-prefix to choose the ids, or the same --source to replace that document."
+    )
+    return str(Note(file, None, message))

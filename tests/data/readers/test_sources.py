@@ -187,6 +187,7 @@ def test_a_folder_is_read_in_order_past_its_bad_files(tmp_path):
         table, page, row, text = source.read(seen, sizes.append)
         assert ["bad.txt" in seen, "7" in seen, "bad.csv" in seen] == [True, True, False]
     assert [(table.line, table.id), (page.line, page.id)] == [(None, None), (None, "bad.txt")]
+    assert text.document.metadata.pop("file")["folder"] == "sub"
     assert [row.document, text.document] == [*EXPECTED, Document(id="sub/a.txt", text="words")]
     assert source.skipped == ["logo.png"]
     assert sum(sizes) == source.size
@@ -198,9 +199,9 @@ def test_a_folder_is_read_in_order_past_its_bad_files(tmp_path):
 
 def test_a_given_name_replaces_the_name_of_the_file(tmp_path):
     (tmp_path / "upload").write_text("words")
-    assert list(Source(tmp_path / "upload", name="a.txt").read()) == [
-        Found(Document(id="a.txt", text="words"), "a.txt", None)
-    ]
+    items = list(Source(tmp_path / "upload", name="a.txt").read())
+    assert items[0].document.metadata.pop("file")["path"] == "a.txt"
+    assert items == [Found(Document(id="a.txt", text="words"), "a.txt", None)]
 
 
 def test_a_found_document_can_be_written_as_json(tmp_path):

@@ -2,11 +2,11 @@
 
 import shutil
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Depends, Header, Query, Request
 from fastapi.concurrency import run_in_threadpool
-from pydantic import Json
+from pydantic import AwareDatetime, Json, ValidationError
 from starlette.datastructures import UploadFile
 from typing_extensions import TypedDict
 
@@ -18,6 +18,7 @@ from galvan.data.readers import ReadOptions
 from galvan.engine import Embedder
 from galvan.indexing.jobs import Jobs
 from galvan.search.stores.jobs import Job, Upload
+from galvan.search.stores.records import KnownSource
 from galvan_core.support.errors import InvalidInputError
 
 router = make_router("Jobs", "/v1")
@@ -46,14 +47,32 @@ class UploadQuery(StrictBody):
     filename: str | None = None
     source: str | None = None
     options: Json[ReadOptions] | None = None
+    metadata: Json[dict[str, Any]] | None = None
+    exclude: list[str] | None = None
+    id_prefix: str | None = None
+    modified: AwareDatetime | None = None
     prepared: bool = False
     prune: bool = False
     strict: bool = False
+
+    def read_options(self) -> ReadOptions:
+        """Three of the options are also parameters of their own, which are easier to type."""
+        given = self.model_dump(include={"metadata", "exclude", "id_prefix"}, exclude_none=True)
+        try:
+            return ReadOptions.model_validate(dict(self.options or ReadOptions()) | given)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            reason = problem["msg"].removeprefix("Value error, ")
+            raise InvalidInputError(f"{problem['loc'][0]}: {reason}.") from None
 
 
 class ReindexRequest(StrictBody):
     model: str | None = None
     chunking: bool | ChunkingBody | None = None
+
+
+class SourceList(TypedDict):
+    sources: list[KnownSource]
 
 
 class JobList(TypedDict):
@@ -75,6 +94,7 @@ async def upload(
     is_form = request.headers.get("content-type", "").startswith("multipart/form-data")
     if not (is_form or query.filename):
         raise InvalidInputError("Name the file, as in ?filename=notes.csv, or send it as a form.")
+    options = query.read_options()
     path = await run_in_threadpool(jobs.reserve, name)
     with jobs.staging(path):
         filename = query.filename or ""
@@ -86,7 +106,8 @@ async def upload(
         task = Upload(
             filename=filename,
             source=query.source or filename,
-            options=query.options or ReadOptions(),
+            options=options,
+            modified=query.modified,
             prepared=query.prepared,
             prune=query.prune,
             strict=query.strict,
@@ -127,6 +148,12 @@ def reindex(
     return jobs.submit_reindex(name, model, chunking_of(body.chunking), key)
 
 
+@router.get("/collections/{name}/sources")
+def list_sources(name: str, database: Writable) -> SourceList:
+    """List the files and folders that `galvan index` has read into a collection."""
+    return SourceList(sources=database.collection(name).store.sources())
+
+
 @router.get("/collections/{name}/jobs")
 def list_jobs(name: str, _: Readable, jobs: ServerJobs) -> JobList:
     """List a collection's jobs, newest first."""
@@ -141,7 +168,7 @@ def list_all_jobs(_: Readable, jobs: ServerJobs) -> JobList:
 
 @router.get("/jobs/{id}")
 def get_job(id: str, _: Readable, jobs: ServerJobs) -> Job:
-    """Get a job's state, counts, rate and rejected rows."""
+    """Get a job's state, counts, rate, warnings and rejected rows."""
     return jobs.get(id)
 
 

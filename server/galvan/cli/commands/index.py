@@ -1,9 +1,9 @@
 """The `galvan index` command."""
 
 import logging
-import tempfile
-import time
-from collections.abc import Callable, Iterable, Iterator
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,15 +13,15 @@ from typer import Argument, Option
 from galvan import defaults
 from galvan.cli.options import common as flags
 from galvan.cli.options import reading
-from galvan.cli.options.collection_reference import connect, open_database
-from galvan.cli.progress import follow_job, print_summary, show_progress
+from galvan.cli.options.collection_reference import connect
+from galvan_core.bundle.choices import Precision, RuntimeName
 from galvan_core.support.errors import InvalidInputError
 
 if TYPE_CHECKING:
-    from galvan.data.readers import Found, ReadOptions, Rejected, Source
-    from galvan.indexing.feeds import Feed, FeedItem
-    from galvan.search.stores.records import Progress
-    from galvan_client import Client
+    from galvan.cli.indexing import Report, Target
+    from galvan.data.readers import Found, Source
+    from galvan.indexing.feeds import Feed
+    from galvan.indexing.placement import Placed
 
 log = logging.getLogger("galvan")
 
@@ -36,6 +36,10 @@ def index(
     chunking: flags.Chunking = None,
     prune: Annotated[
         bool, Option("--prune", help="Delete the documents that are no longer in these paths.")
+    ] = False,
+    watch: Annotated[
+        bool,
+        Option("--watch", help="Prune, and then follow every change to the paths until Ctrl-C."),
     ] = False,
     source: Annotated[
         str | None,
@@ -53,6 +57,9 @@ def index(
     encoding: reading.Encoding = None,
     delimiter: reading.Delimiter = None,
     sheet: reading.Sheet = None,
+    metadata: reading.Metadata = None,
+    exclude: reading.Exclude = None,
+    id_prefix: reading.IdPrefix = "",
     strict: reading.Strict = False,
     rejects: reading.Rejects = None,
     dry_run: reading.DryRun = False,
@@ -65,10 +72,11 @@ def index(
     json: flags.Json = False,
 ) -> None:
     """Add documents to a collection, making it if needed. A second run does only what is left."""
+    from galvan.cli.indexing import Report, Run
     from galvan.indexing.feeds import files_feed
-    from galvan.indexing.indexer import Indexer
+    from galvan.indexing.placement import check_paths, place
 
-    start = time.perf_counter()
+    report = Report(name, json)
     options = reading.read_options(
         id_field,
         text_field,
@@ -79,92 +87,90 @@ def index(
         encoding,
         delimiter,
         sheet,
+        metadata=metadata,
+        exclude=exclude,
+        id_prefix=id_prefix,
     )
-    sources = _sources_by_name(paths, options, source, prune=prune)
+    check_paths(paths, source, prune=prune)
     if dry_run:
-        return reading.dry_run(list(sources.values()), json)
-    feed = files_feed(sources)
-    with reading.rejects(rejects, strict) as on_reject:
-        if url:
-            with connect(url, api_key) as client:
-                client.collection(name).create(model=model, chunking=chunking)
-                progress = _index_on_server(
-                    client, name, feed, on_reject, prune=prune, strict=strict
-                )
-                total = client.collection(name).describe().documents
-        else:
-            with (
-                open_database(data, precision, device, runtime) as database,
-                show_progress("Indexed") as show,
-            ):
-                collection = database.create(name, model=model, chunking=chunking)
-                indexer = Indexer(collection, feed)
-                progress = indexer.run(on_reject=on_reject, on_progress=show, prune=prune)
-                total = collection.describe().documents
-                collection.store.wait_for_index()
-    _warn_of_skipped_files(sources.values())
-    print_summary(name, progress, total, start, json)
+        previewed = [each.open(report.note) for each in place(paths, options, source, known=[])]
+        return reading.dry_run(previewed, json, files_may_repeat=True)
+    if watch and (strict or rejects):
+        raise InvalidInputError("--watch cannot be used with --strict or --rejects.")
+    if watch and not all(path.is_dir() or path.is_file() for path in paths):
+        raise InvalidInputError("--watch needs files or folders, not a pipe.")
+
+    with _open_target(name, url, api_key, data, precision, device, runtime) as target:
+        placed = place(paths, options, source, target.sources())
+        if watch:
+            target.create(model, chunking)
+            with suppress(KeyboardInterrupt):
+                _watch(placed, target, report)
+            return None
+        sources = {each.origin.name: each.open(report.note) for each in placed}
+        if prune:
+            _warn_of_unpruned_tables(placed, report)
+        feed = files_feed(sources, [each.origin for each in placed])
+        with reading.rejects(rejects, strict) as on_reject:
+            target.create(model, chunking)
+            run = Run(feed=feed, report=report, on_reject=on_reject, prune=prune, strict=strict)
+            progress, total = target.index(run)
+    report.finish(progress, total, sources.values())
     raise typer.Exit(1 if progress.rejected else 0)
 
 
-def _sources_by_name(
-    paths: list[Path], options: "ReadOptions", name: str | None, *, prune: bool
-) -> dict[str, "Source"]:
-    from galvan.data.readers import Source
-    from galvan.indexing.feeds import source_name
-
-    if name and len(paths) > 1:
-        raise InvalidInputError("--source names one path. Index the others in runs of their own.")
-    if prune and not name and Path("-") in paths:
-        raise InvalidInputError("To prune what comes on standard input, name it with --source.")
-    sources = {}
-    for path in paths:
-        default_name = "-" if path == Path("-") else str(path.resolve())
-        full_name = source_name(name or default_name, options, is_folder=path.is_dir())
-        sources[full_name] = Source(path, options)
-    return sources
-
-
-def _warn_of_skipped_files(sources: Iterable["Source"]) -> None:
-    skipped = []
-    for source in sources:
-        skipped += source.skipped
-    if skipped:
-        log.warning(
-            "Skipped files of other types: %s, such as %s.", f"{len(skipped):,}", skipped[0]
-        )
-
-
-def _index_on_server(
-    client: "Client",
+@contextmanager
+def _open_target(
     name: str,
-    feed: "Feed[Found]",
-    on_reject: Callable[["Rejected"], object],
-    *,
-    prune: bool,
-    strict: bool,
-) -> "Progress":
-    """Read the files here, so that folders and pipes work too, and upload the rows as one job."""
-    from galvan.data.readers import Rejected, SeenIds
-    from galvan.indexing.feeds import write_prepared
-    from galvan.search.stores.jobs import RejectedRow
+    url: str | None,
+    api_key: str | None,
+    data: Path,
+    precision: Precision | None,
+    device: str,
+    runtime: RuntimeName,
+) -> Iterator["Target"]:
+    from galvan.cli.indexing import InFolder, OnServer
+    from galvan.engine import Engine, EngineSettings
 
-    with tempfile.TemporaryFile() as file, SeenIds() as seen, SeenIds() as reported:
+    if url:
+        with connect(url, api_key) as client:
+            yield OnServer(name, client)
+    else:
+        with Engine(settings=EngineSettings(device=device, runtime=runtime)) as engine:
+            yield InFolder(name, data, engine, precision)
 
-        def reject_once(row: Rejected) -> None:
-            # The server reports the rows that were rejected here as well as its own, shortened.
-            if reported.add(repr(RejectedRow.model_validate(row, from_attributes=True))):
-                on_reject(row)
 
-        def items() -> Iterator["FeedItem[Found]"]:
-            for source, row in feed.read(seen, lambda _: None):
-                if isinstance(row, Rejected):
-                    reject_once(row)
-                yield source, row
+def _warn_of_unpruned_tables(placed: list["Placed"], report: "Report") -> None:
+    from galvan.data.readers.formats import is_table
 
-        write_prepared(feed.names, items(), file)
-        file.seek(0)
-        job = client.collection(name).upload(
-            file, filename="rows", prepared=True, prune=prune, strict=strict
-        )
-        return follow_job(client, job, "Indexed", lambda row: reject_once(Rejected(**dict(row))))
+    for each in placed:
+        if each.parts and any(map(is_table, each.open(report.note).files())):
+            report.warn(f"Rows that have left a table are pruned only with all of {each.path}.")
+
+
+def _watch(placed: list["Placed"], target: "Target", report: "Report") -> None:
+    from galvan.cli.indexing import Run, UnavailableError
+    from galvan.indexing.watching import Watched, follow
+
+    def run(feed: "Feed[Found]", source: "Source") -> None:
+        report.restart()
+        with reading.rejects(None, strict=False) as on_reject:
+            outcome = target.index(Run(feed=feed, report=report, on_reject=on_reject, prune=True))
+        report.finish(*outcome, [source])
+        sys.stdout.flush()
+
+    sources = [Watched(each, report.note) for each in placed]
+    for source in sources:
+        source.index_all(run)
+    log.info("Watching for changes. Press Ctrl-C to stop.")
+    is_waiting = False
+    for _ in follow(sources):
+        try:
+            for source in sources:
+                source.apply_changes(run)
+        except UnavailableError as error:
+            if not is_waiting:
+                log.warning("%s The changes will be indexed when that is over.", error)
+            is_waiting = True
+        else:
+            is_waiting = False

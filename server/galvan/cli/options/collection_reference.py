@@ -1,16 +1,21 @@
 """Where a command finds collections: in a data folder, or on a running server."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from galvan_core.bundle.choices import Precision, RuntimeName
-from galvan_core.support.errors import GalvanError
+from galvan_core.support.errors import ConflictError, GalvanError
 
 if TYPE_CHECKING:
+    from galvan.engine import Engine
     from galvan.search import Database
     from galvan_client import Client
+
+_LOCK_SECONDS = 2
+_LOCK_POLL_SECONDS = 0.05
 
 
 @contextmanager
@@ -18,13 +23,26 @@ def open_database(
     data: Path, precision: Precision | None, device: str, runtime: RuntimeName
 ) -> Iterator["Database"]:
     from galvan.engine import Engine, EngineSettings
-    from galvan.search import Database
 
     with (
         Engine(settings=EngineSettings(device=device, runtime=runtime)) as engine,
-        Database(data, engine, load_models=True, precision=precision) as database,
+        wait_for_database(data, engine, precision) as database,
     ):
         yield database
+
+
+def wait_for_database(data: Path, engine: "Engine", precision: Precision | None) -> "Database":
+    """Wait a little for the folder, since `galvan index --watch` holds it for moments."""
+    from galvan.search import Database
+
+    deadline = time.monotonic() + _LOCK_SECONDS
+    while True:
+        try:
+            return Database(data, engine, load_models=True, precision=precision)
+        except ConflictError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(_LOCK_POLL_SECONDS)
 
 
 @contextmanager

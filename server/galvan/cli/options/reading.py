@@ -10,7 +10,7 @@ import orjson
 from typer import Exit, Option
 
 from galvan.cli.terminal import print_json, print_line, print_notice, printable
-from galvan.data.format_table import FORMATS
+from galvan.data.format_table import FORMATS, count_by_ending
 from galvan_core.support.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from galvan.data.readers import ReadOptions, Rejected, Source
 
 _PRINTED_REJECTS = 20
+_PRINTED_ENDINGS = 20
 _PREVIEWED_DOCUMENTS = 3
 
 
@@ -66,6 +67,15 @@ Delimiter = Annotated[
     _flag("--delimiter", "CHAR", "The character that separates cells.", "found from the header"),
 ]
 Sheet = Annotated[str | None, _flag("--sheet", "NAME", "The sheet of a workbook to read.")]
+Metadata = Annotated[
+    list[str] | None,
+    _flag("--metadata", "KEY=VALUE", "Metadata for every document. Repeat the flag for more keys."),
+]
+Exclude = Annotated[
+    list[str] | None,
+    _flag("--exclude", "GLOB", "Files to leave out, as in .gitignore. The flag can be repeated."),
+]
+IdPrefix = Annotated[str, _flag("--id-prefix", "TEXT", "Text to put before every id.")]
 Strict = Annotated[bool, _flag("--strict", None, "Stop at the first bad row.")]
 Rejects = Annotated[Path | None, _flag("--rejects", "FILE", "Write bad rows here, as JSON Lines.")]
 DryRun = Annotated[bool, _flag("--dry-run", None, "Only show how the input would be read.")]
@@ -81,6 +91,10 @@ def read_options(
     encoding: str | None = None,
     delimiter: str | None = None,
     sheet: str | None = None,
+    *,
+    metadata: Sequence[str] | None = None,
+    exclude: Sequence[str] | None = None,
+    id_prefix: str = "",
 ) -> "ReadOptions":
     from pydantic import ValidationError
 
@@ -104,6 +118,9 @@ def read_options(
                 "encoding": encoding,
                 "delimiter": delimiter,
                 "sheet": sheet,
+                "metadata": dict(map(_metadata_item, metadata or ())),
+                "exclude": exclude or (),
+                "id_prefix": id_prefix,
             }
         )
     except ValidationError as error:
@@ -112,6 +129,27 @@ def read_options(
         flag = str(problem["loc"][0]).removesuffix("s").replace("_", "-")
         reason = problem["msg"].removeprefix("Value error, ")
         raise InvalidInputError(f"--{flag} cannot be {problem['input']!r}: {reason}.") from None
+
+
+def _metadata_item(assignment: str) -> tuple[str, Any]:
+    """A value is JSON if it can be read so without loss. So 2024 is a number, and 1.10 is text."""
+    key, has_value, text = assignment.partition("=")
+    if not (key and has_value):
+        raise InvalidInputError("--metadata takes KEY=VALUE, as in --metadata team=sales.")
+    try:
+        value = orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return key, text
+    is_changed_number = isinstance(value, int | float) and orjson.dumps(value).decode() != text
+    return key, text if is_changed_number else value
+
+
+def describe_skipped(counts: dict[str, int]) -> str:
+    """Describe the counts of skipped files by their endings."""
+    parts = [f"{count:,} {ending or 'with no ending'}" for ending, count in counts.items()]
+    if len(parts) > _PRINTED_ENDINGS:
+        parts[_PRINTED_ENDINGS:] = [f"and {len(parts) - _PRINTED_ENDINGS:,} more endings"]
+    return f"Skipped {sum(counts.values()):,} files of other types: {', '.join(parts)}."
 
 
 @contextmanager
@@ -140,7 +178,7 @@ def rejects(path: Path | None, strict: bool) -> Iterator[Callable[["Rejected"], 
         print_notice(f"{unprinted:,} more were rejected. {hint}")
 
 
-def dry_run(sources: Sequence["Source"], json: bool) -> None:
+def dry_run(sources: Sequence["Source"], json: bool, *, files_may_repeat: bool = False) -> None:
     """Read everything and report on it. The exit status is 1 if any row is rejected."""
     from galvan.data.readers import Rejected, SeenIds
 
@@ -150,7 +188,8 @@ def dry_run(sources: Sequence["Source"], json: bool) -> None:
     previews: list[dict[str, Any]] = []
     first_rejects: list[dict[str, Any]] = []
     with SeenIds() as seen, rejects(None, strict=False) as reject:
-        for item in chain.from_iterable(source.read(seen) for source in sources):
+        items = (source.read(seen, files_may_repeat=files_may_repeat) for source in sources)
+        for item in chain.from_iterable(items):
             if isinstance(item, Rejected):
                 reject(item)
                 reject_count += 1
@@ -194,7 +233,7 @@ def _print_preview(layout: list[str], previews: list[dict[str, Any]], skipped: l
         shortened = preview | {"text": preview["text"][:80]}
         print_line(orjson.dumps(shortened).decode()[:400])
     if skipped:
-        print_line(f"Skipped {len(skipped):,} files of other types, such as {skipped[0]}.")
+        print_line(describe_skipped(count_by_ending(skipped)))
 
 
 def _holds_rejects(path: Path) -> bool:

@@ -142,8 +142,8 @@ def with_own_id(found: Found, row: Row, options: ReadOptions, seen: SeenIds) -> 
     if isinstance(whole, Rejected):
         return found
     # The prefix keeps this entry from saving a document of that id from being pruned.
-    is_new = seen.add(f"\0{whole.document.id}")
-    return whole if is_new and str(found.document.id) in seen else found
+    is_new = seen.add(f"\0{options.id_prefix}{whole.document.id}")
+    return whole if is_new and f"{options.id_prefix}{found.document.id}" in seen else found
 
 
 def _shape(fields: dict[str, Any]) -> dict[str, bool]:

@@ -19,7 +19,7 @@ from galvan.data.outline import Outline
 from galvan.data.readers import limits
 from galvan.data.readers.options import ReadOptions
 from galvan.data.readers.quoting import printable, quote, quoted
-from galvan.data.readers.rows import Note, OnNote, ReadError, Rejected, Row
+from galvan.data.readers.rows import NO_TEXT, Note, OnNote, ReadError, Rejected, Row
 from galvan_core.support.errors import InvalidInputError
 
 OnRead = Callable[[int], object]
@@ -109,7 +109,7 @@ class File:
     def as_row(self, text: str, title: str | None = None, outline: Outline | None = None) -> Row:
         """Return the row of a file that is one document."""
         fields = {"text": text, "title": (title or "").strip()[:_MAX_TITLE_CHARACTERS] or None}
-        fault = None if text.strip() else "the file holds no text."
+        fault = None if text.strip() else NO_TEXT
         return Row(self.name, None, fields, fault, outline=outline)
 
     def make_rereadable(self) -> None:

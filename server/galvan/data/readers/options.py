@@ -1,11 +1,16 @@
 """The options by which a user says how files are read."""
 
 import io
-from typing import TYPE_CHECKING, Literal
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal
 
+from pathspec import GitIgnoreSpec
 from pydantic import BaseModel, ConfigDict, field_validator
 
+from galvan.data.documents import Document, Entry
 from galvan.data.format_table import FORMATS
+from galvan_core.support.errors import InvalidInputError
 
 if TYPE_CHECKING:
     Format = str
@@ -14,10 +19,20 @@ else:
 
 FieldType = Literal["text", "number", "number-comma", "boolean", "date", "date-dmy", "date-mdy"]
 
+_MAX_ID_PREFIX = 1024
+_LATER_OPTIONS = ("metadata", "exclude", "id_prefix")
+
 
 def folded(name: str) -> str:
     """Return the form in which field names are compared, without case or surrounding spaces."""
     return name.strip().lower()
+
+
+def exclusion_spec(patterns: Iterable[str]) -> GitIgnoreSpec:
+    """Read patterns as .gitignore does, but with ./drafts for the top folder's `drafts`."""
+    return GitIgnoreSpec.from_lines(
+        pattern.removeprefix(".") if pattern.startswith("./") else pattern for pattern in patterns
+    )
 
 
 class ReadOptions(BaseModel):
@@ -33,6 +48,39 @@ class ReadOptions(BaseModel):
     encoding: str | None = None
     delimiter: str | None = None
     sheet: str | None = None
+    metadata: dict[str, Any] = {}
+    """Is added to every document, and replaces a document's own values under the same keys."""
+    exclude: tuple[str, ...] = ()
+    """Patterns of the files to leave out, written as in .gitignore."""
+    id_prefix: str = ""
+    """Is put before every document's id."""
+
+    @field_validator("metadata")
+    @classmethod
+    def _check_metadata(cls, metadata: dict[str, Any]) -> dict[str, Any]:
+        if "file" in metadata:
+            raise ValueError("the key `file` describes each file, so choose another")
+        try:
+            Entry.of(Document(id="", metadata=metadata), 0)
+        except InvalidInputError as error:
+            raise ValueError(str(error).rstrip(".")) from None
+        return metadata
+
+    @field_validator("exclude")
+    @classmethod
+    def _check_exclude(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        try:
+            exclusion_spec(patterns)
+        except (ValueError, re.error):
+            raise ValueError("write patterns as in .gitignore, such as drafts/ or *.log") from None
+        return patterns
+
+    @field_validator("id_prefix")
+    @classmethod
+    def _check_id_prefix(cls, prefix: str) -> str:
+        if len(prefix) > _MAX_ID_PREFIX or not prefix.isprintable():
+            raise ValueError(f"give at most {_MAX_ID_PREFIX:,} printable characters")
+        return prefix
 
     @field_validator("encoding")
     @classmethod
@@ -51,6 +99,13 @@ class ReadOptions(BaseModel):
         if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
             raise ValueError("give one character, or the word tab")
         return delimiter
+
+    def identity(self) -> str:
+        """Return what a fingerprint hashes. An option that is newer than a stored cursor and is not
+        used is left out, so that the cursor's run still resumes.
+        """
+        unused = {name for name in _LATER_OPTIONS if not getattr(self, name)}
+        return self.model_dump_json(exclude=unused)
 
     @property
     def id_names(self) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from galvan.data.readers.quoting import escaped as escaped
 from galvan.data.readers.quoting import printable, quote, quoted
 from galvan_core.support.errors import InvalidInputError
 
+NO_TEXT = "the file holds no text."
 _MAX_MESSAGE_CHARACTERS = 1000
 _SHOWN_PATH_CHARACTERS = 200
 
@@ -54,6 +55,11 @@ class Rejected:
             if isinstance(value, str):
                 kept = escaped(value) if len(value) <= MAX_ID else printable(value)
                 object.__setattr__(self, name, kept)
+
+    @property
+    def is_empty_file(self) -> bool:
+        """An empty file has lost its text, whereas a damaged one may still hold it."""
+        return self.line is None and self.reason == NO_TEXT
 
     def __str__(self) -> str:
         return str(Note(self.file, self.line, self.reason))

@@ -1,17 +1,17 @@
 """One path that a user names: a file, a folder, or standard input."""
 
 import hashlib
-import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Literal
 
 from galvan.data.documents import Document
-from galvan.data.format_table import FORMATS, format_by_name
+from galvan.data.format_table import FORMATS
 from galvan.data.readers.documents import (
     Found,
     field_roles,
@@ -22,22 +22,16 @@ from galvan.data.readers.documents import (
 )
 from galvan.data.readers.files import STDIN, File, OnRead
 from galvan.data.readers.formats import format_of, is_table, table_rows, whole_file_row
-from galvan.data.readers.options import ReadOptions
+from galvan.data.readers.labels import file_metadata, labelled, time_of
+from galvan.data.readers.listing import ListedFile, Listing, list_file
+from galvan.data.readers.options import ReadOptions, exclusion_spec
 from galvan.data.readers.quoting import quote
-from galvan.data.readers.rows import OnNote, ReadError, Rejected, Row
+from galvan.data.readers.rows import NO_TEXT, OnNote, ReadError, Rejected, Row
 from galvan.data.readers.seen import SeenIds
 from galvan_core.support.errors import InvalidInputError
 
 _EXPLAINED_ROWS = 1000
 _TYPE_NAMES = {str: "text", int: "number", float: "number", bool: "boolean", dict: "object"}
-
-
-class _ListedFile(NamedTuple):
-    """Stored cursors hold a hash of these fields, so they cannot change."""
-
-    id: str
-    size: int
-    modified_ns: int
 
 
 class Source:
@@ -48,8 +42,14 @@ class Source:
         *,
         name: str | None = None,
         on_note: OnNote | None = None,
+        only: Sequence[str] | None = None,
+        modified: datetime | Literal["file"] | None = "file",
     ) -> None:
-        """Without `on_note`, notes are logged. They quote the files, so a server must give it."""
+        """Without `on_note`, notes are logged. They quote the files, so a server must give it.
+
+        `only` names the files and subfolders to read in a folder. `name` and `modified` describe
+        the original, if the path is a copy of it.
+        """
         if path != STDIN and not path.exists():
             raise InvalidInputError(f"{path} does not exist.")
         self.path = path
@@ -58,49 +58,58 @@ class Source:
         """The files in a folder that are of no known type, and its links to other folders."""
         self._name = name or (None if path == STDIN else str(path))
         self._on_note = on_note
+        self._modified = modified
         self._is_folder = path != STDIN and path.is_dir()
         self._is_pipe = path == STDIN or not (self._is_folder or path.is_file())
         if self._is_folder:
-            self._listing = sorted(self._walk(path))
-            self.skipped.sort()
-            if not self._listing:
-                formats = self.options.format or ", ".join(FORMATS)
-                raise InvalidInputError(f"{path} holds no file to read ({formats}).")
+            self._listing = self._list_folder(only)
         elif self._is_pipe:
-            self._listing = [_ListedFile(name or path.name, 0, 0)]
+            self._listing = [ListedFile(name or path.name, 0, 0)]
+        elif exclusion_spec(self.options.exclude).match_file(name or _as_typed(path)):
+            self._listing = []
         else:
-            self._listing = [_list_file(name or path.name, path)]
+            self._listing = [list_file(name or path.name, path)]
         self.size = None if self._is_pipe else sum(listed.size for listed in self._listing)
 
     def fingerprint(self) -> str | None:
         """Return a hash of the options, and of the files' names, sizes and times when listed."""
         if self._is_pipe:
             return None
-        digest = hashlib.sha256(self.options.model_dump_json().encode())
+        digest = hashlib.sha256(self.options.identity().encode())
         for listed in self._listing:
             digest.update(ascii(tuple(listed)).encode())
         return digest.hexdigest()
 
     def read(
-        self, seen: SeenIds | None = None, on_read: OnRead | None = None
+        self,
+        seen: SeenIds | None = None,
+        on_read: OnRead | None = None,
+        *,
+        files_may_repeat: bool = False,
     ) -> Iterator[Found | Rejected]:
-        """Yield every row in a fixed order. With `seen`, a row that repeats an id is rejected."""
+        """Yield every row in a fixed order. With `seen`, a row that repeats an id is rejected.
+
+        With `files_may_repeat`, the id of a file that is one document is left to the caller.
+        """
+        if not self._listing and not self._is_folder:
+            self._only_file.note("excluded", None, "the file is excluded, so nothing was read.")
         for listed in self._listing:
             file = self._file(listed)
             reported_bytes = 0
-            for item, row in self._read_file(file, listed):
+            for plain, row in self._read_file(file, listed):
                 position = file.position if self._is_pipe else min(file.position, listed.size)
                 if on_read and position > reported_bytes:
                     on_read(position - reported_bytes)
                     reported_bytes = position
-                if seen is not None and row is not None and isinstance(item, Found):
-                    item = with_own_id(item, row, self.options, seen)  # noqa: PLW2901
-                id_ = item.document.id if isinstance(item, Found) else item.id
-                is_repeat = seen is not None and id_ is not None and not seen.add(id_)
-                if is_repeat and isinstance(item, Found) and row is not None:
-                    yield self._reject_repeat(item, row)
+                if plain.line is None:
+                    item = labelled(plain, self.options.id_prefix, self._metadata(file, listed))
+                    yield item if files_may_repeat else self._unless_repeated(item, row, seen)
                 else:
-                    yield item
+                    item = plain
+                    if seen is not None and row is not None and isinstance(item, Found):
+                        item = with_own_id(item, row, self.options, seen)
+                    item = labelled(item, self.options.id_prefix, self.options.metadata)
+                    yield self._unless_repeated(item, row, seen)
             if on_read and listed.size > reported_bytes:
                 on_read(listed.size - reported_bytes)
 
@@ -128,49 +137,50 @@ class Source:
             lines.append(f"{name}: {count:,} {format_}, one document a file, with its path as id")
         return lines
 
-    def _walk(self, folder: Path) -> Iterator[_ListedFile]:
-        try:
-            with os.scandir(folder) as scan:
-                # Office keeps a lock file, ~$name, beside each open file.
-                entries = [entry for entry in scan if not entry.name.startswith((".", "~$"))]
-        except OSError as error:
-            raise InvalidInputError(f"Cannot list {folder}: {error.strerror}.") from error
-        for entry in entries:
-            path = Path(entry.path)
-            id_ = path.relative_to(self.path).as_posix()
-            format_ = format_by_name(entry.name)
-            is_wanted = format_ and self.options.format in (None, format_)
-            if entry.is_dir(follow_symlinks=False):
-                yield from self._walk(path)
-            elif is_wanted and (entry.is_file() or not path.exists()):
-                # A broken link is listed too, so that reading it reports the fault.
-                yield _list_file(id_, path)
-            else:
-                self.skipped.append(id_)
+    def _list_folder(self, only: Sequence[str] | None) -> list[ListedFile]:
+        listing = Listing(self.path, self.options)
+        for part in [""] if only is None else only:
+            listing.add(part)
+        if only is None and not listing.files:
+            formats = self.options.format or ", ".join(FORMATS)
+            cause = " that is not excluded" if self.options.exclude else ""
+            raise InvalidInputError(f"{self.path} holds no file to read ({formats}){cause}.")
+        self.skipped = sorted(set(listing.skipped))
+        return sorted(set(listing.files))
 
     @cached_property
     def _only_file(self) -> File:
         return File(self.path, self.options, self._name, on_note=self._on_note)
 
-    def _file(self, listed: _ListedFile) -> File:
+    def _file(self, listed: ListedFile) -> File:
         if self._is_folder:
             return File(self.path / listed.id, self.options, on_note=self._on_note)
         return self._only_file
 
     def _read_file(
-        self, file: File, listed: _ListedFile
+        self, file: File, listed: ListedFile
     ) -> Iterator[tuple[Found | Rejected, Row | None]]:
         """Yield each item with its row. An unreadable file in a folder is one item with no row."""
         is_one_document = not is_table(file)
+        is_empty = self._is_folder and listed.size == 0 and file.path.exists()
         try:
-            if is_one_document:
+            if is_empty and format_of(file) == "code":
+                return  # Such files are usual, as __init__.py is.
+            if is_empty and is_one_document:
+                yield Rejected(file.name, None, NO_TEXT, listed.id), None
+            elif is_one_document:
                 row = whole_file_row(file)
-                id_ = None if self._is_pipe and self._name is None else listed.id
+                id_ = listed.id if self._name else None
                 row_with_id = replace(row, fields=row.fields | {"id": id_})
                 yield to_document(row_with_id, ReadOptions()), row
             else:
-                for row in with_fields_checked(file, table_rows(file)):
+                rows = with_fields_checked(file, iter(()) if is_empty else table_rows(file))
+                has_rows = False
+                for row in rows:
+                    has_rows = True
                     yield to_document(row, self.options), row
+                if not has_rows:
+                    file.note("empty", None, "the file holds no rows.")
         except ReadError as error:
             if not self._is_folder:
                 raise
@@ -178,6 +188,24 @@ class Source:
             if error.rejected.line is not None:
                 reason = f"line {error.rejected.line}: {reason}"
             yield Rejected(file.name, None, reason, listed.id if is_one_document else None), None
+
+    def _metadata(self, file: File, listed: ListedFile) -> dict[str, Any]:
+        """Return what is added to the metadata of a file that is one document."""
+        if not self._name:
+            return self.options.metadata
+        modified = self._modified
+        if modified == "file":
+            modified = None if self._is_pipe else time_of(listed.modified_ns)
+        return self.options.metadata | {"file": file_metadata(listed.id, format_of(file), modified)}
+
+    def _unless_repeated(
+        self, item: Found | Rejected, row: Row | None, seen: SeenIds | None
+    ) -> Found | Rejected:
+        id_ = item.document.id if isinstance(item, Found) else item.id
+        is_repeat = seen is not None and id_ is not None and not seen.add(id_)
+        if is_repeat and isinstance(item, Found) and row is not None:
+            return self._reject_repeat(item, row)
+        return item
 
     def _reject_repeat(self, item: Found, row: Row) -> Rejected:
         id_ = item.document.id
@@ -196,12 +224,9 @@ def read_documents(path: Path, options: ReadOptions | None = None) -> Iterator[D
         yield item.document
 
 
-def _list_file(id_: str, path: Path) -> _ListedFile:
-    try:
-        status = path.stat()
-    except OSError:
-        return _ListedFile(id_, 0, 0)
-    return _ListedFile(id_, status.st_size, status.st_mtime_ns)
+def _as_typed(path: Path) -> str:
+    """The folders above an absolute path are not the user's to exclude."""
+    return path.name if path.is_absolute() else path.as_posix()
 
 
 def _explain_table(file: File) -> list[str]:

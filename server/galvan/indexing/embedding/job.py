@@ -91,7 +91,9 @@ def embed_files(
 
 def _read(sources: Sequence[Source], on_progress: OnProgress) -> Iterator[Found | Rejected]:
     # Only a collection stores the names of sources, so any distinct names will do here.
-    feed = files_feed({str(number): source for number, source in enumerate(sources)})
+    feed = files_feed(
+        {str(number): source for number, source in enumerate(sources)}, files_may_repeat=False
+    )
     count_bytes = _counter(on_progress, "reading", 0, feed.size)
     with SeenIds() as seen:
         for _, item in feed.read(seen, count_bytes):

@@ -8,21 +8,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
-from galvan.indexing.feeds import check_source_name
+from galvan.indexing.feeds import check_options_size, check_source_name
 from galvan.indexing.jobs.worker import Worker
 from galvan.indexing.reindexer import new_settings
 from galvan.search import Chunking, Database
 from galvan.search.stores.jobs import Job, Move, Upload
 from galvan_core.support.errors import (
     ConflictError,
-    InvalidInputError,
     NotFoundError,
     OverloadedError,
     StorageError,
 )
 
 _MAX_UNFINISHED = 100
-_MAX_OPTIONS_LENGTH = 32_768
 _CANCEL_SECONDS = 5
 
 
@@ -113,8 +111,7 @@ def _check_size(task: Upload) -> None:
     """Every listing of jobs repeats the task."""
     check_source_name(task.filename)
     check_source_name(task.source)
-    if len(task.options.model_dump_json(exclude_defaults=True)) > _MAX_OPTIONS_LENGTH:
-        raise InvalidInputError(f"options may have at most {_MAX_OPTIONS_LENGTH:,} characters.")
+    check_options_size(task.options)
 
 
 def _job_id(collection: str, idempotency_key: str | None) -> str:

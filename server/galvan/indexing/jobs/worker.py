@@ -12,6 +12,7 @@ from galvan.indexing.indexer import Indexer
 from galvan.indexing.reading.messages import Request
 from galvan.indexing.reading.process import Reader
 from galvan.indexing.reindexer import reindex
+from galvan.indexing.warnings import WarningList
 from galvan.search import Database
 from galvan.search.stores.jobs import MAX_REJECTS, Job, Move, RejectedRow, Upload, failure_message
 from galvan.search.stores.protocols import JobQueue
@@ -73,15 +74,23 @@ class Worker:
             source=task.source,
             options=task.options,
             prepared=task.prepared,
+            modified=task.modified,
         )
-        # A note quotes the user's file, so it must not be logged.
-        with self._reader.reading(request, on_note=lambda _: None) as feed:
+        # A resumed job reads its file again from the start, and so meets every warning again.
+        warnings = WarningList()
+        job.warnings = warnings.lines
+        with self._reader.reading(request, on_note=warnings.add) as feed:
             indexer = Indexer(collection, feed)
             # The cursor's counts are exact, whereas a crash leaves the job's a batch behind.
             job.progress = indexer.progress
             self._queue.save_progress(job)
             record_progress = self._progress_recorder(job, job.progress.documents)
-            indexer.run(on_reject=record_reject, on_progress=record_progress, prune=task.prune)
+            indexer.run(
+                on_reject=record_reject,
+                on_progress=record_progress,
+                on_warning=warnings.add,
+                prune=task.prune,
+            )
         record_progress(indexer.progress)
 
     def _run_reindex(self, job: Job, task: Move) -> None:

@@ -10,8 +10,8 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from galvan.data.readers import Rejected, SeenIds, Source
-from galvan.indexing.feeds import Checked, check, files_feed, prepared_feed, source_name
+from galvan.data.readers import Found, OnNote, Rejected, SeenIds, Source
+from galvan.indexing.feeds import Checked, Feed, check, files_feed, prepared_feed, source_name
 from galvan.indexing.reading.messages import Ended, Opened, Request, receive, send
 from galvan_core.support.errors import GalvanError, TooLargeError, describe_fault
 
@@ -64,10 +64,8 @@ def _answer(request: Request, reply: Callable[[object], None], memory_bytes: int
 
 
 def _read(request: Request, reply: Callable[[object], None]) -> None:
-    source = Source(request.path, request.options, name=request.filename, on_note=reply)
-    name = source_name(request.source, request.options)
-    feed = prepared_feed(request.path) if request.prepared else files_feed({name: source})
-    reply(Opened(feed.names, feed.size, feed.fingerprint))
+    feed = prepared_feed(request.path, reply) if request.prepared else _file_feed(request, reply)
+    reply(Opened(feed.origins, feed.size, feed.fingerprint))
     with SeenIds() as seen:
         for name, row in feed.read(seen, reply):
             item = check(row)
@@ -75,6 +73,17 @@ def _read(request: Request, reply: Callable[[object], None]) -> None:
                 reply((name, _without_contents(item)))
             except TooLargeError as error:
                 reply((name, Rejected(item.file, item.line, str(error), item.id)))
+
+
+def _file_feed(request: Request, on_note: OnNote) -> Feed[Found]:
+    source = Source(
+        request.path,
+        request.options,
+        name=request.filename,
+        on_note=on_note,
+        modified=request.modified,
+    )
+    return files_feed({source_name(request.source, request.options): source})
 
 
 def _without_contents(item: Checked | Rejected) -> Checked | Rejected:

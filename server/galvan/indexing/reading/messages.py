@@ -6,10 +6,12 @@ notes and counts of bytes read, and then `Ended`, which may also come at any ear
 
 import pickle
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import IO, Any
 
 from galvan.data.readers import ReadOptions
+from galvan.indexing.origins import Origin
 from galvan_core.support.errors import TooLargeError
 
 MAX_MESSAGE_BYTES = 128 * 2**20
@@ -23,13 +25,14 @@ class Request:
     source: str
     options: ReadOptions
     prepared: bool
+    modified: datetime | None = None
 
 
 @dataclass(frozen=True)
 class Opened:
     """The fields of the feed."""
 
-    names: list[str]
+    origins: list[Origin]
     size: int | None
     fingerprint: str | None
 

@@ -115,7 +115,9 @@ class _Child:
             send(self._requests, request)
         opened = self._receive()
         read = partial(self._read, on_note)
-        return Feed(names=opened.names, size=opened.size, fingerprint=opened.fingerprint, read=read)
+        return Feed(
+            origins=opened.origins, size=opened.size, fingerprint=opened.fingerprint, read=read
+        )
 
     def kill(self) -> None:
         # Leaving the block closes the pipes and waits for the process.

@@ -17,6 +17,7 @@ log = logging.getLogger("galvan")
 JobState = Literal["queued", "running", "done", "failed", "cancelled"]
 
 MAX_REJECTS = 1000
+MAX_WARNINGS = 100
 _MAX_ERROR_LENGTH = 2000
 
 
@@ -27,6 +28,7 @@ def _shortened(text: str, limit: int) -> str:
     return f"{text[: limit // 2]}…{text[1 - limit // 2 :]}"
 
 
+shortened_warning = partial(_shortened, limit=600)
 _Name = Annotated[str, AfterValidator(partial(_shortened, limit=200))]
 _Reason = Annotated[str, AfterValidator(partial(_shortened, limit=500))]
 
@@ -40,6 +42,8 @@ class Upload(BaseModel):
     prepared: bool = False
     prune: bool = False
     strict: bool = False
+    modified: datetime | None = None
+    """When the file was last changed, if the sender said."""
 
 
 # The task of a reindexing job. The TypeScript client exports its schema under this name.
@@ -68,6 +72,8 @@ class Job(BaseModel):
     """Documents per second."""
     rejects: list[RejectedRow] = []
     """The first thousand rejected rows."""
+    warnings: list[str] = []
+    """What the readers noted, and any id that had to change. There are at most a hundred."""
     error: str | None = None
 
     @property

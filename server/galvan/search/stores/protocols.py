@@ -13,7 +13,14 @@ from galvan.search.filters import Filter
 from galvan.search.results import Description
 from galvan.search.settings import CollectionSettings
 from galvan.search.stores.jobs import Job
-from galvan.search.stores.records import Cursor, DocumentKey, Progress, Ranking, StoredDocument
+from galvan.search.stores.records import (
+    Cursor,
+    DocumentKey,
+    KnownSource,
+    Progress,
+    Ranking,
+    StoredDocument,
+)
 from galvan_core.support.arrays import Floats
 
 Embed = Callable[[list[Entry]], dict[str, Passages]]
@@ -68,6 +75,14 @@ class Store(Protocol):
     def cursor(self, name: str) -> Cursor | None: ...
 
     def delete_cursor(self, name: str) -> None: ...
+
+    def sources(self) -> list[KnownSource]:
+        """List the sources that hold documents and have a path, within a bounded size.
+
+        Those that were saved come first. Any other has a path only if its name is one.
+        """
+
+    def save_source(self, source: KnownSource) -> None: ...
 
     def patch(self, id_: str, metadata: dict[str, Any]) -> Document | None:
         """Apply a JSON merge patch to a document's metadata, if it exists, and record the keys."""
@@ -169,7 +184,7 @@ class Catalog(Protocol):
         """
 
     def swap(self, current: Store, draft: Store, catch_up: Callable[[], None]) -> None:
-        """Replace a collection with its draft, which inherits the jobs and the cursors.
+        """Replace a collection with its draft, which inherits the jobs, cursors and sources.
 
         `catch_up` runs after the last write to `current`. If it fails, nothing is replaced.
         """

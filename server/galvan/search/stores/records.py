@@ -1,6 +1,6 @@
 """The values that pass to and from a store."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from galvan.data.documents import Document, count_values
 from galvan.data.outline import Outline
 from galvan.data.patches import Patches
+from galvan.data.readers.options import ReadOptions
 from galvan.engine.caller import current_caller
 from galvan_core.support.arrays import Floats
 
@@ -76,6 +77,17 @@ class Progress:
         self.unchanged += counts.unchanged
         self.truncated += counts.truncated
         self.displaced += counts.displaced
+
+
+@dataclass(frozen=True, kw_only=True)
+class KnownSource:
+    """A file or a folder that a collection holds documents of."""
+
+    name: str
+    path: str
+    """It is absolute, on the machine that ran `galvan index`."""
+    options: ReadOptions = field(default_factory=ReadOptions)
+    """How a folder was last read. They are not kept for a file."""
 
 
 @dataclass(frozen=True, kw_only=True)

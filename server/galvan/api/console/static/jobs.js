@@ -25,7 +25,7 @@ function summary({ progress, rate }) {
 
 const overwritten = (count) =>
   `This overwrote ${counted(count, "document")} from other files, which had the same ids. ` +
-  "Give the files distinct ids, or a collection each.";
+  "To keep both, give each file an --id-prefix of its own.";
 
 function makeCard(job, requests) {
   const name = job.task.filename ?? "Reindex";
@@ -38,6 +38,7 @@ function makeCard(job, requests) {
   const rows = h("ul");
   const rowCount = h("summary");
   const warning = h("p.failure", { hidden: true });
+  const notes = h("ul.warnings", { ariaLabel: "Warnings" });
   const rejects = h("details", rowCount, rows);
   // A listing leaves out the rejected rows of older jobs.
   rejects.addEventListener("toggle", () => rejects.open && request(get(path)));
@@ -54,7 +55,7 @@ function makeCard(job, requests) {
       state,
       requests ? curlButton(`index ${name}`, ...requests) : curlButton(`watch ${name}`, get(path)),
     ),
-    [bar, counts, warning, errorBox, rejects, running, search],
+    [bar, counts, warning, notes, errorBox, rejects, running, search],
   );
 
   function update(latest) {
@@ -73,6 +74,11 @@ function makeCard(job, requests) {
     counts.textContent = summary(latest);
     warning.hidden = !latest.progress.displaced;
     warning.textContent = warning.hidden ? "" : overwritten(latest.progress.displaced);
+    notes.hidden = !latest.warnings.length;
+    // The last warning can change, since it counts those that were left out.
+    if (notes.textContent !== latest.warnings.join("")) {
+      notes.replaceChildren(...latest.warnings.map((text) => h("li", text)));
+    }
     search.hidden = latest.state !== "done";
     const rejected = Math.min(latest.progress.rejected, MAX_REJECTS);
     rejects.hidden = !rejected;

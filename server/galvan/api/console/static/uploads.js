@@ -6,18 +6,29 @@ import { failure, loading } from "./states.js";
 
 const splitAtCommas = (text) => text.split(",").map((part) => part.trim());
 
-function parseFieldTypes(text) {
+function parsePairs(text, parse = (value) => value) {
   const entries = splitAtCommas(text).map((pair) => {
-    const [field, type = ""] = pair.split("=");
-    return [field, type];
+    const [name, ...value] = pair.split("=");
+    return [name, parse(value.join("="))];
   });
   return Object.fromEntries(entries);
+}
+
+/** A value is JSON if it can be read so without loss. So 2024 is a number, and 1.10 is text. */
+function parseValue(text) {
+  try {
+    const value = JSON.parse(text);
+    return JSON.stringify(value) === text ? value : text;
+  } catch {
+    return text;
+  }
 }
 
 function readOptions(optionFields) {
   const options = Object.fromEntries(Object.entries(optionFields).filter(([, value]) => value));
   options.text_fields &&= splitAtCommas(options.text_fields);
-  options.field_types &&= parseFieldTypes(options.field_types);
+  options.field_types &&= parsePairs(options.field_types);
+  options.metadata &&= parsePairs(options.metadata, parseValue);
   return Object.keys(options).length ? options : undefined;
 }
 
@@ -25,6 +36,7 @@ function readOptions(optionFields) {
 function uploadRequests(collection, file, { model, options }) {
   const path = collectionPath(collection);
   const query = new URLSearchParams({ filename: file.name });
+  query.set("modified", new Date(file.lastModified).toISOString());
   if (options) query.set("options", JSON.stringify(options));
   return [
     { method: "PUT", path, json: model ? { model } : undefined },

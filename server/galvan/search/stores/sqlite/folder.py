@@ -16,6 +16,7 @@ from galvan.search.stores.sqlite.failures import storage_errors
 from galvan.search.stores.sqlite.job_queue import JOB_PREFIX, SqliteJobQueue
 from galvan.search.stores.sqlite.job_table import JobTable
 from galvan.search.stores.sqlite.resources import Resources
+from galvan.search.stores.sqlite.sources import SOURCE_PREFIX
 from galvan.search.stores.sqlite.store import CURSOR_PREFIX, SqliteStore
 from galvan_core.support.errors import (
     ConflictError,
@@ -106,7 +107,7 @@ class DataFolder:
 
         def finish_draft() -> None:
             catch_up()
-            _copy_jobs_and_cursors(current, draft)
+            _copy_records(current, draft)
             draft.local.close(before_close=draft.local.file.checkpoint)
             current.local.file.checkpoint()
             # From here on, whoever opens the collection waits for the new file.
@@ -182,10 +183,11 @@ def check_collections(folder: Path) -> dict[str, str | None]:
     return problems
 
 
-def _copy_jobs_and_cursors(source: SqliteStore, target: SqliteStore) -> None:
+def _copy_records(source: SqliteStore, target: SqliteStore) -> None:
     with source.local.reading() as db:
         records = reads.file_metadata_with_prefix(db, JOB_PREFIX)
         records |= reads.file_metadata_with_prefix(db, CURSOR_PREFIX)
+        records |= reads.file_metadata_with_prefix(db, SOURCE_PREFIX)
     with target.local.writing() as transaction:
         for key, value in records.items():
             transaction.set_file_metadata(key, value)

@@ -15,12 +15,13 @@ from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search.filters import Filter
 from galvan.search.results import Description
 from galvan.search.stores.protocols import Embed
-from galvan.search.stores.records import Cursor, Progress, Ranking, StoredDocument
+from galvan.search.stores.records import Cursor, KnownSource, Progress, Ranking, StoredDocument
 from galvan.search.stores.sqlite import fts, loading, reads
 from galvan.search.stores.sqlite.arrays import Mask
 from galvan.search.stores.sqlite.index import search_exact
 from galvan.search.stores.sqlite.local_collection import LocalCollection
 from galvan.search.stores.sqlite.resources import Resources
+from galvan.search.stores.sqlite.sources import list_sources, save_source
 from galvan.search.stores.sqlite.transaction import Transaction
 from galvan_core.support.arrays import Floats
 from galvan_core.support.batching import batched
@@ -114,6 +115,14 @@ class SqliteStore:
     def delete_cursor(self, name: str) -> None:
         with self.local.writing() as transaction:
             transaction.set_file_metadata(CURSOR_PREFIX + name, None)
+
+    def sources(self) -> list[KnownSource]:
+        with self.local.reading() as db:
+            return list_sources(db)
+
+    def save_source(self, source: KnownSource) -> None:
+        with self.local.writing() as transaction:
+            save_source(transaction, source)
 
     def patch(self, id_: str, metadata: dict[str, Any]) -> Document | None:
         with self.local.writing() as transaction:
