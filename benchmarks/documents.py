@@ -32,6 +32,8 @@ PANDOC_FORMATS = {
     "pptx": "pptx",
 }
 WORD = re.compile(r"[^\W_]+")
+PANDOC_FILLERS = re.compile(r"^Slide \d+$|\[Graphic: [^\]]*\]", re.MULTILINE)
+"""Pandoc writes these for a slide with no title, and for a chart. They are not in the file."""
 SHOWN_WORDS = 12
 EXTRACTOR_SECONDS = 120
 
@@ -90,6 +92,8 @@ def compare(paths, format_name, cache):
         if reference is None:
             print(f"Left out, since the extractor fails: {path}")
             continue
+        if format_name == "pptx":
+            reference = PANDOC_FILLERS.sub("", reference)
         try:
             if path == paths[0]:
                 read(path)  # This imports the format's library, which is not to be timed.
