@@ -4,7 +4,7 @@ from galvan.data.documents import Document
 from galvan.search.collection import Collection
 from galvan.search.database import Database
 from galvan.search.query import Query
-from galvan.search.results import Description, Hit, Passage, Scores, Upserted
+from galvan.search.results import Description, FacetCount, Hit, Hits, Passage, Scores, Upserted
 from galvan.search.settings import Chunking, IndexSettings
 
 __all__ = [
@@ -13,7 +13,9 @@ __all__ = [
     "Database",
     "Description",
     "Document",
+    "FacetCount",
     "Hit",
+    "Hits",
     "IndexSettings",
     "Passage",
     "Query",

@@ -9,11 +9,11 @@ import numpy as np
 
 from galvan.data.documents import Document, Entry, Passages, unit_vector
 from galvan.engine.caller import current_caller, stop_if_abandoned
-from galvan.search import analysis, filters, passages, stages
+from galvan.search import analysis, filters, passages, reranking, stages
 from galvan.search.models import ModelFinder
+from galvan.search.plan import SearchPlan
 from galvan.search.query import Mode, Query
-from galvan.search.results import Description, Hit, Upserted
-from galvan.search.stages import SearchPlan
+from galvan.search.results import Description, Hits, Upserted
 from galvan.search.stores.protocols import Store
 from galvan.search.stores.records import Cursor, Progress, are_unit_vectors
 from galvan_core.support.arrays import Floats
@@ -106,7 +106,7 @@ class Collection:
             raise InvalidInputError("Give either a list of ids or a filter.")
         return self.store.delete(ids)
 
-    def search(self, text: str | None = None, **options: Any) -> list[Hit]:
+    def search(self, text: str | None = None, **options: Any) -> Hits:
         """Return the best documents, each with its best passages. `Query` lists the options."""
         query = Query(text=text, **options)
         mode = query.mode or self._default_mode(query)
@@ -130,8 +130,8 @@ class Collection:
             retriever.release()
             candidates = stages.present(plan, documents, ranking, keyword)
         if reranker:
-            candidates = stages.rerank(plan, candidates, reranker)
-        return stages.page(plan, candidates)
+            candidates = reranking.rerank(plan, candidates, reranker)
+        return Hits(stages.page(plan, candidates))
 
     def rank_all(self, queries: Sequence[str], *, k: int) -> list[list[str]]:
         """Return each query's best k ids. This is dense retrieval alone, exact and in bulk."""

@@ -1,6 +1,6 @@
 """What a search asks for."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -29,8 +29,24 @@ class Query:
     """True for the first reranker, or a reranker's name."""
     min_score: float | None = None
     """The lowest reranker score to return, or the lowest cosine if there is no reranker."""
+    min_dense_score: float | None = None
+    """The lowest cosine of a hit that has none of the query's words. Keyword matches stay."""
     passages: int = 1
     include: Collection[Extra] = ()
+    syntax: bool = False
+    """Whether the text's "exact phrases", -exclusions and prefix* are read as such."""
+    highlight: bool = False
+    """Whether passages give the offsets of their matching words."""
+    feedback: bool = False
+    """Whether to expand the query from its best hits and search again."""
+    weight: float | None = None
+    """The dense share of a hybrid search, from 0 to 1. The default is a half."""
+    like: Sequence[str] = ()
+    """The ids of stored documents to find others like. They are left out themselves."""
+    group_by: str | None = None
+    """A metadata field. Only the best hit for each of its values is kept."""
+    facets: Sequence[str] = ()
+    """Metadata fields whose values are counted over all the documents that match."""
 
     def __post_init__(self) -> None:
         max_depth = MAX_RERANKED if self.rerank else MAX_DEPTH
@@ -38,6 +54,11 @@ class Query:
             raise InvalidInputError(f"k must be 1 or more, and offset + k at most {max_depth:,}.")
         if self.mode not in (None, *get_args(Mode)):
             raise InvalidInputError(f"mode must be hybrid, dense or keyword, not {self.mode!r}.")
+        for option in ("syntax", "highlight", "feedback", "like", "group_by", "facets"):
+            if getattr(self, option):
+                raise InvalidInputError(f"{option} is not supported yet.")
+        if self.weight is not None or self.min_dense_score is not None:
+            raise InvalidInputError("weight and min_dense_score are not supported yet.")
         needs_text = self.vector is None or self.rerank or self.mode in ("hybrid", "keyword")
         if needs_text and self.text is None:
             raise InvalidInputError(

@@ -1,5 +1,6 @@
 """What a collection's methods return."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -45,9 +46,11 @@ class Passage:
     """The heading that it lies under."""
     page: int | None = None
     """Its page or slide, counted from 1."""
+    highlights: list[tuple[int, int]] | None = None
+    """The start and end of each matching word, in code points of the document's text."""
 
     def as_json(self) -> dict[str, Any]:
-        """Return the fields as plain values, without a heading or a page that it lacks."""
+        """Return the fields as plain values, without those that it lacks."""
         return {name: value for name, value in vars(self).items() if value is not None}
 
 
@@ -85,3 +88,21 @@ class Hit:
             if fields[extra] is None:
                 del fields[extra]
         return fields
+
+
+@dataclass(frozen=True)
+class FacetCount:
+    value: str | int | float | bool
+    count: int
+    """How many of the matching documents have the value."""
+
+
+class Hits(list[Hit]):
+    """One page of hits, best first, with what is known of all the documents that match."""
+
+    def __init__(
+        self, hits: Iterable[Hit] = (), facets: dict[str, list[FacetCount]] | None = None
+    ) -> None:
+        super().__init__(hits)
+        self.facets = facets or {}
+        """The commonest values of each field in the query's `facets`, commonest first."""

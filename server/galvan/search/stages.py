@@ -7,14 +7,15 @@ skips are never read.
 import math
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 
 import numpy as np
 
-from galvan.data.documents import Passages, with_title
-from galvan.engine import Reranker
+from galvan.data.documents import Passages
 from galvan.engine.caller import current_caller
-from galvan.search.query import Mode, Query
+from galvan.search import reranking
+from galvan.search.fusion import mean_of_scaled
+from galvan.search.plan import Candidate, SearchPlan
+from galvan.search.query import Mode
 from galvan.search.results import Hit, Passage, Scores
 from galvan.search.sections import section_of
 from galvan.search.standalone import keyword_scores
@@ -23,49 +24,8 @@ from galvan.search.stores.records import DocumentKey, Ranking, StoredDocument
 from galvan_core.support.arrays import Floats, Span
 
 _FUSION_DEPTH = 300  # This is the same for every page, so that pages agree.
-_MIN_RERANK_BLOCK = 20
-_MAX_WHOLE_CHARACTERS = 2500  # This is about as much as a reranker usually reads.
-_MAX_RERANKED_CHARACTERS = 2**16  # No reranker reads as far as this.
 _MEMORY_PER_OBJECT = 400
 _MEMORY_PER_NUMBER = 32
-
-
-@dataclass(frozen=True, kw_only=True)
-class SearchPlan:
-    query: Query
-    mode: Mode
-    vector: Floats
-    """The query's unit vector. Keyword mode does not use it."""
-    words: list[str]
-    """The query's words. Dense mode does not use them."""
-    keyword_tokenizer: str
-
-    @property
-    def rerank_block(self) -> int:
-        return max(_MIN_RERANK_BLOCK, self.query.k)
-
-    @property
-    def depth(self) -> int:
-        """How many candidates the page needs. Reranking needs whole blocks."""
-        if self.query.rerank:
-            return math.ceil(self.query.depth / self.rerank_block) * self.rerank_block
-        return self.query.depth
-
-    @property
-    def skipped(self) -> int:
-        """How many documents are known to come before the page, without reading them."""
-        if not self.query.rerank:
-            return self.query.offset
-        if self.query.min_score is not None:
-            return 0  # The reranker may rule out any of them.
-        return self.query.offset // self.rerank_block * self.rerank_block
-
-
-@dataclass(frozen=True, kw_only=True)
-class Candidate:
-    hit: Hit
-    reranker_text: str
-    """This is empty unless the search reranks."""
 
 
 def retrieve(plan: SearchPlan, retriever: Retriever) -> tuple[Ranking, Ranking, Ranking]:
@@ -87,7 +47,7 @@ def fuse(mode: Mode, dense: Ranking, keyword: Ranking, deeper: Ranking) -> Ranki
         return dense
     if mode == "keyword":
         return keyword
-    ranking = _mean_of_scaled(dense, keyword)
+    ranking = mean_of_scaled(dense, keyword)
     # Documents beyond the fused ones follow by cosine, with scores of zero or less.
     lowest_cosine = min(dense.values(), default=0.0)
     for key, cosine in deeper.items():
@@ -128,47 +88,9 @@ def present(
     return candidates
 
 
-def rerank(plan: SearchPlan, candidates: list[Candidate], reranker: Reranker) -> list[Candidate]:
-    """Fuse in the reranker's scores. Each block is reordered within itself, so that pages agree."""
-    texts = [candidate.reranker_text for candidate in candidates]
-    result = reranker.rerank(plan.query.text or "", texts)
-    logits = result.logits.tolist()
-    probabilities = result.scores.tolist()
-
-    reranked = []
-    for start in range(0, len(candidates), plan.rerank_block):
-        block_number = (plan.skipped + start) // plan.rerank_block
-        block = range(start, min(start + plan.rerank_block, len(candidates)))
-        earlier_scores = {position: candidates[position].hit.score for position in block}
-        block_logits = {position: logits[position] for position in block}
-        for position, score in _mean_of_scaled(earlier_scores, block_logits).items():
-            if plan.query.min_score is None or probabilities[position] >= plan.query.min_score:
-                candidate = candidates[position]
-                scores = replace(candidate.hit.scores, rerank=probabilities[position])
-                # Fused scores are from 0 to 1, so this puts each block below the one before.
-                hit = replace(candidate.hit, score=score - block_number, scores=scores)
-                reranked.append(replace(candidate, hit=hit))
-    return reranked
-
-
 def page(plan: SearchPlan, candidates: list[Candidate]) -> list[Hit]:
     start = plan.query.offset - plan.skipped
     return [candidate.hit for candidate in candidates[start : start + plan.query.k]]
-
-
-def _mean_of_scaled(*rankings: Ranking) -> Ranking:
-    """Scale each ranking's scores from 0 to 1, and average them. A missing score counts as 0.
-
-    This ranks better than fusing ranks does, and better than a reranker's order alone.
-    """
-    totals: Ranking = {}
-    for ranking in rankings:
-        low = min(ranking.values(), default=0)
-        high = max(ranking.values(), default=0)
-        for key, score in ranking.items():
-            scaled = (score - low) / (high - low) if high > low else 1.0
-            totals[key] = totals.get(key, 0.0) + scaled / len(rankings)
-    return dict(sorted(totals.items(), key=lambda item: -item[1]))
 
 
 def _cosines(plan: SearchPlan, vectors: Floats) -> list[float]:
@@ -197,7 +119,7 @@ def _candidate(
     if plan.mode == "dense":
         score = max(cosines)  # The store's score may be approximate.
 
-    reranks_passage = query.rerank and len(document.text) > _MAX_WHOLE_CHARACTERS
+    reranks_passage = query.rerank and reranking.needs_passages(document)
     passage_scores = []
     if query.passages or "vector" in query.include or reranks_passage:
         passage_scores = _passage_scores(plan, document, passages, cosines, keyword_score)
@@ -208,8 +130,8 @@ def _candidate(
 
     reranker_text = ""
     if query.rerank:
-        start, end = passages.spans[order[0]] if reranks_passage else (0, len(document.text))
-        reranker_text = with_title(document.title, document.text[start:end])
+        best_spans = [passages.spans[position] for position in order]
+        reranker_text = reranking.text_to_read(document, best_spans)
     hit = Hit(
         id=document.id,
         score=score,
@@ -220,7 +142,7 @@ def _candidate(
         text=document.text if "text" in query.include else None,
         vector=passages.vectors[order[0]].tolist() if "vector" in query.include else None,
     )
-    candidate = Candidate(hit=hit, reranker_text=reranker_text[:_MAX_RERANKED_CHARACTERS])
+    candidate = Candidate(hit=hit, reranker_text=reranker_text)
     # The store's claim ends when it reads the next documents, and this much outlives them.
     current_caller().memory.reserve(_memory_of(candidate, document))
     return candidate

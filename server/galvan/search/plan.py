@@ -1,0 +1,48 @@
+"""The values that pass between the stages of a search."""
+
+import math
+from dataclasses import dataclass
+
+from galvan.search.query import Mode, Query
+from galvan.search.results import Hit
+from galvan_core.support.arrays import Floats
+
+_MIN_RERANK_BLOCK = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchPlan:
+    query: Query
+    mode: Mode
+    vector: Floats
+    """The query's unit vector. Keyword mode does not use it."""
+    words: list[str]
+    """The query's words. Dense mode does not use them."""
+    keyword_tokenizer: str
+
+    @property
+    def rerank_block(self) -> int:
+        return max(_MIN_RERANK_BLOCK, self.query.k)
+
+    @property
+    def depth(self) -> int:
+        """How many candidates the page needs. Reranking needs whole blocks."""
+        if self.query.rerank:
+            return math.ceil(self.query.depth / self.rerank_block) * self.rerank_block
+        return self.query.depth
+
+    @property
+    def skipped(self) -> int:
+        """How many documents are known to come before the page, without reading them."""
+        if not self.query.rerank:
+            return self.query.offset
+        if self.query.min_score is not None:
+            return 0  # The reranker may rule out any of them.
+        return self.query.offset // self.rerank_block * self.rerank_block
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    hit: Hit
+    reranker_text: str
+    """This is empty unless the search reranks."""
