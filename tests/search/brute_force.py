@@ -9,7 +9,9 @@ from fractions import Fraction
 from galvan import Document
 
 COMPARISONS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+OPERATORS = ["$eq", "$ne", "$in", "$nin", "$all", "$prefix", "$exists", "$not", *COMPARISONS]
 NAMES = ["a", "b", "0", "a.b"]
+OWN_FIELDS = ["$id", "$title"]
 STEPS = ["a", "a", "b", "0", "1", "31", "32", "33", "01"]
 EDGES = [0, 2**53, -(2**53), 2**63, -(2**63), 2**64, 10**19]
 INTEGERS = [edge + step for edge in EDGES for step in (-1025, -2, -1, 0, 1, 2, 2048)]
@@ -40,6 +42,8 @@ class Generator:
         for pool in self.random.sample(pools, 2):
             start = self.random.randrange(len(pool))
             self.scalars += (pool * 2)[start : start + 12]
+        start = self.random.randrange(len(TEXTS))
+        self.texts = (TEXTS * 2)[start : start + 14] + DATES[:3]
 
     def value(self, depth):
         choice = self.random.random()
@@ -55,38 +59,58 @@ class Generator:
         names = self.random.sample(NAMES, self.random.randint(1, 2))
         return {name: self.value(depth) for name in names}
 
-    def path(self, objects):
-        paths = [path for path, _ in fields(self.random.choice(objects))]
+    def document(self, id_count, depth):
+        ids = [text + end for end in ("", "1", "2", "3") for text in self.texts]
+        metadata = self.metadata(depth)
+        if self.random.random() < 0.2:  # Such a key is stored, and hides nothing from a filter.
+            metadata[self.random.choice(OWN_FIELDS)] = self.random.choice(self.texts)
+        return Document(
+            id=self.random.choice(ids[:id_count]),
+            title=self.random.choice([None, None, *self.texts]),
+            metadata=metadata,
+            vector=[1],
+        )
+
+    def path(self, documents):
+        if self.random.random() < 0.2:
+            return self.random.choice(OWN_FIELDS)
+        paths = [path for path, _ in fields(self.random.choice(documents).metadata)]
         if paths and self.random.random() < 0.8:
             return self.random.choice(paths)
         return ".".join(self.random.choices(STEPS, k=self.random.randint(1, 3)))
 
-    def operand(self, objects, path):
-        values = [value for metadata in objects for at, value in fields(metadata) if at == path]
+    def operand(self, documents, path):
+        values = [value for document in documents for value in values_at(document, path)]
         if values and self.random.random() < 0.7:
-            return self.random.choice(values)
-        return self.random.choice([*self.scalars, self.random.choice(INTEGERS)])
+            value = self.random.choice(values)
+            return str.__str__(value) if isinstance(value, PlainText) else value
+        return self.random.choice([*self.scalars, self.texts[-1], self.random.choice(INTEGERS)])
 
-    def operators(self, objects, path):
-        name = self.random.choice(["$eq", "$ne", "$in", "$nin", "$exists", "$not", *COMPARISONS])
+    def operators(self, documents, path):
+        name = self.random.choice(OPERATORS)
         if name == "$not":
-            return {name: self.operators(objects, path)}
+            return {name: self.operators(documents, path)}
         if name == "$exists":
             return {name: self.random.random() < 0.5}
-        operands = [self.operand(objects, path) for _ in range(5)]
+        operands = [self.operand(documents, path) for _ in range(5)]
         if name in ("$in", "$nin"):
             return {name: operands}
+        if name == "$all":
+            return {name: operands[: self.random.choice([0, 1, 2, 2, 3])]}
+        if name == "$prefix":
+            text = next(text for text in operands + self.texts if isinstance(text, str))
+            return {name: text[: self.random.choice([0, 1, 4, 85, 86, 128, 256, 257, -1, None])]}
         if name in COMPARISONS:
             bounds = [bound for bound in operands if isinstance(bound, str | int | float)] or [0]
             return {name: bounds[0], self.random.choice(list(COMPARISONS)): bounds[-1]}
         return {name: operands[0]}
 
-    def filter(self, objects, depth=2):
+    def filter(self, documents, depth=2):
         if depth == 0 or self.random.random() < 0.7:
-            path = self.path(objects)
-            return {path: self.operators(objects, path)}
+            path = self.path(documents)
+            return {path: self.operators(documents, path)}
         name = self.random.choice(["$and", "$or", "$not"])
-        operands = [self.filter(objects, depth - 1) for _ in range(2)]
+        operands = [self.filter(documents, depth - 1) for _ in range(2)]
         return {name: operands[0] if name == "$not" else operands}
 
 
@@ -103,8 +127,19 @@ def fields(value, path=None):
         yield from fields(element, f"{path}.{position}")
 
 
+class PlainText(str):
+    """An id or a title, which is never a date."""
+
+
+def values_at(document, path):
+    if path in OWN_FIELDS:
+        text = getattr(document, path[1:])
+        return [] if text is None else [PlainText(text)]
+    return [value for at, value in fields(document.metadata) if at == path]
+
+
 def instant(value):
-    if not isinstance(value, str) or not re.match(r"\d{4}-\d\d-\d\d", value):
+    if type(value) is not str or not re.match(r"\d{4}-\d\d-\d\d", value):
         return None
     fraction = re.search(r"\.\d+", value)
     try:
@@ -116,7 +151,7 @@ def instant(value):
 
 
 def kind(value):
-    return float if type(value) is int else type(value)
+    return {int: float, PlainText: str}.get(type(value), type(value))
 
 
 def same(left, right):
@@ -146,6 +181,10 @@ def holds(name, operand, values):
             return any(holds("$eq", one, values) for one in operand)
         case "$ne" | "$nin":
             return not holds("$eq" if name == "$ne" else "$in", operand, values)
+        case "$all":
+            return bool(operand) and all(holds("$eq", one, values) for one in operand)
+        case "$prefix":
+            return any(isinstance(value, str) and value.startswith(operand) for value in values)
         case "$exists":
             return bool(values) == operand
         case "$not":
@@ -153,14 +192,13 @@ def holds(name, operand, values):
     return any(compares(COMPARISONS[name], value, operand) for value in values)
 
 
-def passes(filter_, metadata):
+def passes(filter_, document):
     ((key, operand),) = filter_.items()
     if key == "$not":
-        return not passes(operand, metadata)
+        return not passes(operand, document)
     if key in ("$and", "$or"):
-        return (all if key == "$and" else any)(passes(one, metadata) for one in operand)
-    values = [value for path, value in fields(metadata) if path == key]
-    return all(holds(*pair, values) for pair in operand.items())
+        return (all if key == "$and" else any)(passes(one, document) for one in operand)
+    return all(holds(*pair, values_at(document, key)) for pair in operand.items())
 
 
 def check_collection(collection, seed, *, documents=20, rounds=4, filters=15):
@@ -168,12 +206,9 @@ def check_collection(collection, seed, *, documents=20, rounds=4, filters=15):
     generator = Generator(seed)
     stored = {}
     for _ in range(rounds):
-        new = {
-            str(generator.random.randrange(documents)): generator.metadata(seed % 7)
-            for _ in range(documents // 2)
-        }
-        collection.upsert(Document(id=id_, metadata=new[id_], vector=[1]) for id_ in new)
-        stored |= new
+        new = [generator.document(documents, seed % 7) for _ in range(documents // 2)]
+        collection.upsert(new)
+        stored |= {document.id: document for document in new}
         for _ in range(filters):
             filter_ = generator.filter(list(stored.values()))
             expected = {id_ for id_ in stored if passes(filter_, stored[id_])}

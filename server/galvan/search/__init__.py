@@ -3,6 +3,7 @@
 from galvan.data.documents import Document
 from galvan.search.collection import Collection
 from galvan.search.database import Database
+from galvan.search.listing import Listing
 from galvan.search.query import Query
 from galvan.search.results import Description, FacetCount, Hit, Hits, Passage, Scores, Upserted
 from galvan.search.settings import Chunking, IndexSettings
@@ -17,6 +18,7 @@ __all__ = [
     "Hit",
     "Hits",
     "IndexSettings",
+    "Listing",
     "Passage",
     "Query",
     "Scores",

@@ -10,7 +10,9 @@ import numpy as np
 from galvan.data.documents import Document, Entry, Passages, unit_vector
 from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search import analysis, filters, passages, reranking, stages
+from galvan.search.listing import Extras, Listing, list_documents
 from galvan.search.models import ModelFinder
+from galvan.search.patching import BulkPatch
 from galvan.search.plan import SearchPlan
 from galvan.search.query import Mode, Query
 from galvan.search.results import Description, Hits, Upserted
@@ -96,6 +98,10 @@ class Collection:
             raise self._no_document(id)
         return document
 
+    def patch_matching(self, filter: dict[str, Any], metadata: dict[str, Any]) -> int:
+        """Patch all the documents that pass a filter or none, and count them."""
+        return self.store.patch_matching(filters.parse(filter), BulkPatch(metadata))
+
     def delete(
         self, ids: Sequence[str] | None = None, *, filter: dict[str, Any] | None = None
     ) -> int:
@@ -180,6 +186,24 @@ class Collection:
 
     def _no_document(self, id_: str) -> NotFoundError:
         return NotFoundError(f"{self.name} has no document {id_!r}.")
+
+    # This comes last, because its name hides the built-in from the annotations after it.
+    def list(
+        self,
+        *,
+        limit: int = 100,
+        after: int | str | None = None,
+        filter: dict[str, Any] | None = None,
+        sort: str | None = None,
+        include: Extras = (),
+    ) -> Listing:
+        """Return a page of documents, sorted by "FIELD" or "-FIELD" or else as first stored.
+
+        Large documents end a page before `limit`. Pass its `next` as `after`, until that is None.
+        """
+        return list_documents(
+            self.store, limit=limit, after=after, filter_=filter, sort_by=sort, include=include
+        )
 
 
 def _memory_of(entry: Entry) -> int:

@@ -1,11 +1,12 @@
 """Parses a MongoDB-style filter into a tree of plain values, which a store evaluates."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from galvan.data import fields, json_size, keys
+from galvan.data.documents import Document
 from galvan.data.keys import Key
 from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan_core.support.errors import InvalidInputError
@@ -16,12 +17,17 @@ MAX_NESTED_VALUES = 100_000
 MAX_DEPTH = 64
 MAX_PATH_LENGTH = 1024
 
+OWN_FIELDS = ("$id", "$title")
+"""These are the document's own, whatever its metadata holds. They are texts, and never dates."""
+
 _COMPARISONS = ("$gt", "$gte", "$lt", "$lte")
-_OPERATORS = "$eq $ne $gt $gte $lt $lte $in $nin $exists $and $or $not"
+_OPERATORS = "$eq $ne $gt $gte $lt $lte $in $nin $all $prefix $exists $and $or $not"
 _EXPECTED_OPERANDS = {
     **dict.fromkeys(_COMPARISONS, "a number, a text or a date"),
     "$in": "a list",
     "$nin": "a list",
+    "$all": "a list",
+    "$prefix": "a text",
     "$exists": "true or false",
     "$not": "operators",
 }
@@ -68,16 +74,38 @@ def parse(source: dict[str, Any]) -> Filter:
     return _Parser().parse_object(source, depth=1)
 
 
-def matches(filter_: Filter, metadata: dict[str, Any]) -> bool:
-    """Test one document's metadata. This is slow, but it decides what its fields leave open."""
+def check_field(field: Any) -> None:
+    """Check the name of a field that documents are sorted, counted or grouped by."""
+    if not isinstance(field, str) or not 0 < len(field) <= MAX_PATH_LENGTH:
+        raise InvalidInputError(f"A field's name is a text of 1 to {MAX_PATH_LENGTH:,} characters.")
+    if field.startswith("$") and field not in OWN_FIELDS:
+        raise InvalidInputError(
+            f"{field[:100]!r} is not a field. Only $id and $title begin with a dollar sign."
+        )
+
+
+def values_at(document: Document, path: str) -> Iterator[tuple[Key, Any]]:
+    """Yield each whole key that a document has at a path, with the value that it stands for."""
+    values: Iterable[Any]
+    if path in OWN_FIELDS:
+        text = document.id if path == "$id" else document.title
+        values = [] if text is None else [text]
+    else:
+        values = fields.values_at(document.metadata, path)
+    for value in values:
+        for key in _keys_of(path, value):
+            yield key, value
+
+
+def matches(filter_: Filter, document: Document) -> bool:
+    """Test one document. This is slow, but it decides what its stored fields leave open."""
     stop_if_abandoned()
     if isinstance(filter_, Combination):
-        results = (matches(operand, metadata) for operand in filter_.operands)
+        results = (matches(operand, document) for operand in filter_.operands)
         if filter_.operator == "not":
             return not next(results)
         return all(results) if filter_.operator == "and" else any(results)
-    values = fields.values_at(metadata, filter_.path)
-    found = [key for value in values for key in keys.of_value(value)]
+    found = [key for key, _ in values_at(document, filter_.path)]
     if isinstance(filter_, OneOf):
         return not filter_.keys.isdisjoint(map(keys.shortened, found))
     return all(
@@ -110,7 +138,7 @@ class _Parser:
             return _combine("and" if key == "$and" else "or", operands)
         if key == "$not":
             return _not(self.parse_object(value, depth + 1))
-        if key.startswith("$"):
+        if key.startswith("$") and key not in OWN_FIELDS:
             raise _unknown_operator(key)
         if isinstance(value, dict) and any(str(name).startswith("$") for name in value):
             return self._parse_operators(key, value, depth)
@@ -123,9 +151,8 @@ class _Parser:
         bounds_by_kind: dict[int, list[Bound]] = defaultdict(list)
         for name, value in operators.items():
             if name in _COMPARISONS and isinstance(value, str | int | float):
-                # Each of two ranges holds a copy of a text, at up to four bytes a character.
-                current_caller().memory.reserve(8 * self._measure(value).characters)
-                bound_keys = _bound_keys(value)
+                self._claim_bound(value)
+                bound_keys = _bound_keys(path, value)
                 bound = tuple(_range(name, key) for key in bound_keys)
                 bounds_by_kind[bound_keys[0][0]].append(bound)
             else:
@@ -145,6 +172,14 @@ class _Parser:
                 return self._one_of(path, value)
             case "$nin", list():
                 return _not(self._one_of(path, value))
+            case "$all", []:
+                return self._one_of(path, [])  # As in MongoDB, this matches nothing.
+            case "$all", list():
+                return _combine("and", (self._one_of(path, [element]) for element in value))
+            case "$prefix", str():
+                self._count_condition()
+                self._claim_bound(value)
+                return Within(path, (tuple(map(_prefix_range, _text_keys(value))),))
             case "$exists", int():
                 self._count_condition()
                 return _exists(path) if value else _not(_exists(path))
@@ -167,10 +202,14 @@ class _Parser:
         for value in values:
             self._measure(value)
         # The last key of a date is its instant.
-        value_keys = frozenset(keys.shortened(keys.of_value(value)[-1]) for value in values)
+        value_keys = frozenset(keys.shortened(_keys_of(path, value)[-1]) for value in values)
         if keys.NULL in value_keys:  # Null also matches a missing field.
             return _combine("or", [OneOf(path, value_keys), _not(_exists(path))])
         return OneOf(path, value_keys)
+
+    def _claim_bound(self, value: str | float) -> None:
+        # Two ranges each hold up to two copies of a text, at up to four bytes a character.
+        current_caller().memory.reserve(16 * self._measure(value).characters)
 
     def _measure(self, value: Any) -> json_size.JsonSize:
         size = json_size.measure(value, MAX_NESTED_VALUES - self._nested_values)
@@ -194,14 +233,30 @@ def _check_depth(depth: int) -> None:
         raise InvalidInputError(f"A filter may be nested at most {MAX_DEPTH} deep.")
 
 
-def _bound_keys(bound: str | float) -> list[Key]:
+def _keys_of(path: str, value: Any) -> list[Key]:
+    if path in OWN_FIELDS and isinstance(value, str):
+        return [keys.of_text(value)]
+    return keys.of_value(value)
+
+
+def _bound_keys(path: str, bound: str | float) -> list[Key]:
     """Return the keys that a bound stands for. Two dates compare as instants, the rest as text."""
-    key = keys.of_value(bound)[-1]
+    key = _keys_of(path, bound)[-1]
     if not isinstance(bound, str):
         return [key]
     if key.startswith(keys.DATE):
         return [key, keys.of_text(bound)]
+    return _text_keys(bound)
+
+
+def _text_keys(text: str) -> list[Key]:
+    """Return a text's place among other texts, and among dates as they are written."""
+    key = keys.of_text(text)
     return [key, keys.DATE_TEXT + key[1:]]
+
+
+def _prefix_range(prefix: Key) -> KeyRange:
+    return prefix, prefix[:-1] + bytes([prefix[-1] + 1])  # UTF-8 has no byte 255.
 
 
 def _range(comparison: str, key: Key) -> KeyRange:
@@ -226,5 +281,5 @@ def _combine(operator: Literal["and", "or"], filters: Iterable[Filter]) -> Filte
 def _unknown_operator(name: str) -> InvalidInputError:
     return InvalidInputError(
         f"{str(name)[:100]!r} is not an operator that can be used there. "
-        f"The operators are {_OPERATORS}."
+        f"The operators are {_OPERATORS}, and the document's own fields are $id and $title."
     )

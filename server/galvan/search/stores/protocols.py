@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from galvan.data.documents import Document, Entry, Passages
 from galvan.search.filters import Filter
+from galvan.search.patching import BulkPatch
 from galvan.search.results import Description
 from galvan.search.settings import CollectionSettings
 from galvan.search.stores.jobs import Job
@@ -17,8 +18,10 @@ from galvan.search.stores.records import (
     Cursor,
     DocumentKey,
     KnownSource,
+    Position,
     Progress,
     Ranking,
+    Sort,
     StoredDocument,
 )
 from galvan_core.support.arrays import Floats
@@ -46,6 +49,17 @@ class Retriever(Protocol):
 
         Large ones are read as they are needed, with their memory claimed only until the next.
         """
+
+    def count(self) -> int: ...
+
+    def in_order(self, sort: Sort | None, after: Position | None, limit: int) -> list[Position]:
+        """List the next documents. With no sort, they are in the order first stored.
+
+        The document at `after` may have been changed or deleted since.
+        """
+
+    def documents(self, keys: Sequence[DocumentKey]) -> list[StoredDocument]:
+        """Return these documents in the order given. Large ones end the list early."""
 
     def release(self) -> None:
         """Let writers go on. Only what `load` has returned may be used after this."""
@@ -86,6 +100,9 @@ class Store(Protocol):
 
     def patch(self, id_: str, metadata: dict[str, Any]) -> Document | None:
         """Apply a JSON merge patch to a document's metadata, if it exists, and record the keys."""
+
+    def patch_matching(self, filter_: Filter, patch: BulkPatch) -> int:
+        """Do as `patch` does for each document that passes a filter, and count them."""
 
     def delete(self, ids: Iterable[str]) -> int:
         """Delete these documents, and count those that existed."""

@@ -1,5 +1,6 @@
 """The values that pass to and from a store."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import orjson
 from numpy.typing import NDArray
 
 from galvan.data.documents import Document, count_values
+from galvan.data.keys import Key
 from galvan.data.outline import Outline
 from galvan.data.patches import Patches
 from galvan.data.readers.options import ReadOptions
@@ -21,6 +23,32 @@ DocumentKey = int
 
 Ranking = dict[DocumentKey, float]
 """The scores of some documents, best first."""
+
+
+class Position(NamedTuple):
+    """A document's place in a listing."""
+
+    value: Key | None
+    """The shortened key of the value that it is sorted by, if it has one."""
+    key: DocumentKey
+
+
+@dataclass(frozen=True)
+class Sort:
+    """Orders documents by their lowest value of a field, or by their highest if it descends.
+
+    The values are booleans, numbers, texts and instants, in that order, including those in lists.
+    """
+
+    field: str
+    descending: bool = False
+
+    def ordered(self, positions: Iterable[Position]) -> list[Position]:
+        """In both directions, ties are in the order first stored, and missing values come last."""
+        result = sorted(positions, key=lambda position: position.key)
+        result.sort(key=lambda position: position.value or b"", reverse=self.descending)
+        result.sort(key=lambda position: position.value is None)
+        return result
 
 
 def are_unit_vectors(vectors: Floats) -> NDArray[np.bool_]:

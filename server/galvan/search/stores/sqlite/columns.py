@@ -28,14 +28,16 @@ from galvan.search.stores.sqlite.arrays import Mask, grown
 CACHE_BYTES = 128 * 2**20
 """The columns of all the collections in a process share this much."""
 MAX_EXACT_KEYS = 32_000  # In a field with no more distinct keys, each has a bin of its own.
+MAX_COUNTED_KEYS = 250_000  # The same, once the field's values are counted. Bins may take 4 bytes.
 BIN_SIZE = 256  # In any other field, a bin holds about this many values.
+MAX_SHARED_VALUES = 2000  # Counting looks up the values that share bins, if they are this few.
 MAX_CHANGES = 50_000  # New values may crowd into one bin, so after this many it is built again.
 _MAX_SPLITS = 32_000  # Each split makes two bins, and a bin's number has 16 bits.
 _BUILD_BYTES_PER_VALUE = 20
 _BUILD_BYTES_PER_KEY = 500
-_LOOKUP_BYTES_PER_EXTRA = 16
+_LOOKUP_BYTES_PER_VALUE = 16
 
-_Bins = NDArray[np.uint16]
+_Bins = NDArray[np.unsignedinteger[Any]]
 
 
 class Column:
@@ -60,6 +62,8 @@ class Column:
         self._extra_bins: _Bins = np.zeros(0, np.uint16)
         self._stale_rows = array("q")
         self._changes = 0
+        self._key_count = 0  # When it was built.
+        self._shared_values = 0  # How many were put in odd bins.
 
     @property
     def nbytes(self) -> int:
@@ -72,14 +76,17 @@ class Column:
         elif self._is_built:
             self._stale_rows.extend(rows)
 
-    def refresh(self, db: Connection, size: int) -> bool:
+    def refresh(self, db: Connection, size: int, *, to_count: bool = False) -> bool:
         """Follow the writes since the last use, and return whether the column can be used."""
         if self._is_built:
             self._bins = grown(self._bins, size)
         if self._stale_rows:
             self._read_stale_rows(db)
+        is_too_coarse = self._shared_values > MAX_SHARED_VALUES
+        if to_count and is_too_coarse and self._key_count <= MAX_COUNTED_KEYS:
+            self._clear()
         if not self._is_built and not self._is_too_large:
-            self._build(db, size)
+            self._build(db, size, MAX_COUNTED_KEYS if to_count else MAX_EXACT_KEYS)
         return self._is_built
 
     def mark_range(self, mask: Mask, low: Key, high: Key) -> list[KeyRange]:
@@ -98,14 +105,43 @@ class Column:
     def mark_keys(self, mask: Mask, wanted: list[Key]) -> list[Key]:
         """Mark the rows of the keys that have bins of their own, and return the other keys."""
         bins_by_key = {key: self._bin_of(key) for key in wanted}
-        own_bins = np.array([bin_ for bin_ in bins_by_key.values() if bin_ % 2 == 0], np.uint16)
-        if len(own_bins):
-            self._mark(mask, lambda bins: _is_in(bins, own_bins))
+        self._mark_bins(mask, [bin_ for bin_ in bins_by_key.values() if bin_ % 2 == 0])
         return [key for key, bin_ in bins_by_key.items() if bin_ % 2 and self._is_used[bin_]]
+
+    def commonest(self, documents: Mask, limit: int, unsure: Mask) -> dict[Key, int]:
+        """Count the commonest keys of some documents, among those that have bins of their own.
+
+        A shared bin may hide a key that is as common. Its rows are marked in `unsure`.
+        """
+        counts = self._count_bins(documents)
+        own_counts = counts[2::2]
+        # The sort is stable, so of two keys that are equally common, the lower comes first.
+        best = np.argsort(-own_counts, kind="stable")[:limit]
+        lowest_count = own_counts[best[-1]] if len(best) == limit else 0
+        shared_bins = 2 * np.flatnonzero(counts[1::2] >= max(lowest_count, 1)) + 1
+        self._mark_bins(unsure, shared_bins.tolist())
+        return {self._splits[split]: int(own_counts[split]) for split in best if own_counts[split]}
+
+    def _count_bins(self, documents: Mask) -> NDArray[np.intp]:
+        bin_count = len(self._is_used)
+        most_values = max(len(documents), len(self._extra_rows))
+        with current_caller().memory.borrowing(_LOOKUP_BYTES_PER_VALUE * most_values):
+            # Other documents' values go to bin 0, which is faster than leaving them out.
+            counts = np.bincount(self._bins[: len(documents)] * documents, minlength=bin_count)
+            extra_bins = self._extra_bins * documents.take(self._extra_rows)
+            return counts + np.bincount(extra_bins, minlength=bin_count)
+
+    def _mark_bins(self, mask: Mask, wanted: list[int]) -> None:
+        if len(wanted) == 1:
+            self._mark(mask, lambda bins: bins == wanted[0])
+        elif wanted:
+            is_wanted = np.zeros_like(self._is_used)
+            is_wanted[wanted] = True
+            self._mark(mask, lambda bins: is_wanted[bins])
 
     def _mark(self, mask: Mask, test: Callable[[_Bins], Mask]) -> None:
         mask |= test(self._bins[: len(mask)])
-        with current_caller().memory.borrowing(_LOOKUP_BYTES_PER_EXTRA * len(self._extra_rows)):
+        with current_caller().memory.borrowing(_LOOKUP_BYTES_PER_VALUE * len(self._extra_rows)):
             mask[self._extra_rows[np.flatnonzero(test(self._extra_bins))]] = True
 
     def _bin_of(self, key: Key) -> int:
@@ -113,18 +149,20 @@ class Column:
         is_split = position < len(self._splits) and self._splits[position] == key
         return 2 * position + (2 if is_split else 1)
 
-    def _build(self, db: Connection, size: int) -> None:
+    def _build(self, db: Connection, size: int, max_exact_keys: int) -> None:
         count, key_count = field_index.count(db, self._path, *self._range)
         self._is_too_large = count > _MAX_SPLITS * BIN_SIZE
         if self._is_too_large:
             return
+        is_exact = key_count <= max_exact_keys
         sections = (
             field_index.groups(db, self._path, *self._range)
-            if key_count <= MAX_EXACT_KEYS
+            if is_exact
             else field_index.sections(db, self._path, *self._range, BIN_SIZE)
         )
-        memory = _BUILD_BYTES_PER_VALUE * count + _BUILD_BYTES_PER_KEY * min(key_count, _MAX_SPLITS)
-        with current_caller().memory.borrowing(memory + 2 * size), closing(sections):
+        most_splits = key_count if is_exact else count // BIN_SIZE
+        memory = _BUILD_BYTES_PER_VALUE * count + _BUILD_BYTES_PER_KEY * most_splits
+        with current_caller().memory.borrowing(memory + 4 * size), closing(sections):
             splits: list[Key] = []
             pages = [np.zeros(0, np.uint32)]
             page_bins = [0]
@@ -132,15 +170,18 @@ class Column:
                 stop_if_abandoned()
                 if split is not None and split not in splits[-1:]:
                     splits.append(split)
-                field_index.check_rows(rows, size)
                 pages.append(rows.astype(np.uint32))
                 page_bins.append(2 * len(splits) + (1 if split is None else 0))
-            bins = np.repeat(np.array(page_bins, np.uint16), [len(page) for page in pages])
+            all_rows = np.concatenate(pages)
+            field_index.check_rows(all_rows, size)
+            bin_type = np.uint16 if len(splits) <= _MAX_SPLITS else np.uint32
+            bins = np.repeat(np.array(page_bins, bin_type), [len(page) for page in pages])
+            self._key_count = key_count
             self._splits = splits
             self._split_bytes = sum(len(split) + 50 for split in splits)
-            self._bins = np.zeros(size, np.uint16)
+            self._bins = np.zeros(size, bin_type)
             self._is_used = np.zeros(2 * len(splits) + 2, np.bool_)
-            self._add(np.concatenate(pages), bins)
+            self._add(all_rows, bins)
         self._is_built = True
 
     def _read_stale_rows(self, db: Connection) -> None:
@@ -160,25 +201,18 @@ class Column:
             self._extra_rows = self._extra_rows[kept]
             self._extra_bins = self._extra_bins[kept]
         rows, bins = np.array(values, np.uint32).reshape(-1, 2).T
-        self._add(rows, bins.astype(np.uint16))
+        self._add(rows, bins.astype(self._bins.dtype))
         self._stale_rows = array("q")
 
     def _add(self, rows: NDArray[Any], bins: _Bins) -> None:
         """Add all the values of some documents."""
         self._is_used[bins] = True
+        self._shared_values += int(np.count_nonzero(bins & 1))
         self._bins[rows] = bins  # Where a row repeats, any one of its bins is kept.
         is_extra = self._bins[rows] != bins
         if is_extra.any():
             self._extra_rows = np.concatenate([self._extra_rows, rows[is_extra]])
             self._extra_bins = np.concatenate([self._extra_bins, bins[is_extra]])
-
-
-def _is_in(bins: _Bins, wanted: _Bins) -> Mask:
-    if len(wanted) == 1:
-        return np.asarray(bins == wanted[0])
-    is_wanted = np.zeros(2**16, np.bool_)
-    is_wanted[wanted] = True
-    return is_wanted[bins]
 
 
 _cache: LRUCache[Column, int] = LRUCache(CACHE_BYTES, getsizeof=lambda size: size)

@@ -5,14 +5,16 @@ faster than row by row.
 """
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from sqlite3 import Connection, DatabaseError
 from typing import Any
 
+import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from galvan.data import fields, keys
-from galvan.data.documents import count_values
+from galvan.data.documents import Document, count_values
 from galvan.data.keys import Key
 from galvan.engine.caller import current_caller
 from galvan.search.stores.sqlite.arrays import Rows
@@ -41,18 +43,54 @@ def add(db: Connection, row: int, id_: str, title: str | None, metadata: bytes) 
         db.executemany("INSERT OR IGNORE INTO fields VALUES (?, ?, ?)", values)
 
 
+def update(db: Connection, row: int, id_: str, title: str | None, metadata: bytes) -> None:
+    """Write only the fields that differ, since each one lies on another page of the file."""
+    with parsed(metadata) as members:
+        new = fields.of_document(id_, title, members)
+        gone = []
+        for field in select(db, "SELECT path, key FROM fields WHERE document = ?", row):
+            if field in new:
+                new.remove(field)
+            else:
+                gone.append((*field, row))
+        db.executemany("DELETE FROM fields WHERE path = ? AND key = ? AND document = ?", gone)
+        values = ((path, key, row) for path, key in sorted(new))
+        db.executemany("INSERT OR IGNORE INTO fields VALUES (?, ?, ?)", values)
+
+
+@contextmanager
+def document(db: Connection, row: int) -> Iterator[Document | None]:
+    """Read what a document's fields were made from, if it exists. Its text is left out."""
+    found = select(db, "SELECT id, title, metadata FROM documents WHERE row = ?", row)
+    if not found:
+        yield None
+        return
+    id_, title, metadata = found[0]
+    if not isinstance(id_, str) or not isinstance(title, str | None):
+        raise DatabaseError("a document's id or title is not a text")
+    with parsed(metadata) as members:
+        yield Document(id=id_, title=title, metadata=members)
+
+
 @contextmanager
 def parsed(metadata: bytes) -> Iterator[dict[str, Any]]:
     """Parse stored metadata, and claim the memory that its fields or keys will take."""
     if not isinstance(metadata, bytes) or not metadata.startswith(b"{"):
         raise DatabaseError(DAMAGED_METADATA)
-    size = _MEMORY_PER_VALUE * count_values(metadata) + _MEMORY_PER_BYTE * len(metadata)
-    with current_caller().memory.borrowing(size):
+    with claiming_memory(metadata):
         try:
             members = orjson.loads(metadata)
         except orjson.JSONDecodeError as error:
             raise DatabaseError(DAMAGED_METADATA) from error
         yield members
+
+
+def claiming_memory(metadata: Any) -> AbstractContextManager[None]:
+    """Claim the memory that stored metadata takes once it is parsed, unless it is damaged."""
+    size = 0
+    if isinstance(metadata, bytes):
+        size = _MEMORY_PER_VALUE * count_values(metadata) + _MEMORY_PER_BYTE * len(metadata)
+    return current_caller().memory.borrowing(size)
 
 
 def remove(db: Connection, rows: Iterable[int]) -> None:
@@ -71,6 +109,10 @@ def has_key(db: Connection, path: int, key: Key) -> bool:
     return bool(select(db, "SELECT 1 FROM fields WHERE path = ? AND key = ? LIMIT 1", path, key))
 
 
+def has_range(db: Connection, path: int, low: Key, high: Key) -> bool:
+    return bool(select(db, f"SELECT 1 FROM fields WHERE {_IN_RANGE} LIMIT 1", path, low, high))
+
+
 def rows_with_keys(db: Connection, path: int, wanted: Iterable[Key]) -> Iterator[Rows]:
     for batch in batched(sorted(wanted), MAX_PARAMETERS):
         where = f"path = ? AND key IN ({_placeholders(batch)}) LIMIT ?"
@@ -79,7 +121,7 @@ def rows_with_keys(db: Connection, path: int, wanted: Iterable[Key]) -> Iterator
             yield rows
         else:
             for key in batch:
-                yield from _rows_with_key(db, path, key)
+                yield from rows_with_key(db, path, key)
 
 
 def rows_in_range(db: Connection, path: int, low: Key, high: Key) -> Iterator[Rows]:
@@ -92,21 +134,24 @@ def rows_in_range(db: Connection, path: int, low: Key, high: Key) -> Iterator[Ro
 
 
 def sections(
-    db: Connection, path: int, low: Key, high: Key, step: int
+    db: Connection, path: int, low: Key, high: Key, step: int, *, descending: bool = False
 ) -> Generator[tuple[Key | None, Rows], None, None]:
     """Read a range in order, splitting it at the key of about every `step`-th field.
 
     Yield None with the rows before a split, and then its key with each page of that key's rows.
     """
-    query = f"SELECT key FROM fields WHERE {_IN_RANGE} ORDER BY key LIMIT 1 OFFSET ?"
+    order = "DESC" if descending else "ASC"
+    query = f"SELECT key FROM fields WHERE {_IN_RANGE} ORDER BY key {order} LIMIT 1 OFFSET ?"
     while found := select(db, query, path, low, high, step):
         (split,) = found[0]
         if not isinstance(split, bytes) or not low <= split < high:
             raise DatabaseError(_DAMAGED_ORDER)
-        yield None, _rows(db, _IN_RANGE, path, low, split)
-        for rows in _rows_with_key(db, path, split):
+        below = (low, split)
+        above = (keys.after(split), high)
+        yield None, _rows(db, _IN_RANGE, path, *(above if descending else below))
+        for rows in rows_with_key(db, path, split):
             yield split, rows
-        low = keys.after(split)
+        low, high = below if descending else above
     yield None, _rows(db, _IN_RANGE, path, low, high)
 
 
@@ -137,14 +182,14 @@ def keys_of_rows(
             yield from cursor
 
 
-def check_rows(rows: Rows, size: int) -> None:
+def check_rows(rows: NDArray[np.integer[Any]], size: int) -> None:
     if len(rows) and not 0 <= rows.min() <= rows.max() < size:
         raise DatabaseError(_DAMAGED_ROW)
 
 
-def _rows_with_key(db: Connection, path: int, key: Key) -> Iterator[Rows]:
+def rows_with_key(db: Connection, path: int, key: Key, last_row: int = 0) -> Iterator[Rows]:
+    """Yield pages of the rows after `last_row`, in order."""
     where = "path = ? AND key = ? AND document > ? ORDER BY document LIMIT ?"
-    last_row = 0
     while True:
         rows = _rows(db, where, path, key, last_row, PAGE_ROWS)
         yield rows

@@ -6,21 +6,24 @@ All of it is a cache of the file. Callers hold the collection's lock.
 import math
 from collections.abc import Iterable
 from sqlite3 import Connection, DatabaseError
+from typing import Any
 
 import numpy as np
 
 from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search.filters import Filter
-from galvan.search.stores.records import Ranking
-from galvan.search.stores.sqlite import loading, reads
+from galvan.search.stores.records import Position, Ranking, Sort
+from galvan.search.stores.sqlite import field_values, loading, reads
 from galvan.search.stores.sqlite.arrays import Mask, Rows, grown
 from galvan.search.stores.sqlite.masks import FilterEvaluator
+from galvan.search.stores.sqlite.ordering import SortedDocuments
 from galvan.search.stores.sqlite.transaction import Transaction
 from galvan.search.stores.sqlite.vectors import VectorIndex, exact_neighbours
 from galvan_core.support.arrays import Floats
 from galvan_core.support.batching import batched
 
 _MEMORY_PER_RESULT = 100
+_MASKS_TO_COUNT = 5
 
 
 class DocumentIndex:
@@ -69,6 +72,21 @@ class DocumentIndex:
     def mask(self, db: Connection, filter_: Filter) -> Mask:
         """Return the live document rows that pass a filter."""
         return self._filters.mask(db, filter_, len(self._live_documents)) & self._live_documents
+
+    def count_values(
+        self, db: Connection, field: str, documents: Mask, limit: int
+    ) -> list[tuple[Any, int]]:
+        """Return the values that most of these documents have, with their counts."""
+        size = len(self._live_documents)
+        with current_caller().memory.borrowing(_MASKS_TO_COUNT * size):
+            live = grown(documents, size)[:size] & self._live_documents
+            return field_values.commonest(db, self._filters, field, live, limit)
+
+    def in_order(
+        self, db: Connection, allowed: Mask | None, sort: Sort, after: Position | None, limit: int
+    ) -> list[Position]:
+        documents = self._live_documents if allowed is None else allowed
+        return SortedDocuments(db, self._filters, documents, sort).next(after, limit)
 
     def search(self, vector: Floats, k: int, allowed_documents: Mask | None) -> Ranking:
         """Return the best k allowed documents, each scored by its best passage."""

@@ -55,9 +55,15 @@ def page(db: Connection, after: int, limit: int) -> list[StoredDocument]:
     """Return the documents after a row, ending with the one that reaches `PAGE_BYTES`."""
     query = f"SELECT row, {_DOCUMENT_BYTES} FROM documents WHERE row > ? ORDER BY row LIMIT ?"
     with closing(db.execute(query, (after, limit))) as sizes:
-        pages = batched(sizes, weight=lambda pair: pair[1], max_weight=PAGE_BYTES)
-        first_page = next(pages, [])
+        first_page = _first_page(sizes)
     return _claim_and_read(db, first_page)
+
+
+def page_of(db: Connection, rows: Sequence[int]) -> list[StoredDocument]:
+    """Return these documents in order, ending with the one that reaches `PAGE_BYTES`."""
+    query = f"SELECT row, {_DOCUMENT_BYTES} FROM documents WHERE row = ?"
+    sizes = ((select(db, query, row) or [(row, 0)])[0] for row in rows)
+    return _claim_and_read(db, _first_page(sizes))
 
 
 def batches(db: Connection, rows: Sequence[int], dimensions: int) -> list[Batch]:
@@ -167,6 +173,10 @@ def parse_patches(id_: object, patched_keys: Any, is_complete: Any) -> Patches:
         if keys is True or isinstance(keys, dict):
             return Patches(keys, bool(is_complete))
     raise damaged_document(id_, "patches")
+
+
+def _first_page(sizes: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    return next(batched(sizes, weight=lambda pair: pair[1], max_weight=PAGE_BYTES), [])
 
 
 def _claim_and_read(db: Connection, sizes: list[tuple[int, int]]) -> list[StoredDocument]:

@@ -18,8 +18,8 @@ from galvan.data import fields, keys
 from galvan.data.keys import Key
 from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search import filters
-from galvan.search.filters import Bound, Combination, Filter, OneOf, Within
-from galvan.search.stores.sqlite import columns, field_index, reads
+from galvan.search.filters import Bound, Combination, Filter, KeyRange, OneOf, Within
+from galvan.search.stores.sqlite import columns, field_index
 from galvan.search.stores.sqlite.arrays import Mask, Rows
 from galvan.search.stores.sqlite.columns import Column
 from galvan_core.support.errors import OverloadedError, TooLargeError
@@ -53,6 +53,14 @@ class FilterEvaluator:
         with memory.borrowing((_WORKING_MASKS + _depth(filter_)) * size + page_bytes):
             return _Evaluation(self, db, size).run(filter_)
 
+    def range_mask(self, db: Connection, path: int, ranges: Iterable[KeyRange], size: int) -> Mask:
+        """Return the rows with a stored key in any of the ranges. The caller claims the memory."""
+        evaluation = _Evaluation(self, db, size)
+        mask = np.zeros(size, np.bool_)
+        for low, high in ranges:
+            evaluation.mark_range(mask, path, low, high)
+        return mask
+
     def add_column(self, path: int, kind: Key) -> None:
         """The column is built when it is next wanted, so a filter that is used once is cheap."""
         with self._lock:
@@ -60,7 +68,9 @@ class FilterEvaluator:
         columns.keep(column)
 
     @contextmanager
-    def column(self, db: Connection, path: int, kind: Key, size: int) -> Iterator[Column | None]:
+    def column(
+        self, db: Connection, path: int, kind: Key, size: int, *, to_count: bool = False
+    ) -> Iterator[Column | None]:
         """Yield a column that is up to date, if the field has one."""
         with self._lock:
             column = self._columns.get((path, kind))
@@ -69,7 +79,7 @@ class FilterEvaluator:
             return
         with column.lock:
             try:
-                is_usable = column.refresh(db, size)
+                is_usable = column.refresh(db, size, to_count=to_count)
             except (OverloadedError, TooLargeError):
                 is_usable = False  # There is no memory to build it now, and SQLite needs none.
             columns.keep(column)
@@ -87,13 +97,11 @@ class _Evaluation:
 
     def run(self, filter_: Filter) -> Mask:
         mask = self._mask(filter_)
-        query = "SELECT metadata FROM documents WHERE row = ?"
         with current_caller().memory.borrowing(8 * int(np.count_nonzero(self._undecided))):
             for row in map(int, np.flatnonzero(self._undecided)):
                 self._check_time()
-                for (metadata,) in reads.select(self._db, query, row):
-                    with field_index.parsed(metadata) as members:
-                        mask[row] = filters.matches(filter_, members)
+                with field_index.document(self._db, row) as document:
+                    mask[row] = document is not None and filters.matches(filter_, document)
         return mask
 
     def _mask(self, filter_: Filter) -> Mask:
@@ -101,7 +109,7 @@ class _Evaluation:
         if isinstance(filter_, Combination):
             return self._combination_mask(filter_)
         for parent, low, high in fields.missing_position_markers(filter_.path):
-            self._mark_range(self._undecided, fields.path_id(parent), low, high)
+            self.mark_range(self._undecided, fields.path_id(parent), low, high)
         if isinstance(filter_, OneOf):
             return self._one_of_mask(filter_)
         return self._within_mask(filter_)
@@ -147,13 +155,13 @@ class _Evaluation:
                     # Long texts that begin as the edge does are stored in order of their hashes.
                     start = edge[: keys.MAX_WHOLE_KEY]
                     beyond = start + b"\xff" * (keys.HASH_BYTES + 1)
-                    self._mark_range(self._undecided, path, keys.after(start), beyond)
+                    self.mark_range(self._undecided, path, keys.after(start), beyond)
             # For every other key, the rest of a long edge makes no difference.
             length = keys.MAX_WHOLE_KEY + 1
-            self._mark_range(mask, path, low[:length], high[:length])
+            self.mark_range(mask, path, low[:length], high[:length])
         return mask
 
-    def _mark_range(self, mask: Mask, path: int, low: Key, high: Key) -> None:
+    def mark_range(self, mask: Mask, path: int, low: Key, high: Key) -> None:
         kind = low[:1]
         with self._evaluator.column(self._db, path, kind, self._size) as column:
             ranges = column.mark_range(mask, low, high) if column else [(low, high)]
@@ -179,7 +187,7 @@ class _Evaluation:
         if time.thread_time() > self._deadline:
             raise TooLargeError(
                 f"A filter may compute for {MAX_SECONDS} seconds. Use fewer conditions, and avoid "
-                "late positions in lists and very long texts as bounds."
+                "late positions in lists and very long texts as bounds or prefixes."
             )
 
 

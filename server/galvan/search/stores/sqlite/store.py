@@ -13,10 +13,19 @@ from pydantic import TypeAdapter, ValidationError
 from galvan.data.documents import Document, Entry, Passages, patched_json
 from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search.filters import Filter
+from galvan.search.patching import BulkPatch
 from galvan.search.results import Description
 from galvan.search.stores.protocols import Embed
-from galvan.search.stores.records import Cursor, KnownSource, Progress, Ranking, StoredDocument
-from galvan.search.stores.sqlite import fts, loading, reads
+from galvan.search.stores.records import (
+    Cursor,
+    KnownSource,
+    Position,
+    Progress,
+    Ranking,
+    Sort,
+    StoredDocument,
+)
+from galvan.search.stores.sqlite import fts, loading, ordering, reads
 from galvan.search.stores.sqlite.arrays import Mask
 from galvan.search.stores.sqlite.index import search_exact
 from galvan.search.stores.sqlite.local_collection import LocalCollection
@@ -30,6 +39,7 @@ from galvan_core.support.errors import GalvanError
 CURSOR_PREFIX = "cursor:"
 _DELETIONS_BETWEEN_CHECKS = 32
 _MEMORY_PER_DELETION = 200
+_MEMORY_PER_PATCH = 48
 _CURSOR = TypeAdapter(Cursor)
 
 
@@ -67,6 +77,20 @@ class SqliteRetriever:
             self._db.execute("BEGIN")
             reads.last_document_row(self._db)  # The first read fixes the state.
         return loading.stream(self._db, batches, self._dimensions)
+
+    def count(self) -> int:
+        if self._allowed is None:
+            return self._local.counts.documents
+        return int(np.count_nonzero(self._allowed))
+
+    def in_order(self, sort: Sort | None, after: Position | None, limit: int) -> list[Position]:
+        if sort is None:
+            return ordering.as_stored(self._db, self._allowed, after.key if after else 0, limit)
+        index = self._local.index(self._db, with_vectors=False)
+        return index.in_order(self._db, self._allowed, sort, after, limit)
+
+    def documents(self, keys: Sequence[int]) -> list[StoredDocument]:
+        return loading.page_of(self._db, keys)
 
 
 class SqliteStore:
@@ -133,6 +157,18 @@ class SqliteStore:
             transaction.set_metadata(patched.key, patched.metadata)
             transaction.set_patches(patched.key, patched.patches.with_patch(metadata))
             return patched.as_document()
+
+    def patch_matching(self, filter_: Filter, patch: BulkPatch) -> int:
+        with self.local.writing() as transaction:
+            index = self.local.index(transaction.db, with_vectors=False)
+            mask = index.mask(transaction.db, filter_)
+            count = int(np.count_nonzero(mask))
+            patch.check_count(count)
+            current_caller().memory.reserve(_MEMORY_PER_PATCH * count)
+            for row in map(int, np.flatnonzero(mask)):
+                stop_if_abandoned()
+                transaction.patch(row, patch)
+        return count
 
     def delete(self, ids: Iterable[str]) -> int:
         with self.local.writing() as transaction:

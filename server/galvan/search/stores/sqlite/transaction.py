@@ -10,6 +10,7 @@ from galvan.data.documents import Entry, Passages, keeping_patches, to_json
 from galvan.data.patches import Patches
 from galvan.engine.caller import stop_if_abandoned
 from galvan.search import analysis
+from galvan.search.patching import BulkPatch
 from galvan.search.stores.records import Progress
 from galvan.search.stores.sqlite import field_index, fts, loading
 from galvan.search.stores.sqlite.reads import select, select_in
@@ -89,8 +90,24 @@ class Transaction:
         self._record_changed_ids([row])
         self.db.execute("UPDATE documents SET metadata = ? WHERE row = ?", (metadata, row))
         ((id_, title),) = select(self.db, "SELECT id, title FROM documents WHERE row = ?", row)
-        field_index.remove(self.db, [row])
-        self._add_fields(row, id_, title, metadata)
+        stop_if_abandoned()
+        field_index.update(self.db, row, id_, title, metadata)
+        self.documents_with_new_fields.append(row)
+
+    def patch(self, row: int, patch: BulkPatch) -> None:
+        """Patch a document's metadata and record the keys, without reading its text."""
+        query = "SELECT id, metadata, patched_keys, patches_complete FROM documents WHERE row = ?"
+        for id_, metadata, *patch_columns in select(self.db, query, row):
+            with field_index.claiming_memory(metadata):
+                loading.check_metadata(id_, metadata)
+                patches = loading.parse_patches(id_, *patch_columns)
+                new_patches = patches.with_patch(patch.metadata)
+                new_metadata = patch.apply(id_, metadata)
+            if new_metadata != metadata:
+                self.set_metadata(row, new_metadata)
+            if new_patches != patches:
+                self._record_changed_ids([row])
+                self.set_patches(row, new_patches)
 
     def set_patches(self, row: int, patches: Patches) -> None:
         query = "UPDATE documents SET patched_keys = ?, patches_complete = ? WHERE row = ?"
