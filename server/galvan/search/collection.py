@@ -5,20 +5,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from galvan.data.documents import Document, Entry, Passages, unit_vector
+from galvan.data.documents import Document, Entry, Passages
 from galvan.engine.caller import current_caller, stop_if_abandoned
-from galvan.search import analysis, filters, passages, reranking, stages
+from galvan.search import filters, passages, searching
 from galvan.search.listing import Extras, Listing, list_documents
 from galvan.search.models import ModelFinder
 from galvan.search.patching import BulkPatch
-from galvan.search.plan import SearchPlan
-from galvan.search.query import Mode, Query
+from galvan.search.query import Query
 from galvan.search.results import Description, Hits, Upserted
 from galvan.search.stores.protocols import Store
 from galvan.search.stores.records import Cursor, Progress, are_unit_vectors
-from galvan_core.support.arrays import Floats
 from galvan_core.support.errors import InferenceError, InvalidInputError, NotFoundError
 
 
@@ -114,58 +110,12 @@ class Collection:
 
     def search(self, text: str | None = None, **options: Any) -> Hits:
         """Return the best documents, each with its best passages. `Query` lists the options."""
-        query = Query(text=text, **options)
-        mode = query.mode or self._default_mode(query)
-        if mode == "keyword" and query.min_score is not None and not query.rerank:
-            raise InvalidInputError(
-                "min_score applies to a cosine or a reranker's score, not to BM25."
-            )
-        filter_ = filters.parse(query.filter) if query.filter else None
-        reranker = None
-        if query.rerank:
-            reranker_name = query.rerank if isinstance(query.rerank, str) else None
-            reranker = self._models.reranker(reranker_name)
-        plan = self._plan(query, mode)
-
-        # Models are slow, so they run before and after the store is held.
-        with self.store.retrieve(filter_) as retriever:
-            dense, keyword, deeper = stages.retrieve(plan, retriever)
-            ranking = stages.fuse(mode, dense, keyword, deeper)
-            ranking = stages.select(plan, retriever, ranking)
-            documents = retriever.load(list(ranking))
-            retriever.release()
-            candidates = stages.present(plan, documents, ranking, keyword)
-        if reranker:
-            candidates = reranking.rerank(plan, candidates, reranker)
-        return Hits(stages.page(plan, candidates))
+        return searching.search(Query(text=text, **options), self.store, self._models)
 
     def rank_all(self, queries: Sequence[str], *, k: int) -> list[list[str]]:
         """Return each query's best k ids. This is dense retrieval alone, exact and in bulk."""
-        return self.store.retrieve_exact(self._embed_queries(queries), k)
-
-    def _default_mode(self, query: Query) -> Mode:
-        if query.text is None:
-            return "dense"
-        if query.vector is None and self.settings.model is None:
-            return "keyword"
-        return "hybrid"
-
-    def _plan(self, query: Query, mode: Mode) -> SearchPlan:
-        text = query.text or ""
-        words = [] if mode == "dense" else analysis.query_words(text, self.settings.stop_words)
-        if mode == "keyword":
-            vector = np.zeros(0, np.float32)
-        elif query.vector is not None:
-            vector = unit_vector(query.vector, self.settings.dimensions)
-        else:
-            vector = self._embed_queries([text])[0]
-        tokenizer = self.settings.keyword_tokenizer
-        return SearchPlan(
-            query=query, mode=mode, vector=vector, words=words, keyword_tokenizer=tokenizer
-        )
-
-    def _embed_queries(self, texts: Sequence[str]) -> Floats:
-        return self._models.embedder_of(self.store).embed(texts, input_type="query").vectors
+        embedded = self._models.embedder_of(self.store).embed(queries, input_type="query")
+        return self.store.retrieve_exact(embedded.vectors, k)
 
     def _embed_entries(self, entries: list[Entry]) -> dict[str, Passages]:
         embedded = {}

@@ -8,8 +8,10 @@ def mean_of_scaled(first: Ranking, second: Ranking, first_share: float = 0.5) ->
 
     This ranks better than fusing ranks does, and better than a reranker's order alone.
     """
+    parts = [(first, first_share), (second, 1 - first_share)]
+    parts.sort(key=lambda part: -part[1])  # Ties keep the order of the ranking that counts more.
     totals: Ranking = {}
-    for ranking, share in ((first, first_share), (second, 1 - first_share)):
+    for ranking, share in parts:
         low = min(ranking.values(), default=0)
         high = max(ranking.values(), default=0)
         for key, score in ranking.items():

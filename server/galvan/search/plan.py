@@ -21,6 +21,28 @@ class SearchPlan:
     keyword_tokenizer: str
 
     @property
+    def weight(self) -> float:
+        """The dense share of a hybrid search."""
+        return 0.5 if self.query.weight is None else self.query.weight
+
+    @property
+    def min_cosine(self) -> float | None:
+        """The cosine that every hit needs, if there is one."""
+        minimums = [
+            None if self.query.rerank else self.query.min_score,
+            self.query.min_dense_score if self.mode == "dense" else None,
+        ]
+        return max((minimum for minimum in minimums if minimum is not None), default=None)
+
+    @property
+    def min_cosine_without_words(self) -> float | None:
+        """The higher cosine that a hit needs if it has none of the words, if there is one."""
+        minimum = self.query.min_dense_score
+        if self.mode != "hybrid" or minimum is None:
+            return None
+        return minimum if self.min_cosine is None or minimum > self.min_cosine else None
+
+    @property
     def rerank_block(self) -> int:
         return max(_MIN_RERANK_BLOCK, self.query.k)
 

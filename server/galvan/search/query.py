@@ -2,13 +2,17 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Literal, get_args
 
 from galvan.data.documents import Vector
+from galvan.search import filters
 from galvan_core.support.errors import InvalidInputError
 
 MAX_DEPTH = 10_000
 MAX_RERANKED = 1000
+MAX_LIKE = 100
+MAX_FACETS = 20
 Mode = Literal["hybrid", "dense", "keyword"]
 Extra = Literal["text", "vector"]
 
@@ -54,18 +58,46 @@ class Query:
             raise InvalidInputError(f"k must be 1 or more, and offset + k at most {max_depth:,}.")
         if self.mode not in (None, *get_args(Mode)):
             raise InvalidInputError(f"mode must be hybrid, dense or keyword, not {self.mode!r}.")
-        for option in ("syntax", "highlight", "feedback", "like", "group_by", "facets"):
+        for option in ("syntax", "highlight", "feedback"):
             if getattr(self, option):
                 raise InvalidInputError(f"{option} is not supported yet.")
-        if self.weight is not None or self.min_dense_score is not None:
-            raise InvalidInputError("weight and min_dense_score are not supported yet.")
-        needs_text = self.vector is None or self.rerank or self.mode in ("hybrid", "keyword")
-        if needs_text and self.text is None:
-            raise InvalidInputError(
-                "This search needs a query. A vector alone is enough only for dense mode "
-                "without reranking."
-            )
+        _check_number("weight", self.weight, 0, 1)
+        _check_number("min_dense_score", self.min_dense_score, -1, 1)
+        _check_texts("like", self.like, "ids", MAX_LIKE)
+        _check_texts("facets", self.facets, "fields", MAX_FACETS)
+        for field in self.facets:
+            filters.check_field(field)
+        if self.group_by is not None:
+            filters.check_field(self.group_by)
+        self._check_combination()
 
     @property
     def depth(self) -> int:
         return self.offset + self.k
+
+    def _check_combination(self) -> None:
+        has_vector = self.vector is not None or self.like
+        needs_text = not has_vector or self.rerank or self.mode in ("hybrid", "keyword")
+        if needs_text and self.text is None:
+            raise InvalidInputError(
+                "This search needs a query. A vector or like alone is enough only for dense mode "
+                "without reranking."
+            )
+        if self.like and self.mode == "keyword":
+            raise InvalidInputError("like compares vectors, so it needs dense or hybrid mode.")
+        if self.facets and self.rerank and self.min_score is not None:
+            raise InvalidInputError(
+                "facets cannot follow a reranker's min_score, since it reads only the best "
+                "documents. Use min_dense_score."
+            )
+
+
+def _check_number(name: str, value: Any, lowest: int, highest: int) -> None:
+    if value is not None and not (isinstance(value, Real) and lowest <= float(value) <= highest):
+        raise InvalidInputError(f"{name} must be a number from {lowest} to {highest}.")
+
+
+def _check_texts(name: str, values: Any, noun: str, limit: int) -> None:
+    is_list = isinstance(values, Collection) and not isinstance(values, str)
+    if not is_list or len(values) > limit or not all(isinstance(value, str) for value in values):
+        raise InvalidInputError(f"{name} must be a list of up to {limit} {noun}, each a string.")

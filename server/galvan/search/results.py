@@ -1,7 +1,7 @@
 """What a collection's methods return."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from galvan.search.settings import Chunking
@@ -101,8 +101,21 @@ class Hits(list[Hit]):
     """One page of hits, best first, with what is known of all the documents that match."""
 
     def __init__(
-        self, hits: Iterable[Hit] = (), facets: dict[str, list[FacetCount]] | None = None
+        self,
+        hits: Iterable[Hit] = (),
+        facets: dict[str, list[FacetCount]] | None = None,
+        total: int | None = None,
     ) -> None:
         super().__init__(hits)
         self.facets = facets or {}
         """The commonest values of each field in the query's `facets`, commonest first."""
+        self.total = total
+        """How many documents match. They are counted only for a query that has `facets`."""
+
+    def as_json(self) -> dict[str, Any]:
+        """Return the hits as plain values, with the facets and the total if they were counted."""
+        fields: dict[str, Any] = {"hits": [hit.as_json() for hit in self]}
+        if self.total is not None:
+            facets = {name: list(map(asdict, counts)) for name, counts in self.facets.items()}
+            fields |= {"facets": facets, "total": self.total}
+        return fields

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from galvan.data.documents import Document, Entry, Passages
+from galvan.data.keys import Key
 from galvan.search.filters import Filter
 from galvan.search.patching import BulkPatch
 from galvan.search.results import Description
@@ -18,6 +19,7 @@ from galvan.search.stores.records import (
     Cursor,
     DocumentKey,
     KnownSource,
+    Match,
     Position,
     Progress,
     Ranking,
@@ -50,7 +52,22 @@ class Retriever(Protocol):
         Large ones are read as they are needed, with their memory claimed only until the next.
         """
 
+    def narrowed(self, condition: Filter | Match) -> "Retriever":
+        """Return the same state, with only those of its documents that meet a condition."""
+
+    def among(self, keys: Sequence[DocumentKey]) -> list[DocumentKey]:
+        """Of these stored documents, return those that have not been narrowed away."""
+
     def count(self) -> int: ...
+
+    def count_values(self, field: str, limit: int) -> list[tuple[Any, int]]:
+        """Return a field's commonest values, with how many documents have each. Ties go by value.
+
+        The values are booleans, numbers, texts and dates, in that order, also those in a list.
+        """
+
+    def values(self, field: str, keys: Sequence[DocumentKey]) -> dict[DocumentKey, list[Key]]:
+        """Return those values as a filter's keys, for each of these documents that has any."""
 
     def in_order(self, sort: Sort | None, after: Position | None, limit: int) -> list[Position]:
         """List the next documents. With no sort, they are in the order first stored.

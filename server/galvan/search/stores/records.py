@@ -16,6 +16,9 @@ from galvan.data.readers.options import ReadOptions
 from galvan.engine.caller import current_caller
 from galvan_core.support.arrays import Floats
 
+COSINE_ERROR = 6e-4
+"""The most by which a store's cosine may be off. Half precision stays within this."""
+
 _MEMORY_PER_VALUE = 200
 
 DocumentKey = int
@@ -55,6 +58,21 @@ def are_unit_vectors(vectors: Floats) -> NDArray[np.bool_]:
     """Flag the vectors that a store may hold. One that is not finite is never flagged."""
     squared_lengths = np.einsum("ij,ij->i", vectors, vectors)
     return np.asarray(np.abs(squared_lengths - 1) < 1e-3)
+
+
+def exact_cosines(query: Floats, vectors: Floats) -> list[float]:
+    # Unlike a matrix product, this gives a vector the same cosine wherever it lies in the matrix.
+    cosines: list[float] = np.einsum("ij,j->i", vectors, query).tolist()
+    return cosines
+
+
+@dataclass(frozen=True, kw_only=True)
+class Match:
+    """Holds for a document that has any of the words, or a passage that is near enough."""
+
+    words: list[str] = field(default_factory=list)
+    near: tuple[Floats, float] | None = None
+    """A unit vector, and the lowest cosine with it. An approximate index may miss some passages."""
 
 
 class StoredDocument(NamedTuple):

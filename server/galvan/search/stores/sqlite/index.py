@@ -24,6 +24,7 @@ from galvan_core.support.batching import batched
 
 _MEMORY_PER_RESULT = 100
 _MASKS_TO_COUNT = 5
+_FIRST_RANGE_DEPTH = 1000
 
 
 class DocumentIndex:
@@ -69,6 +70,10 @@ class DocumentIndex:
         self.passage_count += len(passages) - len(transaction.removed_passages)
         self._live_passages = None
 
+    @property
+    def live_documents(self) -> Mask:
+        return self._live_documents
+
     def mask(self, db: Connection, filter_: Filter) -> Mask:
         """Return the live document rows that pass a filter."""
         return self._filters.mask(db, filter_, len(self._live_documents)) & self._live_documents
@@ -92,12 +97,7 @@ class DocumentIndex:
         """Return the best k allowed documents, each scored by its best passage."""
         assert self.vectors is not None
         is_filtered = allowed_documents is not None
-        if allowed_documents is None:
-            allowed = self._live_passage_mask(self.vectors)
-            allowed_count = self.passage_count
-        else:
-            allowed = allowed_documents.take(self._document_of)
-            allowed_count = int(np.count_nonzero(allowed))
+        allowed, allowed_count = self._allowed_passages(self.vectors, allowed_documents)
         if allowed_count == 0:
             return {}
 
@@ -111,6 +111,36 @@ class DocumentIndex:
                 return ranking
             stop_if_abandoned()
             depth *= 4  # A few documents held most of the nearest passages.
+
+    def within(
+        self, vector: Floats, min_score: float, allowed_documents: Mask | None
+    ) -> tuple[Rows, Floats]:
+        """Return the document and the score of each allowed passage that scores this much."""
+        assert self.vectors is not None
+        is_filtered = allowed_documents is not None
+        allowed, allowed_count = self._allowed_passages(self.vectors, allowed_documents)
+        if allowed_count == 0:
+            return np.zeros(0, np.int64), np.zeros(0, np.float32)
+
+        # Asking for more results also makes an approximate index look further.
+        depth = _FIRST_RANGE_DEPTH
+        while True:
+            depth = min(depth, allowed_count)
+            with current_caller().memory.borrowing(depth * _MEMORY_PER_RESULT):
+                rows, scores = self.vectors.search(vector, depth, allowed, is_filtered=is_filtered)
+            if depth == allowed_count or scores[-1] < min_score:
+                is_near = scores >= min_score
+                return self._document_of[rows[is_near]], scores[is_near]
+            stop_if_abandoned()
+            depth *= 8
+
+    def _allowed_passages(
+        self, vectors: VectorIndex, allowed_documents: Mask | None
+    ) -> tuple[Mask | None, int]:
+        if allowed_documents is None:
+            return self._live_passage_mask(vectors), self.passage_count
+        allowed = allowed_documents.take(self._document_of)
+        return allowed, int(np.count_nonzero(allowed))
 
     def _live_passage_mask(self, vectors: VectorIndex) -> Mask | None:
         """Return None if no passage is deleted, since a search with no mask is faster."""

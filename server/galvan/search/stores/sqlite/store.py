@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
 from galvan.data.documents import Document, Entry, Passages, patched_json
+from galvan.data.keys import Key
 from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search.filters import Filter
 from galvan.search.patching import BulkPatch
@@ -19,13 +20,14 @@ from galvan.search.stores.protocols import Embed
 from galvan.search.stores.records import (
     Cursor,
     KnownSource,
+    Match,
     Position,
     Progress,
     Ranking,
     Sort,
     StoredDocument,
 )
-from galvan.search.stores.sqlite import fts, loading, ordering, reads
+from galvan.search.stores.sqlite import field_values, fts, loading, matching, ordering, reads
 from galvan.search.stores.sqlite.arrays import Mask
 from galvan.search.stores.sqlite.index import search_exact
 from galvan.search.stores.sqlite.local_collection import LocalCollection
@@ -77,6 +79,27 @@ class SqliteRetriever:
             self._db.execute("BEGIN")
             reads.last_document_row(self._db)  # The first read fixes the state.
         return loading.stream(self._db, batches, self._dimensions)
+
+    def narrowed(self, condition: Filter | Match) -> "SqliteRetriever":
+        if isinstance(condition, Match):
+            index = self._local.index(self._db, with_vectors=condition.near is not None)
+            allowed = matching.mask(self._db, index, condition, self._allowed)
+        else:
+            allowed = self._local.index(self._db, with_vectors=False).mask(self._db, condition)
+        if self._allowed is not None:
+            allowed &= self._allowed
+        return SqliteRetriever(self._local, self._db, allowed, self.release)
+
+    def among(self, keys: Sequence[int]) -> list[int]:
+        return [key for key in keys if self._allowed is None or self._allowed[key]]
+
+    def count_values(self, field: str, limit: int) -> list[tuple[Any, int]]:
+        index = self._local.index(self._db, with_vectors=False)
+        documents = index.live_documents if self._allowed is None else self._allowed
+        return index.count_values(self._db, field, documents, limit)
+
+    def values(self, field: str, keys: Sequence[int]) -> dict[int, list[Key]]:
+        return field_values.keys_of_documents(self._db, field, keys)
 
     def count(self) -> int:
         if self._allowed is None:

@@ -1,75 +1,20 @@
-"""The stages of a search: retrieve, fuse, select, present, rerank and page.
+"""Turns the documents that a search selected into hits, each with its best passages."""
 
-Each returns a new value. Until `present`, a document is only a key, so the documents that a page
-skips are never read.
-"""
-
-import math
 import sys
 from collections.abc import Iterable
-
-import numpy as np
 
 from galvan.data.documents import Passages
 from galvan.engine.caller import current_caller
 from galvan.search import reranking
-from galvan.search.fusion import mean_of_scaled
 from galvan.search.plan import Candidate, SearchPlan
-from galvan.search.query import Mode
 from galvan.search.results import Hit, Passage, Scores
 from galvan.search.sections import section_of
 from galvan.search.standalone import keyword_scores
-from galvan.search.stores.protocols import Retriever
-from galvan.search.stores.records import DocumentKey, Ranking, StoredDocument
-from galvan_core.support.arrays import Floats, Span
+from galvan.search.stores.records import Ranking, StoredDocument, exact_cosines
+from galvan_core.support.arrays import Span
 
-_FUSION_DEPTH = 300  # This is the same for every page, so that pages agree.
 _MEMORY_PER_OBJECT = 400
 _MEMORY_PER_NUMBER = 32
-
-
-def retrieve(plan: SearchPlan, retriever: Retriever) -> tuple[Ranking, Ranking, Ranking]:
-    """Return the dense ranking, the keyword ranking, and a deeper dense one for a late page."""
-    if plan.mode == "dense":
-        return retriever.by_vector(plan.vector, plan.depth), {}, {}
-    if plan.mode == "keyword":
-        return {}, retriever.by_keywords(plan.words, plan.depth), {}
-    keyword = retriever.by_keywords(plan.words, _FUSION_DEPTH)
-    dense = retriever.by_vector(plan.vector, _FUSION_DEPTH)
-    may_have_more = len(dense) == _FUSION_DEPTH
-    if may_have_more and plan.depth > len(dense.keys() | keyword.keys()):
-        return dense, keyword, retriever.by_vector(plan.vector, plan.depth)
-    return dense, keyword, {}
-
-
-def fuse(mode: Mode, dense: Ranking, keyword: Ranking, deeper: Ranking) -> Ranking:
-    if mode == "dense":
-        return dense
-    if mode == "keyword":
-        return keyword
-    ranking = mean_of_scaled(dense, keyword)
-    # Documents beyond the fused ones follow by cosine, with scores of zero or less.
-    lowest_cosine = min(dense.values(), default=0.0)
-    for key, cosine in deeper.items():
-        ranking.setdefault(key, min(cosine - lowest_cosine, 0.0))
-    return ranking
-
-
-def select(plan: SearchPlan, retriever: Retriever, ranking: Ranking) -> Ranking:
-    """Narrow a ranking to the documents that the page or the reranker needs."""
-    min_cosine = None if plan.query.rerank else plan.query.min_score
-    keys = list(ranking)
-    if min_cosine is None:
-        keys = keys[: plan.depth]
-    # The store's scores may be approximate, and must not decide which documents are left out.
-    needs_exact_order = plan.mode == "dense" and plan.skipped > 0
-    if needs_exact_order or min_cosine is not None:
-        cosines = _best_cosines(plan, retriever, keys)
-        if plan.mode == "dense":
-            keys.sort(key=lambda key: -cosines[key])
-        if min_cosine is not None:
-            keys = [key for key in keys if cosines[key] >= min_cosine]
-    return {key: ranking[key] for key in keys[plan.skipped : plan.depth]}
 
 
 def present(
@@ -88,25 +33,6 @@ def present(
     return candidates
 
 
-def page(plan: SearchPlan, candidates: list[Candidate]) -> list[Hit]:
-    start = plan.query.offset - plan.skipped
-    return [candidate.hit for candidate in candidates[start : start + plan.query.k]]
-
-
-def _cosines(plan: SearchPlan, vectors: Floats) -> list[float]:
-    # Unlike a matrix product, this gives a vector the same cosine wherever it lies in the matrix.
-    cosines: list[float] = np.einsum("ij,j->i", vectors, plan.vector).tolist()
-    return cosines
-
-
-def _best_cosines(plan: SearchPlan, retriever: Retriever, keys: list[DocumentKey]) -> Ranking:
-    best = dict.fromkeys(keys, -math.inf)
-    for passage_keys, vectors in retriever.vectors(keys):
-        for key, cosine in zip(passage_keys, _cosines(plan, vectors), strict=True):
-            best[key] = max(best[key], cosine)
-    return best
-
-
 def _candidate(
     plan: SearchPlan,
     document: StoredDocument,
@@ -115,7 +41,7 @@ def _candidate(
     keyword_score: float | None,
 ) -> Candidate:
     query = plan.query
-    cosines = [] if plan.mode == "keyword" else _cosines(plan, passages.vectors)
+    cosines = [] if plan.mode == "keyword" else exact_cosines(plan.vector, passages.vectors)
     if plan.mode == "dense":
         score = max(cosines)  # The store's score may be approximate.
 
@@ -184,7 +110,10 @@ def _passage_scores(
     shares = _relative_keyword_scores(plan, document, passages, keyword_score)
     if plan.mode == "keyword":
         return shares
-    return [(cosine + share) / 2 for cosine, share in zip(cosines, shares, strict=True)]
+    return [
+        plan.weight * cosine + (1 - plan.weight) * share
+        for cosine, share in zip(cosines, shares, strict=True)
+    ]
 
 
 def _relative_keyword_scores(

@@ -1,0 +1,85 @@
+"""Runs the stages of a search: plan, select, count, present, rerank and page.
+
+Each returns a new value. Until `present`, a document is only a key, so the documents that a page
+skips are never read.
+"""
+
+import numpy as np
+
+from galvan.data.documents import unit_vector
+from galvan.search import analysis, facets, filters, like, presentation, reranking, selection
+from galvan.search.filters import Combination, Filter
+from galvan.search.models import ModelFinder
+from galvan.search.plan import SearchPlan
+from galvan.search.query import Mode, Query
+from galvan.search.results import Hits
+from galvan.search.stores.protocols import Store
+from galvan_core.support.arrays import Floats
+from galvan_core.support.errors import InvalidInputError
+
+
+def search(query: Query, store: Store, models: ModelFinder) -> Hits:
+    mode = query.mode or _default_mode(query, store)
+    _check_mode(query, mode)
+    filter_ = _filter(query)
+    reranker = None
+    if query.rerank:
+        reranker = models.reranker(query.rerank if isinstance(query.rerank, str) else None)
+    plan = _plan(query, mode, store, models)
+
+    # Models are slow, so they run before and after the store is held.
+    with store.retrieve(filter_) as retriever:
+        ranking, keyword = selection.select(plan, retriever)
+        counts, total = facets.count(plan, retriever)
+        documents = retriever.load(list(ranking))
+        retriever.release()
+        candidates = presentation.present(plan, documents, ranking, keyword)
+    if reranker:
+        candidates = reranking.rerank(plan, candidates, reranker)
+    start = query.offset - plan.skipped
+    hits = [candidate.hit for candidate in candidates[start : start + query.k]]
+    return Hits(hits, counts, total)
+
+
+def _default_mode(query: Query, store: Store) -> Mode:
+    if query.text is None:
+        return "dense"
+    if query.vector is None and not query.like and store.settings.model is None:
+        return "keyword"
+    return "hybrid"
+
+
+def _check_mode(query: Query, mode: Mode) -> None:
+    if mode == "keyword" and query.min_score is not None and not query.rerank:
+        raise InvalidInputError("min_score applies to a cosine or a reranker's score, not to BM25.")
+    if mode != "hybrid" and query.weight is not None:
+        raise InvalidInputError(f"weight applies to a hybrid search, and this one is {mode}.")
+
+
+def _filter(query: Query) -> Filter | None:
+    own = filters.parse(query.filter) if query.filter else None
+    if not query.like:
+        return own
+    others = like.without(query.like)
+    return others if own is None else Combination("and", (own, others))
+
+
+def _plan(query: Query, mode: Mode, store: Store, models: ModelFinder) -> SearchPlan:
+    settings = store.settings
+    words = [] if mode == "dense" else analysis.query_words(query.text or "", settings.stop_words)
+    vector = np.zeros(0, np.float32) if mode == "keyword" else _vector(query, store, models)
+    tokenizer = settings.keyword_tokenizer
+    return SearchPlan(
+        query=query, mode=mode, vector=vector, words=words, keyword_tokenizer=tokenizer
+    )
+
+
+def _vector(query: Query, store: Store, models: ModelFinder) -> Floats:
+    """Return the query's own vector, that of the documents it is like, or the two in one."""
+    vectors = [like.vector_of(query.like, store)] if query.like else []
+    if query.vector is not None:
+        vectors.append(unit_vector(query.vector, store.settings.dimensions))
+    elif not query.like or (store.settings.model and query.text and not query.text.isspace()):
+        embedder = models.embedder_of(store)
+        vectors.append(embedder.embed([query.text or ""], input_type="query").vectors[0])
+    return vectors[0] if len(vectors) == 1 else like.mean_direction(vectors)
