@@ -12,7 +12,7 @@ from galvan.data.readers import Source
 from galvan.indexing.feeds import files_feed
 from galvan.indexing.indexer import Indexer
 from galvan.indexing.reindexer import reindex
-from galvan.search import Chunking, IndexSettings
+from galvan.search import Chunking, Collection, IndexSettings
 from galvan.search.stores.sqlite.folder import DataFolder
 from galvan_core.support.errors import ConflictError, InvalidInputError
 from tests.models import expected_vectors, sentences
@@ -83,6 +83,51 @@ def test_a_run_resumes_at_its_cursor_unless_the_file_changed(database, tmp_path)
     write(file, rows(["changed", *TEXTS[1:]]))
     assert index(database, file).updated == 1
     assert stored_texts(database)["0"] == "changed"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_resumed_run_loses_no_row_when_others_are_accepted_than_before(
+    database, engine, tmp_path, monkeypatch, seed
+):
+    """Another version, or other limits, may reject other rows of the very same file."""
+    file = write(tmp_path / "a.jsonl", rows())
+    ids = [row["id"] for row in rows()]
+    rng = random.Random(seed)
+
+    def reject_some():
+        rejected = set(rng.sample(ids, rng.randrange(8)))
+
+        def check_size(_, entry):
+            if entry.id in rejected:
+                raise InvalidInputError("too large")
+
+        monkeypatch.setattr(Collection, "check_size", check_size)
+        return rejected
+
+    reject_some()
+    with pytest.raises(Crash):
+        index(database, file, on_progress=crash)
+    stored_before = set(stored_texts(database))
+    accepted = set(ids) - reject_some()
+    embedded_before = engine.workers.inputs["computed"]
+
+    result = index(database, file)
+
+    assert set(stored_texts(database)) == stored_before | accepted
+    assert (result.added, result.documents) == (len(accepted), len(accepted))
+    assert result.rejected == len(ids) - len(accepted)
+    assert engine.workers.inputs["computed"] - embedded_before <= len(accepted - stored_before)
+
+
+def test_a_run_that_is_killed_twice_counts_as_one_left_alone(database, tmp_path):
+    file = write(tmp_path / "a.jsonl", rows()[:8])
+    index(database, file)
+    write(file, rows(["one", "two", "three", *TEXTS[3:]]))
+    for _ in range(2):
+        with pytest.raises(Crash):
+            index(database, file, on_progress=crash)
+    result = index(database, file)
+    assert (result.added, result.updated, result.unchanged) == (22, 3, 5)
 
 
 def test_prune_deletes_only_what_left_the_same_source(database, tmp_path):

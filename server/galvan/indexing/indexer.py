@@ -1,8 +1,7 @@
 """Brings a collection up to date with a feed. A run that was killed resumes where it stopped."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 
 from galvan.data.documents import MAX_ID, Entry
@@ -12,6 +11,7 @@ from galvan.engine.caller import stop_if_abandoned
 from galvan.indexing.batches import entry_batches
 from galvan.indexing.feeds import Checked, Feed, check
 from galvan.indexing.origins import Origin
+from galvan.indexing.pruning import prune_files, prune_sources
 from galvan.search import Collection
 from galvan.search.stores.records import Cursor, KnownSource, Progress
 from galvan_core.support.errors import ConflictError, InvalidInputError
@@ -31,10 +31,13 @@ class Indexer:
         self._first_reject_without_id: Rejected | None = None
 
         self._position = 0
+        self._interrupted = Progress()
+        """What the interrupted run added and updated, and this one has not yet come to."""
         self.progress = Progress()
         cursor = collection.store.cursor(self._cursor_name)
         if cursor and feed.fingerprint and cursor.fingerprint == feed.fingerprint:
             self._position = cursor.position
+            self._interrupted = replace(cursor.progress)
             self.progress = replace(cursor.progress, rejected=0)  # Rejects are counted again.
 
     def run(
@@ -49,8 +52,8 @@ class Indexer:
         size = self._feed.size
         self._save_folders()
         with SeenIds() as seen:
-            # Rows before the cursor are read again for their ids and rejects, but not stored.
-            entries = islice(self._entries(seen, on_reject, on_warning), self._position, None)
+            entries = self._entries(seen, on_reject, on_warning)
+            self._write_again(islice(entries, self._position))
             for batch in entry_batches(entries, self._collection.settings):
                 self._write(batch)
                 self.progress.fraction = self._bytes_read / size if size else None
@@ -67,10 +70,39 @@ class Indexer:
 
     def _save_folders(self) -> None:
         for origin in self._feed.origins:
-            if origin.folder and origin.scope is None:
+            if origin.folder:
                 stop_if_abandoned()
                 source = KnownSource(name=origin.name, path=origin.folder, options=origin.options)
                 self._collection.store.save_source(source)
+
+    def _write_again(self, entries: Iterable[Entry]) -> None:
+        """Write the entries before the cursor, which embeds only those that are not stored.
+
+        They cannot be skipped, because they need not be the ones that the interrupted run stored:
+        another version may accept other rows, and a file may have become readable.
+        """
+        counts = Progress()
+        for batch in entry_batches(entries, self._collection.settings):
+            counts.add(self._with_interrupted_work(self._collection.write(batch)))
+        self._position = counts.documents
+        self.progress.added = counts.added
+        self.progress.updated = counts.updated
+        self.progress.unchanged = counts.unchanged
+        self.progress.truncated += counts.truncated
+        self.progress.displaced += counts.displaced
+
+    def _with_interrupted_work(self, counts: Progress) -> Progress:
+        """What the interrupted run stored is unchanged now, but counts as it did then."""
+        added = min(counts.unchanged, self._interrupted.added)
+        updated = min(counts.unchanged - added, self._interrupted.updated)
+        self._interrupted.added -= added
+        self._interrupted.updated -= updated
+        return replace(
+            counts,
+            added=counts.added + added,
+            updated=counts.updated + updated,
+            unchanged=counts.unchanged - added - updated,
+        )
 
     def _write(self, batch: list[Entry]) -> None:
         self._position += len(batch)
@@ -80,7 +112,7 @@ class Indexer:
             position=self._position,
             progress=self.progress,
         )
-        self.progress.add(self._collection.write(batch, cursor))
+        self.progress.add(self._with_interrupted_work(self._collection.write(batch, cursor)))
 
     def _entries(
         self,
@@ -150,26 +182,22 @@ class Indexer:
         return row.entry
 
     def _prune(self, seen: SeenIds) -> str | None:
-        """Prune, or return why that would not be safe."""
+        """Prune what is surely gone. If something had to be spared, return why."""
         if self._empty_sources:
             return f"Nothing was pruned, because {min(self._empty_sources)} holds no documents."
-        if self._first_reject_without_id:
-            return (
-                "The other rows were indexed, but nothing was pruned. A rejected row has no id, "
-                "so its stored document could be deleted by mistake "
-                f"({self._first_reject_without_id}). Fix the row and run again."
-            )
         store = self._collection.store
-        whole = [origin.name for origin in self._feed.origins if origin.scope is None]
-        self.progress.pruned = store.prune(whole, keep=lambda id_: id_ in seen)
-        for origin in self._feed.origins:
-            if origin.scope is not None:
-                self.progress.pruned += store.prune([origin.name], partial(_stays, origin, seen))
-        return None
-
-
-def _stays(origin: Origin, seen: SeenIds, id_: str) -> bool:
-    return not origin.in_scope(id_) or id_ in seen
+        if self._first_reject_without_id is None:
+            self.progress.pruned = prune_sources(store, self._feed.origins, seen)
+            return None
+        self.progress.pruned = prune_files(store, self._feed.origins, seen)
+        outcome = "nothing was pruned"
+        if self.progress.pruned:
+            outcome = f"only files were pruned ({self.progress.pruned:,}), and no rows of tables"
+        return (
+            f"The other rows were indexed, but {outcome}. A rejected row has no id, "
+            "so its stored document could be deleted by mistake "
+            f"({self._first_reject_without_id}). Fix it, or leave its file out with --exclude."
+        )
 
 
 def _changed_id_warning(file: str, wanted: str, given: str) -> str:
