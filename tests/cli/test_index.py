@@ -158,6 +158,46 @@ def test_one_file_of_an_indexed_folder_stays_the_folders(collection, tmp_path):
     assert collection.texts() == {"hb/c.md": "c"}
 
 
+def test_pruning_a_subfolder_spares_rows_whose_ids_look_like_its_files(collection, tmp_path):
+    table = "id,text\nhr/1,one\nhr/old.md,two\n"
+    docs = make(tmp_path / "docs", {"hr/a.md": "a", "hr/b.md": "b", "t.csv": table})
+    collection.index(docs)
+    (docs / "hr/b.md").unlink()
+    assert collection.index(docs / "hr", "--prune")["pruned"] == 1
+    assert set(collection.texts()) == {"hr/a.md", "hr/1", "hr/old.md"}
+
+
+def test_a_table_that_cannot_be_read_spares_rows_but_not_deleted_files(collection, tmp_path):
+    docs = make(tmp_path / "docs", {"a.md": "a", "b.md": "b", "t.csv": "id,text\nc.md,row\n"})
+    collection.index(docs)
+    make(docs, {"t.csv": "price,count\n1,2\n"})
+    (docs / "b.md").unlink()
+    with pytest.raises(Exception, match=r"only files were pruned \(1\)"):
+        collection.index(docs, "--prune")
+    assert set(collection.texts()) == {"a.md", "c.md"}
+
+
+def test_a_flag_that_is_left_out_the_next_time_is_pointed_out(collection, tmp_path):
+    docs = make(tmp_path / "docs", {"a.md": "a", "private/b.md": "b"})
+    flags = ["--id-prefix=hb/", "--metadata=restricted=true", "--exclude=private/"]
+    collection.index(docs, *flags)
+    assert collection.index(docs, *flags, "--metadata=year=2024")["warnings"] == []
+    warnings = " ".join(collection.index(docs)["warnings"])
+    for flag in ("--id-prefix 'hb/'", "--metadata for 'restricted'", "--exclude 'private/'"):
+        assert flag in warnings
+
+
+def test_a_part_that_was_indexed_before_its_folder_is_pointed_out(collection, tmp_path):
+    files = {"top.md": "a", "sub/b.md": "b", "other/t.csv": "id,text\n1,row\n"}
+    docs = make(tmp_path / "docs", files)
+    collection.index(docs / "top.md", docs / "sub", docs / "other/t.csv")
+    assert collection.index(docs, "--exclude=sub/")["warnings"] == []
+    collection.index(docs)
+    for path in (docs, docs / "sub"):
+        (warning,) = collection.index(path)["warnings"]
+        assert warning.startswith(f"{docs / 'sub'} was indexed on its own")
+
+
 def test_a_single_emptied_file_is_pruned(collection, tmp_path):
     file = make(tmp_path, {"a.md": "cats"}) / "a.md"
     collection.index(file)
@@ -185,7 +225,9 @@ def test_bad_flags_are_refused(tmp_path, flags, cause):
 @contextmanager
 def watching(collection, path):
     command = [*GALVAN, "index", collection.name, path, "--watch", *collection.flags]
-    with subprocess.Popen(list(map(str, command)), stderr=subprocess.PIPE, text=True) as process:
+    # A shell that runs the tests in the background makes its children ignore Ctrl-C.
+    command = ["env", "--default-signal=INT", *map(str, command)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert any("Watching" in line for line in process.stderr)
             yield process

@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -110,6 +111,32 @@ def test_a_folder_that_is_gone_keeps_its_documents_until_it_is_back(watcher, doc
     assert watcher.settle() == {"b.md": "dogs"}
 
 
+def test_the_empty_folder_that_an_unmounted_drive_leaves_deletes_nothing(
+    watcher, docs, monkeypatch
+):
+    watcher.start(docs)
+    (docs / "a.md").unlink()
+    real_stat = Path.stat
+
+    def stat(path, **options):
+        status = real_stat(path, **options)
+        return SimpleNamespace(st_mode=status.st_mode, st_dev=-1) if path == docs else status
+
+    monkeypatch.setattr(Path, "stat", stat)
+    assert watcher.settle() == {"a.md": "cats"}
+    (docs / "b.md").write_text("dogs")
+    assert watcher.settle() == {"b.md": "dogs"}
+
+
+def test_a_folder_that_was_empty_at_the_start_is_remembered(watcher, docs):
+    (docs / "a.md").unlink()
+    watcher.start(docs, id_prefix="p/")
+    (docs / "b.md").write_text("dogs")
+    watcher.settle()
+    (source,) = watcher.collection.store.sources()
+    assert source.options.id_prefix == "p/"
+
+
 def test_a_tables_rows_follow_it(watcher, docs):
     table = docs / "t.jsonl"
     one = '{"id": "1", "text": "one"}\n'
@@ -127,6 +154,22 @@ def test_a_tables_rows_follow_it(watcher, docs):
     assert watcher.collection.get("1").metadata == {"seen": True}
     table.unlink()
     assert set(watcher.settle()) == {"a.md", "3"}
+
+
+@pytest.mark.parametrize("lines", [20, 21, 30])
+def test_a_slow_export_of_a_table_keeps_the_patches(watcher, docs, lines):
+    table = docs / "t.csv"
+    table.write_text("id,text\nkept,one\ngone,two\n")
+    watcher.start(table)
+    watcher.collection.patch("kept", {"restricted": True})
+    table.write_text("")
+    assert set(watcher.settle()) == {"kept", "gone"}
+    with table.open("w", buffering=1) as file:
+        for line in ["id,text", *(f"{n},row" for n in range(lines)), "kept,one"]:
+            file.write(f"{line}\n")
+            watcher.tick(0.5)
+    assert set(watcher.settle()) == {"kept", *map(str, range(lines))}
+    assert watcher.collection.get("kept").metadata == {"restricted": True}
 
 
 def test_one_file_is_watched_without_its_neighbours(watcher, docs):

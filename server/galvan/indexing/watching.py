@@ -11,6 +11,7 @@ import watchfiles
 from galvan.data.format_table import FORMATS, format_by_name
 from galvan.data.readers import Found, OnNote, OnRead, Rejected, SeenIds, Source
 from galvan.data.readers.listing import ListedFile, Listing
+from galvan.data.readers.quoting import quote
 from galvan.data.readers.rows import escaped
 from galvan.indexing.feeds import Feed, FeedItem, files_feed
 from galvan.indexing.origins import Origin, Scope
@@ -50,7 +51,12 @@ class Watched:
         """When each changed file was first seen to change, and when last."""
         self._row_ids: dict[str, set[str]] = {}
         """A collection does not know which of a folder's tables a row came from."""
+        self._half_read: set[str] = set()
+        """The tables that were read while they were being written, and are still to be pruned."""
         self._is_away = False
+        paths = [self._folder, *(self._folder / part for part in self._parts or ())]
+        self._devices = {path: path.stat().st_dev for path in paths if path.is_dir()}
+        """The folders that the user named, each with the drive that it is on."""
 
     @property
     def has_changes(self) -> bool:
@@ -68,9 +74,7 @@ class Watched:
     def scan(self) -> None:
         listing = Listing(self._folder, self._placed.options)
         try:
-            # A folder that is gone may be a drive that is not mounted, so nothing is deleted.
-            if not self._folder.is_dir():
-                raise InvalidInputError(f"{self._folder} is gone.")
+            self._check_folders()
             for part in self._parts or ("",):
                 listing.add(part)
         except InvalidInputError as error:
@@ -86,6 +90,19 @@ class Watched:
             self._unsettled[part] = (first_change, now)
         self._latest = latest
 
+    def _check_folders(self) -> None:
+        """A folder that is gone may be a drive that is not mounted, so nothing is deleted."""
+        for folder, device in self._devices.items():
+            try:
+                # Where a drive was mounted, an empty folder of another drive is left.
+                is_there = folder.is_dir() and (
+                    folder.stat().st_dev == device or any(folder.iterdir())
+                )
+            except OSError:
+                is_there = False
+            if not is_there:
+                raise InvalidInputError(f"{folder} is gone.")
+
     def apply_changes(self, run: RunFeed) -> None:
         """Run a feed for the changes that have settled. If `run` fails, they are tried again."""
         settled = [] if self._is_away else self._settled()
@@ -96,8 +113,25 @@ class Watched:
         # Deleted tables come last, so that the rows of a renamed one are never deleted.
         tables = sorted(filter(self._is_table, settled), key=lambda part: part not in self._latest)
         for table in tables:
+            self._apply_table(table, run)
+
+    def _apply_table(self, table: str, run: RunFeed) -> None:
+        """An export empties its file and fills it slowly. No row may be pruned meanwhile."""
+        row_ids = self._row_ids.get(table, set())
+        listed = self._latest.get(table)
+        _, last_change = self._unsettled[table]
+        is_growing = time.monotonic() - last_change <= _SETTLE_SECONDS
+        if listed and (is_growing or not listed.size):
+            self._apply([table], set(), run)
+            self._row_ids[table] |= row_ids
+            if is_growing:
+                self._half_read.add(table)
+                self._unsettled[table] = (time.monotonic(), last_change)
+            elif row_ids:
+                log.warning("The rows of %s stay until it is filled or deleted.", quote(table))
+        else:
             others = (ids for part, ids in self._row_ids.items() if part != table)
-            self._apply([table], self._row_ids.get(table, set()).difference(*others), run)
+            self._apply([table], row_ids.difference(*others), run)
 
     def _settled(self) -> list[str]:
         now = time.monotonic()
@@ -105,7 +139,7 @@ class Watched:
         for part, (first_change, last_change) in list(self._unsettled.items()):
             listed = self._latest.get(part)
             keeps_growing = listed and listed.size and now - first_change > _MAX_UNSETTLED_SECONDS
-            if listed == self._indexed.get(part):
+            if listed == self._indexed.get(part) and part not in self._half_read:
                 del self._unsettled[part]
             elif now - last_change > _SETTLE_SECONDS or keeps_growing:
                 settled.append(part)
@@ -117,6 +151,7 @@ class Watched:
         self._read(present, origin, parts, run)
         for part in parts:
             del self._unsettled[part]
+            self._half_read.discard(part)
             if part in self._latest:
                 self._indexed[part] = self._latest[part]
             else:

@@ -77,6 +77,12 @@ def test_uploads_of_one_name_from_two_sources_are_both_kept(client, notes, http)
     assert notes.get("dogs:README.md").metadata["file"]["modified"] is None
 
 
+def test_uploads_of_one_name_with_two_prefixes_do_not_prune_each_other(client, notes):
+    for prefix in ("cats/", "dogs/"):
+        client.wait(notes.upload(prefix.encode(), filename="a.md", id_prefix=prefix, prune=True))
+    assert [notes.get(id_).text for id_ in ("cats/a.md", "dogs/a.md")] == ["cats/", "dogs/"]
+
+
 @pytest.mark.parametrize("options", [{"metadata": {"file": 1}}, {"id_prefix": "x" * 2000}])
 def test_bad_options_are_refused_before_the_job(notes, options):
     with pytest.raises(InvalidInputError, match=next(iter(options))):

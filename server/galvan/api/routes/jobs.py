@@ -105,7 +105,8 @@ async def upload(
             await _save_body(request, path)
         task = Upload(
             filename=filename,
-            source=query.source or filename,
+            # Files of one name that are kept apart by their prefixes must not prune each other.
+            source=query.source or options.id_prefix + filename,
             options=options,
             modified=query.modified,
             prepared=query.prepared,

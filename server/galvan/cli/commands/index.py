@@ -75,6 +75,7 @@ def index(
     from galvan.cli.indexing import Report, Run
     from galvan.indexing.feeds import files_feed
     from galvan.indexing.placement import check_paths, place
+    from galvan.indexing.surprises import surprises
 
     report = Report(name, json)
     options = reading.read_options(
@@ -101,7 +102,10 @@ def index(
         raise InvalidInputError("--watch needs files or folders, not a pipe.")
 
     with _open_target(name, url, api_key, data, precision, device, runtime) as target:
-        placed = place(paths, options, source, target.sources())
+        known = target.sources()
+        placed = place(paths, options, source, known)
+        for warning in surprises(placed, source, known):
+            report.warn(warning)
         if watch:
             target.create(model, chunking)
             with suppress(KeyboardInterrupt):
