@@ -76,7 +76,7 @@ def test_a_stream_keeps_its_state_while_writers_go_on(database):
     collection = database.create("c", dimensions=2)
     collection.upsert(Document(id=str(n), text=TEXT, vector=direction(n)) for n in range(6))
     with collection.store.retrieve(None) as retriever:
-        documents = retriever.load(list(retriever.by_keywords(["cat"], 9)))
+        documents = retriever.load(list(retriever.by_keywords({"cat": 1}, 9)))
         retriever.release()
         assert collection.delete([str(n) for n in range(6)]) == 6
         assert [document.text for document, _ in documents] == [TEXT] * 6

@@ -5,6 +5,7 @@ from typing import Self
 from weakref import WeakValueDictionary
 
 from galvan.engine import Engine
+from galvan.search.analysis.languages import DEFAULT_LANGUAGE, check_language
 from galvan.search.collection import Collection
 from galvan.search.models import ModelFinder
 from galvan.search.settings import Chunking, CollectionSettings, IndexSettings
@@ -58,11 +59,15 @@ class Database:
         model: str | None = None,
         chunking: Chunking | bool | None = None,
         dimensions: int | None = None,
+        language: str | None = None,
     ) -> Collection:
         """Make a collection, or return the one of that name if it agrees with the arguments.
 
-        With `dimensions`, it has no model and takes only vectors made elsewhere.
+        With `dimensions`, it has no model and takes only vectors made elsewhere. `language`
+        is that of keyword search: an ISO 639-1 code ("en" unless told), or "none" to stem nothing.
         """
+        if language is not None:
+            check_language(language)
         if dimensions is not None and (model or chunking):
             raise InvalidInputError("A collection with dimensions has no model and no chunking.")
         try:
@@ -70,12 +75,17 @@ class Database:
         except NotFoundError:
             collection = None
         if collection is None:
-            settings = self._new_settings(model, chunking, dimensions)
+            settings = self._new_settings(model, chunking, dimensions, language or DEFAULT_LANGUAGE)
             collection = self._collection_of(self.catalog.create(name, settings))
             # The settings differ only if someone else has just made the collection.
             if collection.settings == settings:
                 return collection
         self._check_agrees(collection, model, chunking, dimensions)
+        if language not in (None, collection.settings.language):
+            raise ConflictError(
+                f"{name} exists, with the language {collection.settings.language}. "
+                f"To change it, run `galvan reindex {name} --language {language}`."
+            )
         return collection
 
     def _collection_of(self, store: Store) -> Collection:
@@ -83,12 +93,17 @@ class Database:
         return self._collections.setdefault(store, Collection(store, self.models))
 
     def _new_settings(
-        self, model: str | None, chunking: Chunking | bool | None, dimensions: int | None
+        self,
+        model: str | None,
+        chunking: Chunking | bool | None,
+        dimensions: int | None,
+        language: str,
     ) -> CollectionSettings:
         if dimensions is not None:
-            return CollectionSettings.for_vectors(dimensions)
+            return CollectionSettings.for_vectors(dimensions, language)
         embedder = self.models.embedder(model)
-        return CollectionSettings.for_model(embedder, True if chunking is None else chunking)
+        chunking = True if chunking is None else chunking
+        return CollectionSettings.for_model(embedder, chunking, language)
 
     def _check_agrees(
         self,

@@ -24,10 +24,10 @@ def count(plan: SearchPlan, retriever: Retriever) -> tuple[dict[str, list[FacetC
 
 def _matches(plan: SearchPlan, retriever: Retriever) -> Retriever:
     if plan.mode == "keyword":
-        return retriever.narrowed(Match(words=plan.words))
+        return retriever.narrowed(Match(terms=plan.terms))
     if plan.min_cosine is not None:
         retriever = retriever.narrowed(Match(near=(plan.vector, plan.min_cosine)))
     if plan.min_cosine_without_words is not None:
         near = (plan.vector, plan.min_cosine_without_words)
-        retriever = retriever.narrowed(Match(words=plan.words, near=near))
+        retriever = retriever.narrowed(Match(terms=plan.terms, near=near))
     return retriever

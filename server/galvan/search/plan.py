@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from galvan.search.query import Mode, Query
 from galvan.search.results import Hit
+from galvan.search.syntax import ParsedQuery
 from galvan_core.support.arrays import Floats
 
 _MIN_RERANK_BLOCK = 20
@@ -16,9 +17,12 @@ class SearchPlan:
     mode: Mode
     vector: Floats
     """The query's unit vector. Keyword mode does not use it."""
-    words: list[str]
-    """The query's words. Dense mode does not use them."""
-    keyword_tokenizer: str
+    parsed: ParsedQuery
+
+    @property
+    def terms(self) -> dict[str, float]:
+        """The weight of each term that takes part in ranking."""
+        return {} if self.mode == "dense" else self.parsed.terms
 
     @property
     def weight(self) -> float:

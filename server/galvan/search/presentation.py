@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from galvan.data.documents import Passages
 from galvan.engine.caller import current_caller
-from galvan.search import reranking
+from galvan.search import highlights, reranking
 from galvan.search.plan import Candidate, SearchPlan
 from galvan.search.results import Hit, Passage, Scores
 from galvan.search.sections import section_of
@@ -52,7 +52,8 @@ def _candidate(
     order = sorted(range(len(passage_scores)), key=passage_scores.__getitem__, reverse=True)
     best_passages = []
     for position in order[: query.passages]:
-        best_passages.append(_passage(document, passages.spans[position], passage_scores[position]))
+        span = passages.spans[position]
+        best_passages.append(_passage(plan, document, span, passage_scores[position]))
 
     reranker_text = ""
     if query.rerank:
@@ -74,7 +75,7 @@ def _candidate(
     return candidate
 
 
-def _passage(document: StoredDocument, span: Span, score: float) -> Passage:
+def _passage(plan: SearchPlan, document: StoredDocument, span: Span, score: float) -> Passage:
     start, end = span
     section = section_of(span, document.text, document.outline)
     return Passage(
@@ -84,6 +85,9 @@ def _passage(document: StoredDocument, span: Span, score: float) -> Passage:
         score=score,
         heading=section.heading,
         page=section.page,
+        highlights=highlights.find(document.text, span, plan.parsed)
+        if plan.query.highlight
+        else None,
     )
 
 
@@ -120,10 +124,10 @@ def _relative_keyword_scores(
     plan: SearchPlan, document: StoredDocument, passages: Passages, keyword_score: float | None
 ) -> list[float]:
     """Return each passage's BM25 score as a share of the best one in its document."""
-    if len(passages.spans) == 1 or not plan.words:
+    if len(passages.spans) == 1 or not plan.terms:
         share = 0.0 if keyword_score is None else 1.0
         return [share] * len(passages.spans)
     texts = [document.text[start:end] for start, end in passages.spans]
-    scores = keyword_scores(texts, plan.words, plan.keyword_tokenizer)
+    scores = keyword_scores(texts, plan.terms, plan.parsed.language, plan.parsed.phrases)
     best_score = max(scores) or 1
     return [score / best_score for score in scores]

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from galvan.search.analysis.languages import DEFAULT_LANGUAGE
 from galvan.search.settings import Chunking
 
 
@@ -32,6 +33,8 @@ class Description:
     building: bool
     """Whether a new index is being built in the background."""
     bytes: int
+    language: str = DEFAULT_LANGUAGE
+    """The language of keyword search."""
 
 
 @dataclass(frozen=True, kw_only=True)

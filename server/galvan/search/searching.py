@@ -4,10 +4,12 @@ Each returns a new value. Until `present`, a document is only a key, so the docu
 skips are never read.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from galvan.data.documents import unit_vector
-from galvan.search import analysis, facets, filters, like, presentation, reranking, selection
+from galvan.search import facets, filters, like, presentation, reranking, selection, syntax
 from galvan.search.filters import Combination, Filter
 from galvan.search.models import ModelFinder
 from galvan.search.plan import SearchPlan
@@ -28,7 +30,9 @@ def search(query: Query, store: Store, models: ModelFinder) -> Hits:
     plan = _plan(query, mode, store, models)
 
     # Models are slow, so they run before and after the store is held.
-    with store.retrieve(filter_) as retriever:
+    with store.retrieve(filter_) as filtered:
+        text_filter = plan.parsed.text_filter
+        retriever = filtered.narrowed(text_filter) if text_filter else filtered
         ranking, keyword = selection.select(plan, retriever)
         counts, total = facets.count(plan, retriever)
         documents = retriever.load(list(ranking))
@@ -65,13 +69,11 @@ def _filter(query: Query) -> Filter | None:
 
 
 def _plan(query: Query, mode: Mode, store: Store, models: ModelFinder) -> SearchPlan:
-    settings = store.settings
-    words = [] if mode == "dense" else analysis.query_words(query.text or "", settings.stop_words)
+    parsed = syntax.parse(query.text or "", store.settings.language, syntax=query.syntax)
+    if query.text is not None:
+        query = replace(query, text=parsed.text)  # No model reads the operators.
     vector = np.zeros(0, np.float32) if mode == "keyword" else _vector(query, store, models)
-    tokenizer = settings.keyword_tokenizer
-    return SearchPlan(
-        query=query, mode=mode, vector=vector, words=words, keyword_tokenizer=tokenizer
-    )
+    return SearchPlan(query=query, mode=mode, vector=vector, parsed=parsed)
 
 
 def _vector(query: Query, store: Store, models: ModelFinder) -> Floats:

@@ -121,7 +121,7 @@ class _Selection:
         return retriever.by_vector(self._plan.vector, depth)
 
     def _by_keywords(self, retriever: Retriever, depth: int) -> Ranking:
-        ranking = retriever.by_keywords(self._plan.words, depth)
+        ranking = retriever.by_keywords(self._plan.terms, depth)
         self.keyword = ranking | self.keyword
         return ranking
 
@@ -147,7 +147,7 @@ class _Selection:
 
     @cached_property
     def _with_words(self) -> Retriever:
-        return self._retriever.narrowed(Match(words=self._plan.words))
+        return self._retriever.narrowed(Match(terms=self._plan.terms))
 
 
 def _may_reach(approximate_cosine: float, minimum: float | None) -> bool:

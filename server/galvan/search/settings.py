@@ -4,9 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import Any, Self
 
+from pydantic import field_validator
+
 from galvan.data.documents import Entry, check_dimensions
 from galvan.engine import Embedder
-from galvan.search import analysis
+from galvan.search.analysis.languages import DEFAULT_LANGUAGE, is_language
 from galvan_core.bundle.manifest import Frozen
 from galvan_core.support.errors import InvalidInputError
 
@@ -71,11 +73,19 @@ class CollectionSettings(Frozen):
     dimensions: int
     model: ModelRecord | None = None
     chunking: Chunking | None = None
-    keyword_tokenizer: str = analysis.TOKENIZER
-    stop_words: tuple[str, ...] = analysis.STOP_WORDS
+    language: str = DEFAULT_LANGUAGE
+
+    @field_validator("language")
+    @classmethod
+    def _check_language(cls, language: str) -> str:
+        if not is_language(language):
+            raise ValueError('it must be an ISO 639-1 code or "none"')
+        return language
 
     @classmethod
-    def for_model(cls, embedder: Embedder, chunking: Chunking | bool) -> Self:
+    def for_model(
+        cls, embedder: Embedder, chunking: Chunking | bool, language: str = DEFAULT_LANGUAGE
+    ) -> Self:
         manifest = embedder.manifest
         if manifest.similarity != "cosine":
             raise InvalidInputError(
@@ -93,13 +103,15 @@ class CollectionSettings(Frozen):
         if chunking is True:
             chunking = Chunking()
         resolved = chunking.resolved(embedder) if chunking else None
-        return cls(dimensions=embedder.dimensions, model=model, chunking=resolved)
+        return cls(
+            dimensions=embedder.dimensions, model=model, chunking=resolved, language=language
+        )
 
     @classmethod
-    def for_vectors(cls, dimensions: int) -> Self:
+    def for_vectors(cls, dimensions: int, language: str = DEFAULT_LANGUAGE) -> Self:
         if not 1 <= dimensions <= MAX_DIMENSIONS:
             raise InvalidInputError(f"dimensions must be 1 to {MAX_DIMENSIONS:,}.")
-        return cls(dimensions=dimensions)
+        return cls(dimensions=dimensions, language=language)
 
     @property
     def space_id(self) -> str | None:

@@ -35,10 +35,10 @@ def angles(retriever):
 def test_narrowing_keeps_the_filter_and_leaves_the_first_retriever_as_it_was(clock):
     near = (direction(180), np.cos(np.radians(20)))
     with clock.retrieve(filters.parse({"half": 0})) as retriever:
-        with_cat = retriever.narrowed(Match(words=["cat", "dog"]))
+        with_cat = retriever.narrowed(Match(terms=["cat", "dog"]))
         assert angles(with_cat) == [0, 30, 60, 120, 150]
         assert angles(retriever.narrowed(Match(near=near))) == [162, 168, 174]
-        either = retriever.narrowed(Match(words=["cat"], near=near))
+        either = retriever.narrowed(Match(terms=["cat"], near=near))
         assert angles(either.narrowed(filters.parse({"tags": 6}))) == [30, 150, 162, 174]
         assert retriever.narrowed(Match()).count() == 0
         assert with_cat.among(keys_of(retriever)) == keys_of(with_cat)
@@ -55,7 +55,7 @@ def test_nearness_counts_any_passage_and_no_deleted_document(clock):
 def test_values_are_counted_and_given_as_the_keys_of_a_filter(clock):
     with clock.retrieve(None) as retriever:
         assert retriever.count_values("tags", 2) == [("all", 58), (0, 29)]
-        with_cat = retriever.narrowed(Match(words=["cat"]))
+        with_cat = retriever.narrowed(Match(terms=["cat"]))
         assert with_cat.count_values("half", 9) == [(1, 6), (0, 5)]
         first = keys_of(retriever)[0]
         assert retriever.values("absent", [first]) == {}

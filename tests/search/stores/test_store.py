@@ -26,7 +26,7 @@ def by_vector(store, degrees, k, filter_=None):
 
 def by_keywords(store, words, k, filter_=None):
     with store.retrieve(filter_ and filters.parse(filter_)) as retriever:
-        return scores_by_id(retriever, retriever.by_keywords(words, k))
+        return scores_by_id(retriever, retriever.by_keywords(dict.fromkeys(words, 1.0), k))
 
 
 def test_an_upsert_counts_its_entries_and_embeds_only_new_text(store):
@@ -168,7 +168,7 @@ def test_keyword_scores_are_bm25(store):
     reference.index([text.split() for text in texts], show_progress=False)
     scores = 2.2 * reference.get_scores(["cat", "river"])  # bm25s leaves out the factor k1 + 1.
     expected = {str(number): score for number, score in enumerate(scores) if score}
-    ranking = by_keywords(store, ["CATS", "river"], 100)
+    ranking = by_keywords(store, ["cat", "river"], 100)
     assert ranking == pytest.approx(expected, rel=1e-4)
     assert list(ranking.values()) == sorted(ranking.values(), reverse=True)
 
@@ -197,7 +197,7 @@ def test_a_retrieval_sees_one_state_while_another_thread_writes(store):
         while not writes[-1].done():
             with store.retrieve(None) as retriever:
                 dense = texts(retriever, retriever.by_vector(direction(0), 99))
-                keyword = texts(retriever, retriever.by_keywords(["cat"], 99))
+                keyword = texts(retriever, retriever.by_keywords({"cat": 1}, 99))
             assert dense == keyword == [dense[0]] * 20
         for future in writes:
             future.result()

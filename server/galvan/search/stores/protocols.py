@@ -3,7 +3,7 @@
 A `Catalog` opens a `Store` for each collection, and one `JobQueue` for them all.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol
@@ -26,6 +26,7 @@ from galvan.search.stores.records import (
     Sort,
     StoredDocument,
 )
+from galvan.search.syntax import TextFilter
 from galvan_core.support.arrays import Floats
 
 Embed = Callable[[list[Entry]], dict[str, Passages]]
@@ -38,8 +39,12 @@ class Retriever(Protocol):
     def by_vector(self, vector: Floats, k: int) -> Ranking:
         """Rank by each document's best passage. Scores may be approximate, but k is filled."""
 
-    def by_keywords(self, words: list[str], k: int) -> Ranking:
-        """Rank by BM25 the documents that have any of the words."""
+    def by_keywords(self, terms: Mapping[str, float], k: int) -> Ranking:
+        """Rank by the sum of each term's weight times its BM25. The terms are analysed already.
+
+        A document has the terms and the words that `analysis.indexed_text` gives it. A term that
+        ends with `syntax.PREFIX` is counted among the words.
+        """
 
     def vectors(
         self, keys: Sequence[DocumentKey]
@@ -52,7 +57,7 @@ class Retriever(Protocol):
         Large ones are read as they are needed, with their memory claimed only until the next.
         """
 
-    def narrowed(self, condition: Filter | Match) -> "Retriever":
+    def narrowed(self, condition: Filter | Match | TextFilter) -> "Retriever":
         """Return the same state, with only those of its documents that meet a condition."""
 
     def among(self, keys: Sequence[DocumentKey]) -> list[DocumentKey]:

@@ -1,6 +1,6 @@
 """The values that pass to and from a store."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -68,9 +68,9 @@ def exact_cosines(query: Floats, vectors: Floats) -> list[float]:
 
 @dataclass(frozen=True, kw_only=True)
 class Match:
-    """Holds for a document that has any of the words, or a passage that is near enough."""
+    """Holds for a document that has any of the terms, or a passage that is near enough."""
 
-    words: list[str] = field(default_factory=list)
+    terms: Collection[str] = ()
     near: tuple[Floats, float] | None = None
     """A unit vector, and the lowest cosine with it. An approximate index may miss some passages."""
 

@@ -6,8 +6,9 @@ from galvan.search.stores.sqlite import fts
 def test_common_words_are_dropped_only_while_rare_ones_fill_the_page(database, monkeypatch):
     monkeypatch.setattr(fts, "MATCH_BUDGET", 20)
     texts = ["rare"] * 5 + ["common"] * 40 + ["other"] * 60
-    with fts.temporary_index(map(str.encode, texts), analysis.TOKENIZER) as index:
-        assert fts.drop_common_words(index, ["common", "absent", "rare"], len(texts)) == ["rare"]
+    terms = {"common": 1, "rare": 2}
+    with fts.temporary_index(analysis.indexed_text(None, text, "none") for text in texts) as index:
+        assert fts.drop_common_terms(index, terms, len(texts)) == {"rare": 2}
     collection = database.create("c", dimensions=1)
     collection.upsert(Document(id=str(i), text=text, vector=[1]) for i, text in enumerate(texts))
     assert len(collection.search("common rare", k=5)) == 5

@@ -36,7 +36,7 @@ from galvan.search.stores.sqlite import migration
 def migrate_until(path, remaining):
     def count_down(statement):
         nonlocal remaining
-        remaining -= not statement.startswith(("SELECT", "INSERT OR IGNORE"))
+        remaining -= not statement.startswith(("SELECT", "INSERT OR IGNORE", "--"))
         if remaining < 0:
             os.kill(os.getpid(), signal.SIGKILL)
 
@@ -74,7 +74,7 @@ def contents(path, *tables):
 def migrated(path):
     with closing(sqlite3.connect(path, isolation_level=None)) as db:
         migration.migrate(db, "notes")
-    return contents(path, "fields", "documents", "notes", "pragma_user_version")
+    return contents(path, "fields", "keywords", "documents", "notes", "pragma_user_version")
 
 
 def passing(collection, filter_):
@@ -82,9 +82,9 @@ def passing(collection, filter_):
     return sorted(hit.id for hit in collection.search(vector=vector, filter=filter_))
 
 
-def test_only_the_filter_index_changes_and_it_is_then_exact(old_file, engine):
+def test_only_the_indexes_change_and_the_filter_index_is_then_exact(old_file, engine):
     documents = "(SELECT row, id, source, digest, title, metadata, text FROM documents)"
-    kept = (documents, "passages", "keywords", "notes")
+    kept = (documents, "passages", "notes WHERE key != 'analysis'")
     before = contents(old_file, *kept)
     with Database(old_file.parent, engine) as database:
         collection = database.collection("notes")
@@ -92,7 +92,7 @@ def test_only_the_filter_index_changes_and_it_is_then_exact(old_file, engine):
         assert passing(collection, {"text": {"$gt": LONG + "a"}}) == ["new2", "new3"]
         assert passing(collection, {"k" * 500 + ".8999": 8999}) == ["new3"]
     assert contents(old_file, *kept) == before
-    assert contents(old_file, "pragma_user_version") == [[(2,)]]
+    assert contents(old_file, "pragma_user_version") == [[(3,)]]
 
 
 def test_metadata_past_the_limit_can_be_patched_but_cannot_grow(old_file, engine):
@@ -129,7 +129,7 @@ def test_a_backup_of_format_1_is_checked_and_stays_as_it_was(old_file, tmp_path)
 def test_a_kill_before_any_statement_loses_nothing(old_file, tmp_path):
     with closing(sqlite3.connect(old_file)) as db, db:
         db.execute("DELETE FROM documents WHERE row IN (2, 3) OR row > 7")
-    paths = [shutil.copy(old_file, tmp_path / f"{number}.sqlite") for number in range(29)]
+    paths = [shutil.copy(old_file, tmp_path / f"{number}.sqlite") for number in range(42)]
     command = [sys.executable, "-c", KILLED_MIGRATION, *paths]
     statuses = subprocess.run(command, capture_output=True, check=True).stdout.split()
     assert int(statuses[18]) == -signal.SIGKILL
@@ -145,7 +145,7 @@ def test_a_full_disk_only_pauses_it(old_file, tmp_path, monkeypatch):
     with closing(sqlite3.connect(old_file, isolation_level=None)) as db:
         (pages,) = db.execute("PRAGMA page_count").fetchone()
         failures = []
-        for spare in count(step=8):
+        for spare in count(step=32):
             db.execute(f"PRAGMA max_page_count = {pages + spare}")
             try:
                 migration.migrate(db, "notes")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from galvan.data.documents import Passages, content_digest, digest_with_outline, outline_json
 from galvan.search.stores.records import StoredDocument
-from galvan.search.stores.sqlite import file, loading, reads, schema
+from galvan.search.stores.sqlite import file, loading, migration, reads, schema
 from galvan.search.stores.sqlite.failures import storage_errors
 from galvan_core.support.batching import batched
 from galvan_core.support.errors import ConflictError
@@ -50,8 +50,13 @@ def _check_structure(db: sqlite3.Connection) -> None:
     db.execute("INSERT INTO keywords (keywords) VALUES ('integrity-check')")
     reads.file_metadata_with_prefix(db, "")
     # Each document has passages and keywords, and nothing else has.
-    documents = "SELECT row FROM documents"
-    for rows in ("SELECT document FROM passages", "SELECT rowid FROM keywords"):
+    all_rows = "SELECT row FROM documents"
+    last_row = migration.unfinished_after(db, "keywords")
+    with_keywords = all_rows if last_row is None else f"{all_rows} WHERE row <= {int(last_row)}"
+    for rows, documents in (
+        ("SELECT document FROM passages", all_rows),
+        ("SELECT rowid FROM keywords", with_keywords),
+    ):
         for query in (f"{rows} EXCEPT {documents}", f"{documents} EXCEPT {rows}"):
             if reads.select(db, f"{query} LIMIT 1"):
                 raise sqlite3.DatabaseError("its indexes do not match its documents")

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from galvan.engine.caller import current_caller, stop_if_abandoned
+from galvan.search import analysis
 from galvan.search.settings import CollectionSettings
 from galvan.search.stores.sqlite import migration, schema
 from galvan.search.stores.sqlite.failures import damaged, storage_errors
@@ -171,9 +172,10 @@ def connect(path: Path, mode: str) -> sqlite3.Connection:
 def create(path: Path, settings: CollectionSettings) -> None:
     with storage_errors(path), replacing(path) as draft, closing(connect(draft, "rwc")) as db:
         db.execute("PRAGMA journal_mode = MEMORY")
-        schema.create_tables(db, settings)
+        schema.create_tables(db)
         transaction = Transaction(db)
         transaction.set_file_metadata("settings", settings.model_dump())
+        transaction.set_file_metadata(migration.ANALYSIS_NOTE, analysis.VERSION)
         transaction.commit()
 
 

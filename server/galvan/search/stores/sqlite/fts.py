@@ -1,83 +1,166 @@
-"""BM25 search of an FTS5 table named `keywords`, which has one row for each document."""
+"""BM25 and phrase search of an FTS5 table named `keywords`, which has one row for each document.
+
+The table holds what the analysis made of a document, and FTS5 only splits that at spaces.
+"""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 
-from galvan.search.stores.sqlite.arrays import Mask
+import numpy as np
 
-CREATE_TABLE = 'CREATE VIRTUAL TABLE keywords USING fts5 (text, tokenize = "{tokenizer}")'
+from galvan.engine.caller import current_caller
+from galvan.search.analysis import IndexedText
+from galvan.search.analysis.words import SIGNS
+from galvan.search.stores.sqlite import reads
+from galvan.search.stores.sqlite.arrays import Mask, Rows
+from galvan.search.syntax import PREFIX, Phrase, TextFilter
+
+Terms = Mapping[str, float]
+"""The weight of each term."""
+
+# A sign before each word gives it other postings than the term of the same spelling. That is faster
+# than telling them apart by their columns.
+_WORD_SIGN = "="
+CREATE_TABLE = (
+    "CREATE VIRTUAL TABLE keywords USING fts5 "
+    f"(terms, title_words, text_words, tokenize = \"ascii tokenchars '{SIGNS}{_WORD_SIGN}'\")"
+)
 # Nothing is deleted from a temporary table, so it needs no copy of the texts.
-_CREATE_TEMPORARY_TABLE = CREATE_TABLE.replace("text,", "text, content = '',")
-INSERT_TEXT = "INSERT INTO keywords (rowid, text) VALUES (?, CAST(? AS TEXT))"
+_CREATE_TEMPORARY_TABLE = CREATE_TABLE.replace("tokenize =", "content = '', tokenize =")
+_INSERT = f"""
+INSERT INTO keywords (rowid, terms, title_words, text_words) VALUES (
+    ?,
+    CAST(? AS TEXT),
+    replace(CAST(? AS TEXT), ' ', ' {_WORD_SIGN}'),
+    replace(CAST(? AS TEXT), ' ', ' {_WORD_SIGN}')
+)
+"""
 
 MATCH_BUDGET = 30_000  # FTS5 scores every match, at about a microsecond and a half each.
+_MEMORY_PER_LISTED_ROW = 32
+
+
+def add(db: sqlite3.Connection, row: int, text: IndexedText) -> None:
+    db.execute(_INSERT, (row, *text))
 
 
 @contextmanager
 def temporary_index(
-    texts: Iterable[bytes], tokenizer: str, *, spill_to_disk: bool = False
+    texts: Iterable[IndexedText], *, spill_to_disk: bool = False
 ) -> Iterator[sqlite3.Connection]:
     """Index analysed texts in a database of their own. A text's row is its position."""
     with closing(sqlite3.connect("" if spill_to_disk else ":memory:")) as db:
-        db.execute(_CREATE_TEMPORARY_TABLE.format(tokenizer=tokenizer))
-        db.executemany(INSERT_TEXT, enumerate(texts))
+        db.execute(_CREATE_TEMPORARY_TABLE)
+        for position, text in enumerate(texts):
+            add(db, position, text)
         yield db
 
 
 def search(
-    db: sqlite3.Connection,
-    words: list[str],
-    k: int,
-    document_count: int,
-    allowed: Mask | None = None,
+    db: sqlite3.Connection, terms: Terms, k: int, document_count: int, allowed: Mask | None = None
 ) -> dict[int, float]:
-    """Like `match`, but leave out the commonest words if the others find k rows."""
-    rare_words = drop_common_words(db, words, document_count)
-    ranking = match(db, rare_words, k, allowed)
-    if len(ranking) == k or len(rare_words) == len(words):
+    """Like `match`, but leave out the commonest terms if the others find k rows."""
+    rare_terms = drop_common_terms(db, terms, document_count)
+    ranking = match(db, rare_terms, k, allowed)
+    if len(ranking) == k or len(rare_terms) == len(terms):
         return ranking
-    # The documents that pass a filter may have only the common words.
-    return match(db, words, k, allowed)
+    # The documents that pass a filter may have only the common terms.
+    return match(db, terms, k, allowed)
 
 
 def match(
-    db: sqlite3.Connection, words: list[str], k: int, allowed: Mask | None = None
+    db: sqlite3.Connection, terms: Terms, k: int, allowed: Mask | None = None
 ) -> dict[int, float]:
-    """Return the BM25 scores of the best k allowed rows, best first."""
-    if not words:
+    """Return the weighted BM25 scores of the best k allowed rows, best first."""
+    if not terms:
         return {}
-    query = "SELECT rowid, -bm25(keywords) AS score FROM keywords WHERE keywords MATCH ?"
-    parameters: list[str | bytes] = [_any_of(words)]
-    if allowed is not None:
-        query += " AND substr(?, rowid + 1, 1) = x'01'"
-        parameters.append(allowed.tobytes())
-    query += " ORDER BY score DESC, rowid LIMIT ?"
-    return dict(db.execute(query, (*parameters, k)).fetchall())
+    # FTS5 cannot weight a term, so there is one subquery for each weight.
+    terms_by_weight = defaultdict(list)
+    for term, weight in terms.items():
+        terms_by_weight[weight].append(term)
+    parameters: list[object] = [k, None if allowed is None else allowed.tobytes()]
+    subqueries = []
+    for weight, group in terms_by_weight.items():
+        parameters += [weight, _any_of(group)]
+        subqueries.append(
+            f"SELECT rowid, -?{len(parameters) - 1} * bm25(keywords) AS score "
+            f"FROM keywords WHERE keywords MATCH ?{len(parameters)}"
+            + ("" if allowed is None else " AND substr(?2, rowid + 1, 1) = x'01'")
+        )
+    query = " UNION ALL ".join(subqueries)
+    if len(subqueries) > 1:
+        query = f"SELECT rowid, sum(score) AS score FROM ({query}) GROUP BY rowid"
+    return dict(reads.select(db, f"{query} ORDER BY score DESC, rowid LIMIT ?1", *parameters))
 
 
-def drop_common_words(db: sqlite3.Connection, words: list[str], document_count: int) -> list[str]:
-    """Return the words without the commonest, if scoring all their matches would take long."""
-    if document_count <= MATCH_BUDGET or len(words) == 1:
-        return words
-    counts = {word: _count_matches(db, word) for word in words}
-    matching_words = [word for word in words if counts[word]]
+def drop_common_terms(db: sqlite3.Connection, terms: Terms, document_count: int) -> Terms:
+    """Return the terms without the commonest, if scoring all their matches would take long."""
+    if document_count <= MATCH_BUDGET or len(terms) == 1:
+        return terms
+    counts = {term: count_matches(db, term) for term in terms}
     rare_limit = min(document_count // 100, MATCH_BUDGET - 1)
-    kept: list[str] = []
+    kept = {}
     total = 0
-    for word in sorted(matching_words, key=counts.__getitem__):
-        total += counts[word]
-        if not kept or total < MATCH_BUDGET or counts[word] <= rare_limit:
-            kept.append(word)
+    for term in sorted(terms, key=counts.__getitem__):
+        is_first_match = total == 0
+        total += counts[term]
+        if is_first_match or total < MATCH_BUDGET or counts[term] <= rare_limit:
+            kept[term] = terms[term]
     return kept
 
 
-def _count_matches(db: sqlite3.Connection, word: str) -> int:
-    """Count the rows that have the word, and stop at the budget."""
+def count_matches(db: sqlite3.Connection, term: str) -> int:
+    """Count the rows that have the term, and stop at the budget."""
     query = "SELECT count(*) FROM (SELECT 1 FROM keywords WHERE keywords MATCH ? LIMIT ?)"
-    return int(db.execute(query, (_any_of([word]), MATCH_BUDGET)).fetchall()[0][0])
+    return int(reads.select(db, query, _any_of([term]), MATCH_BUDGET)[0][0])
 
 
-def _any_of(words: list[str]) -> str:
-    # Quotes keep a word from being read as FTS5 syntax. A word never holds a quote itself.
-    return " OR ".join(f'"{word}"' for word in words)
+def term_mask(db: sqlite3.Connection, terms: Iterable[str], size: int) -> Mask:
+    """Return a mask over `size` rows, of those that have any of the terms."""
+    return _mask(db, _any_of(terms), size)
+
+
+def text_filter_mask(db: sqlite3.Connection, text_filter: TextFilter, size: int) -> Mask:
+    """Return a mask over `size` rows. It may include rows that hold no document."""
+    required = " AND ".join(map(_phrase, text_filter.required))
+    excluded = " OR ".join(
+        [*map(_phrase, text_filter.excluded), *map(_term, text_filter.excluded_terms)]
+    )
+    if not required:
+        return ~_mask(db, excluded, size)
+    return _mask(db, f"({required}) NOT ({excluded})" if excluded else required, size)
+
+
+def _mask(db: sqlite3.Connection, expression: str, size: int) -> Mask:
+    current_caller().memory.reserve(size)
+    mask = np.zeros(size, np.bool_)
+    if expression:
+        with current_caller().memory.borrowing(_MEMORY_PER_LISTED_ROW * size):
+            mask[_matching_rows(db, expression, size)] = True
+    return mask
+
+
+def _matching_rows(db: sqlite3.Connection, expression: str, size: int) -> Rows:
+    query = "SELECT group_concat(rowid) FROM keywords WHERE keywords MATCH ?"
+    rows = reads.parse_rows(reads.select(db, query, expression)[0][0])
+    if rows.min(initial=0) < 0 or rows.max(initial=-1) >= size:
+        raise sqlite3.DatabaseError("an index names a document that does not exist")
+    return rows
+
+
+def _any_of(terms: Iterable[str]) -> str:
+    return " OR ".join(map(_term, terms))
+
+
+def _term(term: str) -> str:
+    if term.endswith(PREFIX):
+        return _phrase(Phrase((term.removesuffix(PREFIX),), is_prefix=True))
+    # Quotes keep a term from being read as FTS5 syntax. A term never holds a quote itself.
+    return f'"{term}"'
+
+
+def _phrase(phrase: Phrase) -> str:
+    words = " ".join(_WORD_SIGN + word for word in phrase.words)
+    return f'"{words}"*' if phrase.is_prefix else f'"{words}"'

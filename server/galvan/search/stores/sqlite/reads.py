@@ -16,6 +16,7 @@ from galvan.search.stores.sqlite.arrays import Rows
 
 _PAGE_SIZE = 8192
 MAX_PARAMETERS = 500
+_RETIRED_SETTINGS = ("keyword_tokenizer", "stop_words")  # Formats 1 and 2 had these.
 
 
 class Counts(NamedTuple):
@@ -54,7 +55,10 @@ def settings(db: Connection) -> CollectionSettings:
 @lru_cache(64)  # Thousands of collections then share one object.
 def _parse_settings(text: bytes) -> CollectionSettings:
     with suppress(ValidationError):
-        parsed = CollectionSettings.model_validate(orjson.loads(text))
+        stored = orjson.loads(text)
+        if isinstance(stored, dict):
+            stored = {key: value for key, value in stored.items() if key not in _RETIRED_SETTINGS}
+        parsed = CollectionSettings.model_validate(stored)
         if 1 <= parsed.dimensions <= MAX_DIMENSIONS:
             return parsed
     raise DatabaseError("its settings are not valid")

@@ -3,11 +3,10 @@
 from pathlib import Path
 from sqlite3 import Connection
 
-from galvan.search.settings import CollectionSettings
 from galvan.search.stores.sqlite import field_index, fts
 from galvan_core.support.errors import ConflictError
 
-FORMAT = 2
+FORMAT = 3
 APPLICATION_ID = 0x47414C56  # "GALV"
 
 ADDED_COLUMNS = (
@@ -48,9 +47,9 @@ CREATE INDEX passages_by_document ON passages (document);
 """
 
 
-def create_tables(db: Connection, settings: CollectionSettings) -> None:
+def create_tables(db: Connection) -> None:
     """Begin a transaction that makes the tables. The caller commits it."""
-    db.executescript(_SCHEMA.format(tokenizer=settings.keyword_tokenizer))
+    db.executescript(_SCHEMA)
 
 
 def add_columns(db: Connection, version: int) -> None:

@@ -34,6 +34,7 @@ from galvan.search.stores.sqlite.local_collection import LocalCollection
 from galvan.search.stores.sqlite.resources import Resources
 from galvan.search.stores.sqlite.sources import list_sources, save_source
 from galvan.search.stores.sqlite.transaction import Transaction
+from galvan.search.syntax import TextFilter
 from galvan_core.support.arrays import Floats
 from galvan_core.support.batching import batched
 from galvan_core.support.errors import GalvanError
@@ -62,8 +63,8 @@ class SqliteRetriever:
     def by_vector(self, vector: Floats, k: int) -> Ranking:
         return self._local.index(self._db, with_vectors=True).search(vector, k, self._allowed)
 
-    def by_keywords(self, words: list[str], k: int) -> Ranking:
-        return fts.search(self._db, words, k, self._local.counts.documents, self._allowed)
+    def by_keywords(self, terms: fts.Terms, k: int) -> Ranking:
+        return fts.search(self._db, terms, k, self._local.counts.documents, self._allowed)
 
     def vectors(self, keys: Sequence[int]) -> Iterable[tuple[Sequence[int], Floats]]:
         return loading.vectors_of(self._db, keys, self._dimensions)
@@ -80,10 +81,13 @@ class SqliteRetriever:
             reads.last_document_row(self._db)  # The first read fixes the state.
         return loading.stream(self._db, batches, self._dimensions)
 
-    def narrowed(self, condition: Filter | Match) -> "SqliteRetriever":
+    def narrowed(self, condition: Filter | Match | TextFilter) -> "SqliteRetriever":
         if isinstance(condition, Match):
             index = self._local.index(self._db, with_vectors=condition.near is not None)
             allowed = matching.mask(self._db, index, condition, self._allowed)
+        elif isinstance(condition, TextFilter):
+            live = self._local.index(self._db, with_vectors=False).live_documents
+            allowed = fts.text_filter_mask(self._db, condition, len(live)) & live
         else:
             allowed = self._local.index(self._db, with_vectors=False).mask(self._db, condition)
         if self._allowed is not None:
@@ -267,6 +271,7 @@ class SqliteStore:
             space_id=self.settings.space_id,
             dimensions=self.settings.dimensions,
             chunking=self.settings.chunking or False,
+            language=self.settings.language,
             documents=counts.documents,
             passages=counts.passages,
             index=self.local.index_kind,

@@ -1,6 +1,7 @@
 """Writes to a collection's file, and remembers what the in-memory index must then follow."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from sqlite3 import Connection
 from typing import Any
 
@@ -13,7 +14,7 @@ from galvan.search import analysis
 from galvan.search.patching import BulkPatch
 from galvan.search.stores.records import Progress
 from galvan.search.stores.sqlite import field_index, fts, loading
-from galvan.search.stores.sqlite.reads import select, select_in
+from galvan.search.stores.sqlite.reads import select, select_in, settings
 from galvan_core.support.arrays import Floats
 
 
@@ -113,6 +114,13 @@ class Transaction:
         query = "UPDATE documents SET patched_keys = ?, patches_complete = ? WHERE row = ?"
         self.db.execute(query, (*_patch_columns(patches), row))
 
+    def add_keywords(self, row: int, title: str | None, text: str) -> None:
+        fts.add(self.db, row, analysis.indexed_text(title, text, self._language))
+
+    @cached_property
+    def _language(self) -> str:
+        return settings(self.db).language
+
     def delete(self, rows: Sequence[int]) -> None:
         self._record_changed_ids(rows)
         self._remove_contents(rows)
@@ -142,7 +150,7 @@ class Transaction:
 
     def _add_contents(self, row: int, entry: Entry, passages: Passages | None) -> None:
         assert passages
-        self.db.execute(fts.INSERT_TEXT, (row, analysis.indexed_text(entry.title, entry.text)))
+        self.add_keywords(row, entry.title, entry.text)
         query = "INSERT INTO passages (document, start, end, vector) VALUES (?, ?, ?, ?)"
         for (start, end), vector in zip(passages.spans, passages.vectors, strict=True):
             passage_row = self._insert(query, (row, start, end, vector.astype("<f4").tobytes()))
