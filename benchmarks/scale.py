@@ -1,6 +1,6 @@
 """Measure the search times, recall and memory of a large collection, in process.
 
-python benchmarks/scale.py CORPUS.jsonl SIZE SCRATCH
+python benchmarks/scale.py CORPUS.jsonl SIZE SCRATCH [--measure searches options]
 
 Each stage runs in a new process, so that its peak memory can be read alone. The collection stays in
 SCRATCH, and a second run reuses it.
@@ -8,6 +8,7 @@ SCRATCH, and a second run reuses it.
 
 import multiprocessing
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,20 @@ from workload import BATCH_SIZE, DIMENSIONS, FILTERS, K, Workload, measure, repo
 
 from galvan import Database, Document, Engine
 
+MIN_DENSE_SCORE = 0.5
+CONSTANT_OPTIONS = {
+    "highlight": {"highlight": True},
+    "feedback": {"feedback": True},
+    "group_by, 500 values": {"group_by": "shop"},
+    "group_by, 3 values": {"group_by": "size"},
+    "facet, 500 values": {"facets": ["shop"]},
+    "facet, lists": {"facets": ["tags"]},
+    "min_dense_score": {"min_dense_score": MIN_DENSE_SCORE},
+    "facet with min_dense_score": {"facets": ["shop"], "min_dense_score": MIN_DENSE_SCORE},
+    "keyword mode": {"mode": "keyword"},
+    "keyword mode, facet": {"mode": "keyword", "facets": ["shop"]},
+}
+
 
 def load_collection(workload: Workload, folder: Path) -> None:
     with Engine() as engine, Database(folder, engine) as database:
@@ -26,7 +41,7 @@ def load_collection(workload: Workload, folder: Path) -> None:
         for rows, vectors, texts in workload.batches():
             documents = []
             for row, vector, text in zip(rows, vectors, texts, strict=True):
-                metadata = {"bucket": int(workload.buckets[row])}
+                metadata = workload.metadata(row)
                 documents.append(Document(id=str(row), text=text, vector=vector, metadata=metadata))
             collection.upsert(documents)
         while collection.describe().building:
@@ -76,6 +91,39 @@ def measure_collection(workload: Workload, folder: Path, neighbours: dict) -> fl
     return recalls["none"]
 
 
+def option_searches(workload: Workload) -> dict[str, Callable[[int], dict]]:
+    """Return, for each row of the table, what a query changes in a plain hybrid search."""
+    phrases = workload.phrases()
+    words = [text.split() for text in workload.query_texts]
+
+    def with_syntax(query: int, first: str, replaced_words: int) -> dict:
+        return {"text": " ".join([first, *words[query][replaced_words:]]), "syntax": True}
+
+    searches = {
+        "plain": lambda _: {},
+        "a phrase": lambda query: with_syntax(query, f'"{phrases[query]}"', 2),
+        "an exclusion": lambda query: with_syntax(query, f"-{words[query][0]}", 1),
+        "a prefix": lambda query: with_syntax(query, f"{words[query][0][:5]}*", 1),
+        "like": lambda query: {"like": [str(query)]},
+    }
+    for name, options in CONSTANT_OPTIONS.items():
+        searches[name] = lambda _, options=options: options
+    return searches
+
+
+def measure_options(workload: Workload, folder: Path) -> None:
+    with Engine() as engine, Database(folder, engine) as database:
+        collection = database.collection("scale")
+
+        def search_with(changes: Callable[[int], dict], query: int):
+            plain = {"text": workload.query_texts[query], "vector": workload.query_vectors[query]}
+            return collection.search(k=K, **plain | changes(query))
+
+        for name, changes in option_searches(workload).items():
+            milliseconds, _ = measure(partial(search_with, changes))
+            report(name, milliseconds)
+
+
 def measure_bare_faiss(
     workload: Workload, folder: Path, neighbours: dict, target_recall: float
 ) -> None:
@@ -119,14 +167,19 @@ def main() -> None:
         "size", type=int, help=f"the number of documents, a multiple of {BATCH_SIZE}"
     )
     parser.add_argument("scratch", type=Path)
+    stages = ["searches", "options"]
+    parser.add_argument("--measure", nargs="*", choices=stages, default=stages)
     args = parser.parse_args()
     workload = Workload(args.corpus, args.size)
     folder = args.scratch / str(args.size)
     if not folder.exists():
         in_new_process(load_collection, workload, folder)
-    neighbours = in_new_process(measure_exact_scan, workload)
-    recall = in_new_process(measure_collection, workload, folder, neighbours)
-    in_new_process(measure_bare_faiss, workload, folder, neighbours, recall)
+    if "searches" in args.measure:
+        neighbours = in_new_process(measure_exact_scan, workload)
+        recall = in_new_process(measure_collection, workload, folder, neighbours)
+        in_new_process(measure_bare_faiss, workload, folder, neighbours, recall)
+    if "options" in args.measure:
+        in_new_process(measure_options, workload, folder)
 
 
 if __name__ == "__main__":

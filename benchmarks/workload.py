@@ -2,7 +2,7 @@
 
 Vectors are drawn around 1,000 centroids of unequal weight in 48 latent dimensions, then projected
 to 384 dimensions with added noise. A text is 30 words drawn by their frequency in a corpus, and a
-query is 6. Each document also has a random `bucket` number to filter on.
+query is 6. Each document also has a random `bucket` number to filter on, and fields made from it.
 """
 
 import gzip
@@ -70,6 +70,18 @@ class Workload:
             vectors = self._draw_vectors(rng, BATCH_SIZE)
             texts = self._draw_texts(rng, BATCH_SIZE, length=30)
             yield range(start, start + BATCH_SIZE), vectors, texts
+
+    def metadata(self, row: int) -> dict:
+        bucket = int(self.buckets[row])
+        tags = [f"half{bucket % 2}", f"t{bucket % 47}", f"u{row % 1000}"]
+        metadata = {"bucket": bucket, "name": f"{bucket:04}-{row}", "tags": tags}
+        metadata |= {"shop": f"shop{bucket % 500}", "size": "SML"[bucket % 3]}
+        return metadata if bucket % 2 else metadata | {"note": "x"}
+
+    def phrases(self) -> list[str]:
+        """Return two neighbouring words of a stored text, for each query."""
+        _, _, texts = next(self.batches())
+        return [" ".join(text.split()[:2]) for text in texts[:QUERIES]]
 
     def all_vectors(self) -> np.ndarray:
         return np.concatenate([vectors for _, vectors, _ in self.batches()])
