@@ -198,6 +198,12 @@ def test_a_date_in_json_that_filters_cannot_compare_is_noted(tmp_path, caplog):
     assert document.metadata == {"at": "2024-05-01T08:00:00+00:00"}
 
 
+@pytest.mark.parametrize("name", ["Start date", "day", "created_at"])
+def test_a_spreadsheets_count_of_days_is_noted(tmp_path, caplog, name):
+    documents(tmp_path / "a.csv", f"text,{name}\na,45361")
+    assert "If 45361 is a spreadsheet's count of days" in caplog.text
+
+
 def test_short_rows_are_noted_and_counted(tmp_path, caplog):
     assert len(documents(tmp_path / "a.csv", ",text,x\n0,a,1\n1,b\n2,c")) == 3
     assert "line 3: the row has 2 cells where the header has 3" in caplog.text

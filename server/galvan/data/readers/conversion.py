@@ -1,5 +1,6 @@
 """Converts the fields of rows to their types, and notes the fields whose type may be a mistake."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -12,6 +13,7 @@ from galvan.data.readers.quoting import printable, quote
 from galvan.data.readers.rows import Row
 from galvan.data.readers.values import convert
 
+_NAME_OF_A_DATE = re.compile(r"date|day$|_at$|created|modified|published", re.IGNORECASE)
 _SPREADSHEET_DAYS = range(20_000, 60_000)  # These are the years 1954 to 2064.
 _MAX_WATCHED_FIELDS = 10_000
 
@@ -93,7 +95,7 @@ def _convert_with_metadata(row: Row, types: dict[str, FieldType]) -> Row:
 def _note_doubtful_type(file: File, row: Row, key: str, value: str | float) -> None:
     """A value keeps the type that its file states, even if filters then cannot compare it."""
     if not isinstance(value, str):
-        if "date" in key.lower() and _SPREADSHEET_DAYS.start <= value < _SPREADSHEET_DAYS.stop:
+        if _NAME_OF_A_DATE.search(key) and _SPREADSHEET_DAYS.start <= value < _SPREADSHEET_DAYS.stop:
             message = (
                 f"{quote(key)} is read as numbers. If {value} is a spreadsheet's count of days, "
                 "format the column as dates and save it again."
