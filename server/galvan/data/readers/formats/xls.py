@@ -4,6 +4,7 @@ import io
 import os
 import struct
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH, from_excel
 
 from galvan.data.readers.files import Expansion, File
 from galvan.data.readers.merged_cells import Merge
-from galvan.data.readers.rows import Row
+from galvan.data.readers.rows import ReadError, Row
 from galvan.data.readers.sheets import ERROR, Cell, Sheet, refusal, workbook_rows
 
 _FORMAT_NAME = "an xls workbook"
@@ -30,11 +31,20 @@ def read(file: File) -> Iterator[Row]:
     file.make_rereadable()
     # xlrd would print its warnings, which quote the file.
     with file.parsing(_FORMAT_NAME), Path(os.devnull).open("w", errors="replace") as log:
-        workbook = _open_workbook(file, log)
+        with _unpacking(file):
+            workbook = xlrd.open_workbook(
+                file_contents=_records(file),
+                logfile=log,
+                encoding_override=file.options.encoding,
+                formatting_info=True,
+                on_demand=True,
+                ragged_rows=True,
+            )
         expansion = Expansion(file)
         sheets = []
         for index in range(workbook.nsheets):
-            sheet = workbook.sheet_by_index(index)
+            with _unpacking(file):
+                sheet = workbook.sheet_by_index(index)
             expansion.add(_BYTES_PER_CELL * sum(1 + sheet.row_len(at) for at in range(sheet.nrows)))
             sheets.append(
                 Sheet(
@@ -47,20 +57,17 @@ def read(file: File) -> Iterator[Row]:
         yield from workbook_rows(file, sheets)
 
 
-def _open_workbook(file: File, log: io.TextIOBase) -> Any:
+@contextmanager
+def _unpacking(file: File) -> Iterator[None]:
+    """The libraries' own errors, such as "list index out of range", would tell a user nothing."""
     try:
-        return xlrd.open_workbook(
-            file_contents=_records(file),
-            logfile=log,
-            encoding_override=file.options.encoding,
-            formatting_info=True,
-            on_demand=True,
-            ragged_rows=True,
-        )
-    except xlrd.XLRDError as error:
-        if "encrypted" in str(error):
-            raise file.error("the workbook needs a password. Save a copy without one.") from error
+        yield
+    except (ReadError, MemoryError):
         raise
+    except Exception as error:
+        if isinstance(error, xlrd.XLRDError) and "encrypted" in str(error):
+            raise file.error("the workbook needs a password. Save a copy without one.") from error
+        raise file.error("the workbook is cut off or damaged. Get a new copy.") from error
 
 
 def _records(file: File) -> bytes:
@@ -68,10 +75,7 @@ def _records(file: File) -> bytes:
     if content.startswith(_STARTS_OF_RECORDS):  # Before Excel 5, there was no container.
         return content
     if content.startswith(olefile.MAGIC):
-        try:
-            records = _workbook_stream(content)
-        except (OSError, ValueError, struct.error) as error:
-            raise file.error("the workbook is cut off or damaged. Get a new copy.") from error
+        records = _workbook_stream(content)
         if records:
             return records
     raise refusal(file, content, _FORMAT_NAME)
