@@ -95,7 +95,10 @@ def _convert_with_metadata(row: Row, types: dict[str, FieldType]) -> Row:
 def _note_doubtful_type(file: File, row: Row, key: str, value: str | float) -> None:
     """A value keeps the type that its file states, even if filters then cannot compare it."""
     if not isinstance(value, str):
-        if _NAME_OF_A_DATE.search(key) and _SPREADSHEET_DAYS.start <= value < _SPREADSHEET_DAYS.stop:
+        if (
+            _NAME_OF_A_DATE.search(key)
+            and _SPREADSHEET_DAYS.start <= value < _SPREADSHEET_DAYS.stop
+        ):
             message = (
                 f"{quote(key)} is read as numbers. If {value} is a spreadsheet's count of days, "
                 "format the column as dates and save it again."

@@ -3,6 +3,7 @@
 import calendar
 import re
 from datetime import date, datetime, time, timedelta, timezone
+from functools import lru_cache
 from typing import Literal
 
 Order = Literal["dmy", "mdy"]
@@ -86,15 +87,20 @@ def iso_date(order: Order | None, text: str) -> str:
 
 
 def has_short_year(text: str) -> bool:
+    if ISO_DATE.match(text):
+        return False
     parts = _parts(text)
     return bool(parts) and not _starts_with_year(parts) and len(parts["third"]) == 2
 
 
+@lru_cache(maxsize=16)  # Inference asks for each order in turn.
 def _parts(text: str) -> dict[str, str]:
     text = " ".join(text.lower().split())
-    for pattern, replacement in _REWRITES:
-        text = pattern.sub(replacement, text)
-    match = _DATE.fullmatch(text.rstrip())
+    match = _DATE.fullmatch(text)
+    if not match:
+        for pattern, replacement in _REWRITES:
+            text = pattern.sub(replacement, text)
+        match = _DATE.fullmatch(text.rstrip())
     return match.groupdict("") if match else {}
 
 

@@ -38,11 +38,10 @@ class PlainType:
         self._is_empty = False
         is_too_long = isinstance(cell, str) and len(cell) > _MAX_CHARACTERS
         values = {} if is_too_long else possible_values(cell)
-        self._possible = [
-            field_type
-            for field_type in self._possible
-            if field_type in values and (not field_type.startswith("date") or _is_plain_date(cell))
-        ]
+        self._possible = [field_type for field_type in self._possible if field_type in values]
+        # No cell is both a date and something else.
+        if self._possible and self._possible[0].startswith("date") and not _is_plain_date(cell):
+            self._possible = []
 
     def decide(self) -> FieldType:
         return "text" if self._is_empty or not self._possible else self._possible[0]
@@ -50,8 +49,7 @@ class PlainType:
 
 def _is_plain_date(cell: str) -> bool:
     text = to_ascii_digits(cell)
-    if is_missing(text):
+    if ISO_DATE.fullmatch(text) or is_missing(text):
         return True
     match = _PLAIN_DATE.fullmatch(text.lower())
-    has_full_year = match and any(len(end) == 4 and end.isdigit() for end in match.groups())
-    return bool(has_full_year or ISO_DATE.fullmatch(text))
+    return bool(match and any(len(end) == 4 and end.isdigit() for end in match.groups()))

@@ -7,13 +7,17 @@ from functools import lru_cache
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from galvan.data.readers.dates import FIRST_SHORT_YEAR, has_short_year
+from galvan.data.readers.dates import FIRST_SHORT_YEAR, ISO_DATE, has_short_year
 from galvan.data.readers.files import File
 from galvan.data.readers.options import FieldType
 from galvan.data.readers.quoting import printable, quote
 from galvan.data.readers.values import convert, is_missing
 
-TYPES: tuple[FieldType, ...] = ("number", "number-comma", "date", "date-dmy", "date-mdy", "boolean")
+_Types = tuple[FieldType, ...]
+
+_NUMBER_TYPES: _Types = ("number", "number-comma")
+_DATE_TYPES: _Types = ("date", "date-dmy", "date-mdy")
+TYPES: _Types = (*_NUMBER_TYPES, *_DATE_TYPES, "boolean")
 """If several of these fit a column equally well, the first is chosen."""
 
 # A column is known to be text once the cells that fit no type outnumber the others by this many.
@@ -33,8 +37,6 @@ _LIKE_A_DATE = re.compile(
 )
 # Money, percentages, and the negative numbers of accounting: (5) and 5-.
 _AMOUNT = re.compile(r"\(?-?[$€£¥] ?-?[\d.,]+\)?|-?[\d.,]+\s?[%$€£¥]|\([\d.,]+\)|[\d.,]+-")
-
-_Types = tuple[FieldType, ...]
 
 
 class _Cell(NamedTuple):
@@ -75,7 +77,7 @@ class TypeInference:
                 self._first_ambiguous.setdefault((first, second), cell)
         if isinstance(values[types[0]], float):
             self._has_fraction = True
-        if types[0].startswith("date") and not self._first_short_year and has_short_year(value):
+        if types[0] in _DATE_TYPES and not self._first_short_year and has_short_year(value):
             self._first_short_year = cell
 
     def _add_text(self, cell: _Cell) -> None:
@@ -93,7 +95,7 @@ class TypeInference:
         fit_count = self._fit_count(field_type)
         other_count = self._counts.total() - fit_count - self._placeholders
         # Among whole numbers, a cell such as 007 or 12b shows that all of them are codes.
-        are_codes = field_type.startswith("number") and self._first_code and not self._has_fraction
+        are_codes = field_type in _NUMBER_TYPES and self._first_code and not self._has_fraction
         if fit_count <= other_count or are_codes or self._lead_of_text > _MAX_LEAD_OF_TEXT:
             self._explain_text(file, field_type)
             return "text"
@@ -215,12 +217,19 @@ def possible_values(cell: Any) -> dict[FieldType, Any]:
 def _parsed_values(cell: str) -> dict[FieldType, Any]:
     if cell.lower() in ("true", "false"):
         return {"boolean": convert(cell, "boolean")}
-    values: dict[FieldType, Any] = {}
     if _VERSION.fullmatch(cell):
-        return values
+        return {}
+    if ISO_DATE.fullmatch(cell):  # Every order of day and month gives it the same value.
+        day = _values(cell, ("date",)).get("date")
+        return dict.fromkeys(_DATE_TYPES, day) if day else {}
     may_be_number = len(cell) <= _MAX_NUMBER_CHARACTERS and not _CODE.fullmatch(cell)
-    for field_type in TYPES:
-        if field_type.startswith("date") or (field_type.startswith("number") and may_be_number):
-            with suppress(ValueError):
-                values[field_type] = convert(cell, field_type)
+    numbers = _values(cell, _NUMBER_TYPES) if may_be_number else {}
+    return numbers or _values(cell, _DATE_TYPES)
+
+
+def _values(cell: str, field_types: _Types) -> dict[FieldType, Any]:
+    values = {}
+    for field_type in field_types:
+        with suppress(ValueError):
+            values[field_type] = convert(cell, field_type)
     return values

@@ -155,6 +155,8 @@ class _Columns:
         if name not in self.types:
             return cell
         field_type = self.types[name]
+        if field_type == "text" and isinstance(cell, str):
+            return cell
         is_stray = name in self._with_strays and field_type not in possible_values(cell)
         if is_stray and not is_missing(cell):
             return convert(cell, "text")

@@ -53,7 +53,7 @@ def is_missing(cell: Any) -> bool:
 
 
 def to_ascii_digits(text: str) -> str:
-    return text.translate(_FULL_WIDTH_TO_ASCII)
+    return text if text.isascii() else text.translate(_FULL_WIDTH_TO_ASCII)
 
 
 def _number(pattern: re.Pattern[str], text: str) -> int | float:
