@@ -1,5 +1,7 @@
 """Rows that are now read better keep their derived ids. The first release computed these."""
 
+from datetime import datetime
+
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -73,3 +75,18 @@ def test_partitions_and_nanoseconds(tmp_path):
     table = pa.table({"text": ["a"], "at": pa.array([1], pa.timestamp("ns")), "lang": ["en"]})
     pq.write_to_dataset(table, tmp_path, ["lang"])
     assert ids(tmp_path) == ["f156213611df54b813900acee184f56c"]
+
+
+def test_dates_that_the_release_misread(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["text", "day"])
+    book.active.append(["a", 45413])
+    book.active["B2"].number_format = "0"
+    book.active["B2"]._style.numFmtId = 31  # Excel shows this format as 2024年5月1日.
+    book.save(tmp_path / "a.xlsx")
+    (found,) = Source(tmp_path / "a.xlsx").read()
+    assert found.document.metadata == {"day": "2024-05-01"}
+    assert found.document.id == "277d1159ea67a7f5b88b22ec9159556b"
+    table = pa.table({"text": ["a"], "at": [datetime(9999, 12, 31)]})
+    pq.write_table(table, tmp_path / "a.parquet", use_deprecated_int96_timestamps=True)
+    assert ids(tmp_path / "a.parquet") == ["500fd138faa4dd4e57b3a78f4b157a3d"]

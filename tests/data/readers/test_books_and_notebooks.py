@@ -77,3 +77,21 @@ REJECTED = [
 def test_a_rejection_names_its_cause(tmp_path, name, content, cause):
     rejected, _ = read(tmp_path, name, content)
     assert cause in rejected.reason
+
+
+def test_an_output_that_has_only_a_rich_form_is_read(tmp_path):
+    outputs = [
+        {"data": {"text/plain": "<IPython.display.HTML object>", "text/html": ["<b>a", "</b>b"]}},
+        {"data": {"text/plain": "<IPython.display.Math object>", "text/latex": "$x^2$"}},
+        {"data": {"text/plain": "plain", "text/html": "<p>rich"}},
+    ]
+    document = document_of(tmp_path, "a.ipynb", notebook(("code", "show()", *outputs)))
+    assert blocks(document) == ["show()", "ab", "$x^2$", "plain"]
+
+
+def test_the_chapters_of_a_book_share_one_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr("galvan.data.readers.formats.html.parsing._MAX_NODES", 300)
+    chapter = "<p>a</p>" * 100
+    document_of(tmp_path, "a.epub", epub({"1.xhtml": chapter}))
+    rejected, _ = read(tmp_path, "a.epub", epub({"1.xhtml": chapter, "2.xhtml": chapter}))
+    assert "over the limit of 300" in rejected.reason

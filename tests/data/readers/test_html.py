@@ -4,7 +4,7 @@ import pytest
 
 from galvan.errors import InvalidInputError
 from galvan.indexing.readers import ReadOptions, Source, read_documents
-from tests.data.readers.markup_files import blocks, document_of, sections
+from tests.data.readers.markup_files import blocks, document_of, read, sections
 
 
 def text_of(tmp_path, content, **options):
@@ -60,6 +60,12 @@ SHOWN = [
     ('<div style="display:flex"><span>a</span><span>b</span></div>', "a b"),
     ("<b>a</b><i>b</i><wbr>c&shy;d<a href=x>e</a>", "abcde"),
     ("<script>if (i<n) x = [" + "1, " * 9000 + "]</script>a", "a"),
+    ("10<sup>6</sup> m<sup>2</sup> 1<sup>st</sup> H<sub>2</sub>O", "10^6 m2 1st H2O"),
+    ("policy<sup><a href=#n role=doc-noteref>1</a></sup>", "policy 1"),
+    ("<ruby>東<rt>とう</rt>京<rt>きょう</rt></ruby>", "東京"),
+    ("<del>5</del><ins>3</ins> <math><mfrac><mn>1</mn><mn>2</mn></mfrac></math>", "5 3 1 2"),
+    ("<a href=a>Home</a><a href=b>Ab</a><a href=b>out</a>", "Home About"),
+    ("<body style=display:none>a<p popover>x", "a"),
     ("<b>a" * 4000, "a" * 4000),
     ("<p>" + "word  \n" * 20_000, " ".join(["word"] * 20_000)),
 ]
@@ -81,6 +87,8 @@ def test_the_text_is_what_a_browser_shows(tmp_path, content, text):
         "<section><div role=main>a<div class=breadcrumbs>x</div></div><footer>x</footer></section>",
         "<section>a<div class='toctree-wrapper compound'>x</div></section><div class=navfooter>x",
         "<main>a</main><div class=modal>x</div><div role=dialog>x</div>",
+        "<div id=header><a href=/>x</a></div><div class=sidebar-left>x</div><p>a",
+        "<p>a<div class=footer-links>x</div><div id=cookie-banner>x</div>",
         # The rest only look like menus, sidebars and footers.
         "<nav>x</nav><body class=sidebar><div class=has-sidebar>a</div>",
         "<nav>x</nav><header><h1><a href=/>a</a></h1></header>",
@@ -120,3 +128,42 @@ def test_headings_code_and_tables_are_in_the_outline(tmp_path):
 
 def test_xhtml_may_close_any_tag_in_itself(tmp_path):
     assert document_of(tmp_path, "a.xhtml", "<title/><script/>a<br/>b").text == "a\nb"
+
+
+@pytest.mark.parametrize(
+    ("declaration", "encoding", "text"),
+    [
+        ('<meta charset="iso-8859-1">', "cp1252", "“5 €”"),
+        ("<meta charset=us-ascii>", "cp1252", "café"),
+        ('<meta charset="shift_jis">', "cp932", "東京①"),
+        ('<meta charset="gb2312">', "gbk", "朱镕基"),
+        ('<meta charset="ks_c_5601-1987">', "cp949", "똠방각하"),
+        ('<meta charset="iso-2022-jp">', "iso-2022-jp", "東京"),
+        ('<meta charset="iso-8859-1">', "utf-8", "café"),
+        ('<?xml version="1.0" encoding="windows-1251"?>', "cp1251", "Привет"),
+        (f'<!-- <meta charset="koi8-r"> {"x" * 2000} --><meta charset=cp1251>', "cp1251", "Привет"),
+    ],
+    ids=range(9),
+)
+def test_a_label_means_what_it_means_on_the_web(tmp_path, declaration, encoding, text):
+    assert text_of(tmp_path, f"{declaration}<p>{text}".encode(encoding)) == text
+
+
+def test_bytes_that_are_not_of_the_declared_encoding_get_a_note(tmp_path):
+    _, (note,) = read(tmp_path, "a.html", b"<meta charset=shift_jis><p>a \x81 b")
+    assert "some bytes are not shift_jis" in note.message
+
+
+def test_a_menu_that_swallows_the_text_gets_a_note(tmp_path):
+    _, (note,) = read(tmp_path, "a.html", "<p>Site<nav><a href=/>Home</a><p>" + "word " * 500)
+    assert "most of the page's text" in note.message
+    document_of(tmp_path, "a.html", "<p>A stub<nav>" + "<a href=/>word</a> " * 500)
+
+
+def test_an_editors_default_title_is_no_title(tmp_path):
+    assert document_of(tmp_path, "a.html", "<title>Untitled Document</title>a").title is None
+
+
+def test_xhtml_keeps_cdata_and_loses_page_numbers(tmp_path):
+    content = '<p>insur<span epub:type="pagebreak">12</span>ance <![CDATA[a<b/>]]></p>'
+    assert document_of(tmp_path, "a.xhtml", content).text == "insurance a<b/>"

@@ -222,3 +222,31 @@ def test_mdx(tmp_path):
 )
 def test_what_is_text_in_mdx(tmp_path, content, text):
     assert document_of(tmp_path, "a.mdx", content).text == (text or content)
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("2024-5-1", "2024-05-01"),
+        ("'Jul 08 2022'", "2022-07-08"),
+        ("20/05/2024", "2024-05-20"),
+        ('"2024-05-01 08:00:00 +0200"', "2024-05-01T08:00:00+02:00"),
+        ("2024-05-01 8:00:00 PST", "2024-05-01T08:00:00-08:00"),
+        ("soon", "soon"),
+    ],
+)
+def test_a_key_that_names_a_date_takes_its_usual_spellings(tmp_path, written, value):
+    document = document_of(tmp_path, "a.md", f"---\npubDate: {written}\nv: 2024.5.1\n---\na")
+    assert own_metadata(document) == {"pubDate": value, "v": "2024.5.1"}
+
+
+@pytest.mark.parametrize("written", ["01/02/2024", "3/20/24", "20. März 2024"])
+def test_an_uncertain_date_stays_text_with_a_note(tmp_path, written):
+    found, (note,) = read(tmp_path, "a.md", f"---\ndate: {written}\n---\na")
+    assert found.document.metadata["date"] == written
+    assert "'date' is read as text" in note.message
+
+
+def test_a_picture_stored_in_the_text_is_left_out(tmp_path):
+    content = f"![A plan](data:image/png;base64,{'iVBOR+/' * 1000}=) shows it."
+    assert document_of(tmp_path, "a.md", content).text == "![A plan]() shows it."

@@ -4,6 +4,7 @@ import json
 import random
 import subprocess
 import sys
+from datetime import datetime
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -88,3 +89,25 @@ def test_a_date_out_of_range_costs_only_its_row(tmp_path):
     rejected, found = Source(tmp_path / "a.parquet").read()
     assert "out of range" in rejected.reason
     assert found.document.metadata == {"at": "1970-01-01T00:00:00"}
+
+
+def test_far_dates_as_spark_writes_them(tmp_path):
+    days = [datetime(9999, 12, 31), datetime(1, 1, 1), datetime(2024, 5, 1, 8), None]
+    table = pa.table({"text": ["a"] * 4, "at": days, "all": [[day] for day in days]})
+    pq.write_table(table, tmp_path / "a.parquet", use_deprecated_int96_timestamps=True)
+    expected = [day and day.isoformat() for day in days]
+    rows = [row.fields for row in read_rows(tmp_path / "a.parquet")]
+    assert rows == [{"text": "a", "at": day, "all": [day]} for day in expected]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("a.csv", "text,year\na,1999\n"), ("a.jsonl", '{"text":"a","year":1999}')]
+)
+def test_tables_of_text_have_partitions_too_and_keep_their_ids(tmp_path, name, content):
+    folder = tmp_path / "lang=en/year=2024"
+    folder.mkdir(parents=True)
+    (folder / name).write_text(content)
+    (tmp_path / name).write_text(content)
+    (plain,) = read_documents(tmp_path / name)
+    (document,) = read_documents(folder)
+    assert (document.id, document.metadata) == (plain.id, {"year": 1999, "lang": "en"})

@@ -134,3 +134,13 @@ def test_docutils_is_unchanged_for_the_rest_of_the_process(tmp_path):
     for _ in range(2):
         assert "<note>" in str(publish_doctree(content))
         assert document_of(tmp_path, "a.rst", "- .. odd:: a").text == "a"
+
+
+def test_an_exponent_and_a_settings_default_are_kept(tmp_path):
+    content = "10\\ :sup:`6`\n\n.. confval:: retries\n   :default: 5\n"
+    assert document_of(tmp_path, "a.rst", content).text == "10^6\n\nretries\n\n5"
+
+
+def test_a_table_in_another_file_gets_a_note(tmp_path):
+    _, (note,) = read(tmp_path, "a.rst", "a\n\n.. csv-table:: Prices\n   :file: a.csv\n")
+    assert "includes another file" in note.message

@@ -121,7 +121,7 @@ def test_plain_readers_stop_at_a_bad_row(tmp_path, reader):
     ("values", "note"),
     [
         (["2020"], "--field-type date=number."),
-        (["01/02/2024"], "--field-type date=date-dmy or date=date-mdy."),
+        (["01/02/2024"], "--field-type date=date-dmy or --field-type date=date-mdy."),
         ([1, "n/a"], "line 2: 'date' holds both numbers and text"),
         ([45293], "count of days"),
         ([], "holds no rows"),

@@ -268,3 +268,16 @@ def test_parquet(tmp_path):
     metadata = {"at": "2024-01-02T03:00:00", "price": 1.5, "gap": None, "tags": ["x"], "n": 1}
     expected = Document(id=str(2**60 + 1), text="a", metadata=metadata, vector=[0.5, 1.0])
     assert (found.document, found.space_id) == (expected, "s")
+
+
+@pytest.mark.parametrize(
+    "cell", ["20. März 2024", "1 de mayo de 2024", "2024. 5. 1.", "01MAY2024", "5 USD", "₹5", "R$5"]
+)
+def test_a_date_or_an_amount_that_stays_text_gets_a_note(tmp_path, caplog, cell):
+    assert column(tmp_path, [cell]) == [cell]
+    assert "'x' is read as text" in caplog.text
+
+
+def test_a_suggested_flag_can_be_pasted_into_a_shell(tmp_path):
+    with pytest.raises(InvalidInputError, match=r"--field-type 'Due \(GMT\)=date-dmy'"):
+        documents(tmp_path / "a.csv", "text,Due (GMT)\na,01/02/2024\n")

@@ -175,3 +175,22 @@ def test_an_xls_with_a_password(tmp_path):
     """The record after the first becomes FILEPASS, as in an encrypted workbook."""
     content = binary_workbook([["a"]]).replace(b"\xe1\x00\x02\x00", b"\x2f\x00\x02\x00", 1)
     assert "needs a password" in outcome(write(tmp_path, "a.xls", content))[2]
+
+
+def test_styles_that_openpyxl_does_not_expect_cost_nothing(tmp_path):
+    path = save(tmp_path / "a.xlsx", [["text", "day"], ["a", date(2024, 5, 1)]])
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    styles = parts["xl/styles.xml"].replace(b'<color theme="1"', b'<color rgb="black"')
+    wrapped = rb"\1<AlternateContent><Choice>\2</Choice><Fallback>\2</Fallback></AlternateContent>"
+    parts["xl/styles.xml"], count = re.subn(rb"(<cellXfs[^>]*>)(<xf [^>]*/>)", wrapped, styles)
+    assert count == 1
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, part in parts.items():
+            archive.writestr(name, part)
+    assert contents(path) == [{"text": "a", "day": "2024-05-01"}]
+
+
+def test_an_error_in_the_header_is_named(tmp_path):
+    with pytest.raises(InvalidInputError, match="in the header, the cell B1 holds the error #REF!"):
+        contents(save(tmp_path / "a.xlsx", [["text", "#REF!"], ["a"]]))

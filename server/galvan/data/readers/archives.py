@@ -10,6 +10,7 @@ from xml.parsers import expat
 from galvan.data.readers.files import Expansion, File
 from galvan.data.readers.limits import MAX_ROW_VALUES, MB
 
+_ENCRYPTED_FLAG = 1
 _MAX_READS_OF_A_PART = 10
 _MAX_TAG_BYTES = MB
 _BLOCK_BYTES = 1 << 16
@@ -35,6 +36,8 @@ class CheckedArchive(zipfile.ZipFile):
         if self._read_counts[part.filename] > _MAX_READS_OF_A_PART:
             raise self._file.error("the archive uses one of its parts over and over.")
         if self._read_counts[part.filename] == 1:
+            if part.flag_bits & _ENCRYPTED_FLAG:
+                raise self._file.error("the file needs a password. Save a copy without one.")
             # Only with these methods does zipfile stop at the size that the archive declares.
             if part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise self._file.error("the archive is compressed by a method other than deflate.")

@@ -1,19 +1,17 @@
 """Converts the fields of rows to their types, and notes the fields whose type may be a mistake."""
 
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from galvan.data.readers.dates import ISO_DATE
+from galvan.data.readers.dates import ISO_DATE, NAME_OF_A_DATE
 from galvan.data.readers.files import File
 from galvan.data.readers.inference import possible_values
 from galvan.data.readers.options import FieldType, folded
-from galvan.data.readers.quoting import printable, quote
+from galvan.data.readers.quoting import quote, type_flag
 from galvan.data.readers.rows import Row
 from galvan.data.readers.values import convert
 
-_NAME_OF_A_DATE = re.compile(r"date|day$|_at$|created|modified|published", re.IGNORECASE)
 _SPREADSHEET_DAYS = range(20_000, 60_000)  # These are the years 1954 to 2064.
 _MAX_WATCHED_FIELDS = 10_000
 
@@ -60,7 +58,7 @@ def with_given_types(file: File, rows: Iterable[Row]) -> Iterator[Row]:
             elif is_text != starts_as_text[key] and folded(key) not in not_metadata:
                 message = (
                     f"{quote(key)} holds both numbers and text, which filters keep apart. Give "
-                    f"--field-type {printable(key)}=number or {printable(key)}=text."
+                    f"{type_flag(key, 'number')} or {type_flag(key, 'text')}."
                 )
                 file.note(key, row.line, message)
         is_empty = False
@@ -95,10 +93,7 @@ def _convert_with_metadata(row: Row, types: dict[str, FieldType]) -> Row:
 def _note_doubtful_type(file: File, row: Row, key: str, value: str | float) -> None:
     """A value keeps the type that its file states, even if filters then cannot compare it."""
     if not isinstance(value, str):
-        if (
-            _NAME_OF_A_DATE.search(key)
-            and _SPREADSHEET_DAYS.start <= value < _SPREADSHEET_DAYS.stop
-        ):
+        if NAME_OF_A_DATE.search(key) and _SPREADSHEET_DAYS.start <= value < _SPREADSHEET_DAYS.stop:
             message = (
                 f"{quote(key)} is read as numbers. If {value} is a spreadsheet's count of days, "
                 "format the column as dates and save it again."
@@ -112,10 +107,9 @@ def _note_doubtful_type(file: File, row: Row, key: str, value: str | float) -> N
     for field_type, converted in possible_values(value.strip()).items():
         simplest_types.setdefault(converted, field_type)
     if simplest_types:
-        name = printable(key)
-        choices = " or ".join(f"{name}={field_type}" for field_type in simplest_types.values())
+        choices = " or ".join(type_flag(key, field_type) for field_type in simplest_types.values())
         message = (
             f"{quote(key)} is read as text, as {quote(value)} is written. To convert it, give "
-            f"--field-type {choices}."
+            f"{choices}."
         )
         file.note(key, row.line, message)

@@ -11,6 +11,20 @@ Order = Literal["dmy", "mdy"]
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d[\d:.,+\-Z]*)?", re.ASCII)
 FIRST_SHORT_YEAR = 1950
 """A year of two digits is taken to be in the hundred years that start here."""
+NAME_OF_A_DATE = re.compile(r"date|day$|_at$|created|modified|lastmod|published", re.IGNORECASE)
+UNCERTAIN_DATE = "is not a date whose day, month, year and zone are certain"
+
+_MAX_CHARACTERS = 100
+_LIKE_A_DATE = re.compile(
+    r"""
+    (\d{4}|\d\d?) [-/.]\ ? (\d\d?|[a-z]{3}) [-/.]\ ? (\d{2,4}|\d\.) \.? ([\ tz+].*)?
+    | .* \b\d{4},?\ \d\d?:\d\d .*
+    # The month may be in any language, as in "20. März 2024" and "1 de mayo de 2024".
+    | \d\d?\.?\ ?(de\ )? [^\W\d]{3,12} \.?\ ?(de\ )? (19|20)\d\d ([\ ,:].*)?
+    | [^\W\d]{3,12}\.?\ \d\d?,\ ? (19|20)\d\d
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 
 _MONTHS = {
     name.lower(): number
@@ -84,6 +98,10 @@ def iso_date(order: Order | None, text: str) -> str:
         raise ValueError(text)
     day = _day(order, parts).isoformat()
     return f"{day}T{_time(parts)}" if parts["hour"] else day
+
+
+def looks_like_a_date(text: str) -> bool:
+    return bool(_LIKE_A_DATE.fullmatch(text[:_MAX_CHARACTERS]))
 
 
 def has_short_year(text: str) -> bool:

@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
+from zipfile import BadZipFile
 
 from galvan.data.outline import Outline
 from galvan.data.readers import limits
@@ -171,6 +172,9 @@ class File:
             yield
         except (InvalidInputError, MemoryError):
             raise
+        except (BadZipFile, zlib.error) as error:
+            reason = "the file cannot be unpacked, since it is damaged. Get a new copy."
+            raise self.error(reason) from error
         except Exception as error:
             cause = printable(str(error).strip().rstrip("."), _MAX_CAUSE_CHARACTERS)
             raise self.error(f"cannot be read as {format_name}: {cause}.") from error

@@ -6,7 +6,9 @@ indexing a file again after an upgrade would store its rows twice. So the hash i
 
 - a column has a type only if every cell fits it, and dates have only the plain spellings below;
 - a merged cell belongs to its first row and column;
-- Parquet has no partition columns.
+- a date in one of Excel's East Asian formats is the number that the file stores;
+- an INT96 timestamp of Parquet wraps around outside the years 1677 to 2262;
+- there are no partition columns.
 """
 
 import re

@@ -7,10 +7,16 @@ from functools import lru_cache
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from galvan.data.readers.dates import FIRST_SHORT_YEAR, ISO_DATE, has_short_year
+from galvan.data.readers.dates import (
+    FIRST_SHORT_YEAR,
+    ISO_DATE,
+    UNCERTAIN_DATE,
+    has_short_year,
+    looks_like_a_date,
+)
 from galvan.data.readers.files import File
 from galvan.data.readers.options import FieldType
-from galvan.data.readers.quoting import printable, quote
+from galvan.data.readers.quoting import quote, type_flag
 from galvan.data.readers.values import convert, is_missing
 
 _Types = tuple[FieldType, ...]
@@ -30,13 +36,14 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _CODE = re.compile(r"-?0\d.*|\+[\d ]{7,}|\d+[eE]\d+|-?\d{19,}")
 _CODE_WITH_LETTERS = re.compile(r"(?=.*\d)(?=.*[a-z])[a-z\d_-]+", re.IGNORECASE)
 _VERSION = re.compile(r"(?!\d\d\.\d\d\.)\d\d?\.\d\d?\.\d\d")  # 1.2.10 is seldom a date.
-_PLACEHOLDER = re.compile(r"t\.?b\.?[acd]\.?|n\.a\.?|unknown|pending|[-–—?.]+", re.IGNORECASE)
-_LIKE_A_DATE = re.compile(
-    r"(\d{4}|\d\d?)[-/.](\d\d?|[a-z]{3})[-/.]\d{2,4}([ t].*)?|.*\b\d{4},? \d\d?:\d\d.*",
-    re.IGNORECASE,
+_PLACEHOLDER = re.compile(
+    r"t\.?b\.?[acd]\.?|n\.a\.?|unknown|pending|[-–—?.]+|0000-00-00[ 0:]*", re.IGNORECASE
 )
 # Money, percentages, and the negative numbers of accounting: (5) and 5-.
-_AMOUNT = re.compile(r"\(?-?[$€£¥] ?-?[\d.,]+\)?|-?[\d.,]+\s?[%$€£¥]|\([\d.,]+\)|[\d.,]+-")
+_CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD)"
+_AMOUNT = re.compile(
+    rf"\(?-?{_CURRENCY}\s?-?[\d.,]+\)?|-?[\d.,]+\s?(?:%|{_CURRENCY})|\([\d.,]+\)|[\d.,]+-"
+)
 
 
 class _Cell(NamedTuple):
@@ -190,8 +197,8 @@ class TypeInference:
             return
         for line, value in self._first_cells.values():
             text = str(value)[:_MAX_PARSED_CHARACTERS]
-            if _LIKE_A_DATE.fullmatch(text) and not possible_values(value):
-                cause = "is not a date whose day, month, year and zone are certain"
+            if looks_like_a_date(text) and not possible_values(value):
+                cause = UNCERTAIN_DATE
             elif _AMOUNT.fullmatch(text):
                 cause = "is not a plain number"
             else:
@@ -201,7 +208,7 @@ class TypeInference:
             )
 
     def _flag(self, field_type: FieldType) -> str:
-        return f"--field-type {printable(self.name)}={field_type}"
+        return type_flag(self.name, field_type)
 
 
 def possible_values(cell: Any) -> dict[FieldType, Any]:

@@ -1,5 +1,6 @@
 """Puts users' text into messages, shortened and unable to control a terminal or forge a line."""
 
+import shlex
 from collections.abc import Collection, Sequence
 
 _QUOTED_CHARACTERS = 60
@@ -35,6 +36,11 @@ def quoted(names: Collection[str]) -> str:
         shown.append(quote(name))
         length += len(shown[-1]) + len(", ")
     return ", ".join(shown)
+
+
+def type_flag(name: str, field_type: str) -> str:
+    """Return the flag that gives a column a type, in a form that can be pasted into a shell."""
+    return f"--field-type {shlex.quote(f'{printable(name)}={field_type}')}"
 
 
 def listed_numbers(numbers: Sequence[int]) -> str:

@@ -15,6 +15,8 @@ class Record(NamedTuple):
     length: int
     """The number of cells, with the empty ones."""
     fault: str | None = None
+    id_cells: dict[int, Any] | None = None
+    """The cells from which an id is derived, if they are not `cells`. See `id_fields.py`."""
 
     @classmethod
     def of(cls, line: int, cells: list[str], fault: str | None = None) -> "Record":

@@ -38,6 +38,8 @@ class Cell(NamedTuple):
     number_format: str
     data_type: str = ""
     """Only `ERROR` and `NO_RESULT`, which is a formula that was never calculated, matter."""
+    day_count: float | None = None
+    """The number that the file stores, for a date whose format only East Asian Excel defines."""
 
 
 class Sheet(NamedTuple):
@@ -128,7 +130,9 @@ def _records(file: File, sheet: Sheet, expansion: Expansion) -> Iterator[Record]
                 characters += len(value)
             if characters > MAX_ROW_CHARACTERS:
                 raise file.error(ROW_TOO_LARGE, line)
-        yield Record(line, values, length, _fault(line, cells))
+        day_counts = {cell.column - 1: cell.day_count for cell in cells if cell.day_count}
+        id_cells = values | day_counts if day_counts else None
+        yield Record(line, values, length, _fault(line, cells), id_cells)
 
 
 def _fault(line: int, cells: Sequence[Cell]) -> str | None:

@@ -6,7 +6,8 @@ import zipfile
 from pathlib import PurePath
 
 from galvan.data.format_table import ending_of
-from galvan.data.readers.files import File
+from galvan.data.readers.files import STDIN, File
+from galvan.data.readers.limits import MAX_DOCUMENT_BYTES
 
 OLD_OFFICE_ENDINGS = {
     ".doc": "a Word document in the old .doc format. Save it as .docx",
@@ -20,6 +21,7 @@ _COMPOUND_STREAMS = {
     "WordDocument": OLD_OFFICE_ENDINGS[".doc"],
     "Workbook": "a workbook in the old Excel format. Give it the ending .xls",
 }
+_ARCHIVE_STARTS = (b"PK\3\4", b"PK\5\6")
 _ARCHIVE_PARTS = {
     "word/document.xml": "a Word document. Give it the ending .docx",
     "ppt/presentation.xml": "a PowerPoint presentation. Give it the ending .pptx",
@@ -29,9 +31,10 @@ _ARCHIVE_PARTS = {
 }
 _STARTS = {
     rb"%PDF-": "a PDF. Give it the ending .pdf",
+    rb"PAR1\x15": "a Parquet file. Give it the ending .parquet",
     rb"\{\\rtf": "an RTF document. Save it as .docx",
     rb"%!PS": "a PostScript file. Convert it to PDF",
-    rb"\x89PNG|\xff\xd8\xff|GIF8|II\*\x00|MM\x00\*": "a picture. Run OCR on it first",
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\x00|MM\x00\*": "a picture. Run OCR on it first",
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html)": "a web page. Give it the ending .html",
     rb"version https://git-lfs": "a Git LFS pointer. Run `git lfs pull` to get the real file",
 }
@@ -45,7 +48,7 @@ def describe(content: bytes) -> str | None:
             if f"{stream}\0".encode("utf-16-le") in content:
                 return description
         return "in one of Office's old formats. Save it as .docx, .pptx or .xlsx"
-    if content.startswith(b"PK"):
+    if content.startswith(_ARCHIVE_STARTS):
         return _describe_archive(content)
     for pattern, description in _STARTS.items():
         if re.match(pattern, content[:_START_BYTES]):
@@ -64,6 +67,22 @@ def refusal(file: File, content: bytes, format_name: str) -> Exception:
     if description and not description.endswith(f"the ending {ending_of(file.name)}"):
         return file.error(f"cannot be read as {format_name}: it is {description}.")
     return file.error(f"cannot be read as {format_name}: it is damaged, or of another type.")
+
+
+def check_is_not_another_type(file: File, format_name: str) -> None:
+    """Refuse a workbook or the like that has the ending of a table of text, such as .csv."""
+    if file.path == STDIN or not file.path.is_file():
+        return  # A pipe can be read only once.
+    with file.binary() as stream:
+        start = stream.read(_START_BYTES)
+    if describe(start):
+        raise refusal_of_file(file, format_name)
+
+
+def refusal_of_file(file: File, format_name: str) -> Exception:
+    """An archive lists its parts at its end, so the whole file is needed to tell what it is."""
+    with file.binary() as stream:
+        return refusal(file, stream.read(MAX_DOCUMENT_BYTES), format_name)
 
 
 def _describe_archive(content: bytes) -> str:

@@ -47,6 +47,8 @@ def rows_under_header(
     id_columns = _Columns(file, header, with_notes=False)
     file.layout["header on line"] = str(header.line)
     file.columns = [columns.names[at] for at in sorted(whole_header.cells)]
+    if header.fault and header._replace(fault=None).has_any(file.header_names):
+        raise file.error(f"in the header, {header.fault}", header.line)
     if not header.has_any(file.header_names):
         raise file.missing_column(file.header_names, "--text-field", file.columns)
 
@@ -55,8 +57,11 @@ def rows_under_header(
         body = _body(file, header, whole_header.line, records())
         for record, filled in merged.fill(file, whole_header, body):
             row = columns.row(filled)
-            is_same = filled is record and whole_header is header
-            yield record, row, row if is_same else id_columns.row(record)
+            if filled is record and whole_header is header and not record.id_cells:
+                yield record, row, row
+            else:
+                plain = record._replace(cells=record.id_cells or record.cells)
+                yield record, row, id_columns.row(plain)
 
     inferences = {name: TypeInference(name) for name in columns.inferred}
     plain_types = {name: PlainType() for name in id_columns.inferred}

@@ -8,9 +8,12 @@ from typing import Any
 from galvan.data.format_table import FORMATS, ending_of, format_by_name
 from galvan.data.readers.conversion import with_given_types
 from galvan.data.readers.files import File
+from galvan.data.readers.formats.partitions import with_partitions
 from galvan.data.readers.options import ReadOptions
 from galvan.data.readers.rows import Row
-from galvan.data.readers.signatures import OLD_OFFICE_ENDINGS
+from galvan.data.readers.signatures import OLD_OFFICE_ENDINGS, check_is_not_another_type
+
+_TABLES_OF_TEXT = ("csv", "tsv", "json", "jsonl")
 
 
 def format_of(file: File) -> str:
@@ -36,7 +39,13 @@ def table_rows(file: File) -> Iterator[Row]:
     if not is_table(file):
         tables = ", ".join(name for name in FORMATS if FORMATS[name].is_table)
         raise file.error(f"the file holds no rows. If it is one of {tables}, give --format.")
-    return with_given_types(file, _call_reader(file))
+    if format_of(file) in _TABLES_OF_TEXT:
+        check_is_not_another_type(file, format_of(file).upper())
+    rows = _call_reader(file)
+    # A dataset's fields decide its task, which a folder such as `score=0.9` must not change.
+    if not file.for_dataset or format_of(file) == "parquet":
+        rows = with_partitions(file, rows)
+    return with_given_types(file, rows)
 
 
 def whole_file_row(file: File) -> Row:

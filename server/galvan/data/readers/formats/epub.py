@@ -9,7 +9,8 @@ from xml.etree import ElementTree
 from galvan.data.readers.archives import CheckedArchive
 from galvan.data.readers.files import File
 from galvan.data.readers.formats.html.boilerplate import find_page_furniture
-from galvan.data.readers.formats.html.parsing import parse
+from galvan.data.readers.formats.html.encoding import decode_page
+from galvan.data.readers.formats.html.parsing import PageParser
 from galvan.data.readers.formats.html.text import write_visible_text
 from galvan.data.readers.limits import MAX_DOCUMENT_BYTES, MAX_PDF_BYTES, MB
 from galvan.data.readers.quoting import quote
@@ -24,7 +25,6 @@ _DRM_BY_PART = {
     "META-INF/sinf.xml": "Apple FairPlay",
     "META-INF/rights.xml": "Adobe ADEPT",
 }
-_ENCRYPTED_FLAG = 1
 
 
 def read(file: File) -> Row:
@@ -37,8 +37,9 @@ def read(file: File) -> Row:
         title, chapters = _read_package(file, archive)
         _check_chapters(file, archive, chapters)
         builder = TextBuilder(separator="\n")
+        parser = PageParser(file, is_xml=True)
         for name in chapters:
-            page = parse(file, archive.read(name), is_xml=True)
+            page = parser.parse(decode_page(file, archive.read(name)))
             # A book has no sidebars or footers: its asides are notes, and part of the text.
             menus = {node.mem_id for node in page.css("nav")}
             write_visible_text(page, builder, menus | find_page_furniture(page))
@@ -47,8 +48,6 @@ def read(file: File) -> Row:
 
 def _read_package(file: File, archive: CheckedArchive) -> tuple[str, list[str]]:
     """Return the title, and the names of the chapters in reading order."""
-    if any(part.flag_bits & _ENCRYPTED_FLAG for part in archive.infolist()):
-        raise file.error("the book needs a password. Save a copy without one.")
     root_file = _xml(archive, _CONTAINER).find(".//{*}rootfile[@full-path]")
     if root_file is None:
         raise file.error(f"the book is damaged: its {_CONTAINER} names no package.")

@@ -1,12 +1,14 @@
 """Parquet. A row's number stands for its line."""
 
+import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import repeat
 from typing import Any
 
 from galvan.data.readers.files import Expansion, File
 from galvan.data.readers.formats.arrow_values import as_json, python_rows
-from galvan.data.readers.formats.partitions import partition_fields
 from galvan.data.readers.limits import (
     FREE_EXPANSION_BYTES,
     MAX_ROW_CHARACTERS,
@@ -15,29 +17,33 @@ from galvan.data.readers.limits import (
     ROW_TOO_LARGE,
     measure,
 )
-from galvan.data.readers.options import folded
 from galvan.data.readers.rows import Row
+from galvan.data.readers.signatures import refusal_of_file
 from galvan_core.support.extras import require
 
+_MARK = b"PAR1"
+_ENCRYPTED_MARK = b"PARE"
 _BATCH_ROWS = 256
 _CATEGORICAL_BATCH_ROWS = 65_536
 _BATCH_BYTES = 64 * MB
 _BYTES_PER_VALUE = 8
+_FRACTION = re.compile(r"\.\d+")
 
 
 def read(file: File) -> Iterator[Row]:
     require("parquet", "Reading Parquet")
     file.make_rereadable()
+    _check_marks(file)
     with file.parsing("Parquet"), _open(file) as table:
         file.check_columns([column.path for column in table.schema])
         _check_declared_size(file, table)
-        partitions = partition_fields(file, set(map(folded, table.schema_arrow.names)))
         size = file.path.stat().st_size
         # Any number of rows can share a dictionary's text, so each use counts as expansion.
         expansion = Expansion(file)
-        for row_number, stored_fields in enumerate(_stored_rows(file, table), 1):
+        rows = zip(_stored_rows(file, table), _wide_timestamps(file, table), strict=False)
+        for row_number, (stored_fields, timestamps) in enumerate(rows, 1):
             file.position = size * row_number // table.metadata.num_rows
-            if stored_fields is None:
+            if stored_fields is None or timestamps is None:
                 yield Row(
                     file.name,
                     row_number,
@@ -51,10 +57,24 @@ def read(file: File) -> Iterator[Row]:
             expansion.add(characters + values)
             if characters > MAX_ROW_CHARACTERS or values > MAX_ROW_VALUES:
                 yield Row(file.name, row_number, {}, ROW_TOO_LARGE)
-            elif partitions:
-                yield Row(file.name, row_number, fields | partitions, id_fields=fields)
+            elif mended := _unwrapped(fields, as_json(timestamps)):
+                yield Row(file.name, row_number, fields | mended, id_fields=fields)
             else:
                 yield Row(file.name, row_number, fields)
+
+
+def _check_marks(file: File) -> None:
+    """Arrow has one message for a file that is cut off and for a file of another type."""
+    with file.parsing("Parquet"), file.path.open("rb") as stream:
+        first = stream.read(len(_MARK))
+        stream.seek(-len(first), os.SEEK_END)
+        last = stream.read()
+    if last == _ENCRYPTED_MARK:
+        raise file.error("the Parquet file is encrypted. Save a copy that is not.")
+    if last != _MARK and first == _MARK:
+        raise file.error("cannot be read as Parquet: it is cut off. Get a new copy.")
+    if last != _MARK:
+        raise refusal_of_file(file, "Parquet")
 
 
 @contextmanager
@@ -85,6 +105,30 @@ def _stored_rows(file: File, table: Any) -> Iterator[dict[str, Any] | None]:
                 yield None
             else:
                 yield dict.fromkeys(names) | fields | more_fields
+
+
+def _wide_timestamps(file: File, table: Any) -> Iterator[dict[str, Any] | None]:
+    """Yield each row's INT96 timestamps, which Spark and Hive write, to the microsecond.
+
+    Arrow reads them as nanoseconds, and so a date outside the years 1677 to 2262 wraps around.
+    """
+    paths = [column.path for column in table.schema if column.physical_type == "INT96"]
+    if not paths:
+        yield from repeat({})
+    # A nested column's path starts with the name of its field.
+    outer_names = {path.partition(".")[0] for path in paths}.union(paths)
+    names = [name for name in table.schema_arrow.names if name in outer_names]
+    with _open(file, coerce_int96_timestamp_unit="us") as second:
+        yield from _decoded_rows(second, names)
+
+
+def _unwrapped(fields: dict[str, Any], timestamps: dict[str, Any]) -> dict[str, Any]:
+    """Return the timestamps that differ from the fields by more than a fraction of a second."""
+    return {
+        name: value
+        for name, value in timestamps.items()
+        if _FRACTION.sub("", str(value)) != _FRACTION.sub("", str(fields.get(name)))
+    }
 
 
 def _decoded_rows(

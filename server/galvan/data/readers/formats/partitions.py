@@ -1,21 +1,39 @@
 """The columns that Hive, Spark and Arrow write into a file's path, as in `lang=en/year=2024/`."""
 
 import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 from urllib.parse import unquote
 
 from galvan.data.readers.files import File
 from galvan.data.readers.options import folded
-from galvan.data.readers.quoting import printable, quote
+from galvan.data.readers.quoting import printable, quote, type_flag
+from galvan.data.readers.rows import Row
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _INTEGER = re.compile(r"-?[0-9]{1,18}")
 _FRACTION = re.compile(r"-?(0|[1-9][0-9]{0,17})\.(0|[0-9]*[1-9])")
 
 
-def partition_fields(file: File, stored_names: set[str]) -> dict[str, Any]:
-    """A column that the file itself holds comes first. `stored_names` are folded."""
+def with_partitions(file: File, rows: Iterable[Row]) -> Iterator[Row]:
+    """Add the path's columns to each row. A column that the file itself holds comes first."""
+    partitions = None
+    for row in rows:
+        if partitions is None and not row.fault:  # The reader now knows the file's own columns.
+            partitions = _partition_fields(file, set(map(folded, file.columns or row.fields)))
+            if file.columns:
+                file.columns += partitions
+        if row.fault or not partitions:
+            yield row
+            continue
+        own_names = set(map(folded, row.fields))
+        added = {name: value for name, value in partitions.items() if folded(name) not in own_names}
+        yield replace(row, fields=row.fields | added, id_fields=row.id_fields or row.fields)
+
+
+def _partition_fields(file: File, stored_names: set[str]) -> dict[str, Any]:
     options = file.options
     kept_as_text = (
         *options.field_types,
@@ -51,7 +69,7 @@ def _typed(file: File, name: str, text: str) -> Any:
         if len(text) > len("01") and text.startswith("0"):
             message = (
                 f"{quote(text)} in {quote(name)} is read as {int(text)}. To keep its zeros, give "
-                f"--field-type {printable(name)}=text."
+                f"{type_flag(name, 'text')}."
             )
             file.note(name, None, message)
         return int(text)

@@ -5,7 +5,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, time, timedelta
 from functools import partial
 from typing import IO, Any
@@ -14,11 +14,13 @@ from xml.parsers import expat
 from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils import range_boundaries
+from openpyxl.utils.datetime import from_excel
 from openpyxl.worksheet._reader import FORMULA_TAG, VALUE_TAG, WorkSheetParser
-from openpyxl.xml.constants import REL_NS, SHEET_MAIN_NS
+from openpyxl.xml.constants import ARC_STYLE, REL_NS, SHEET_MAIN_NS
 
 from galvan.data.readers.archives import CheckedArchive
 from galvan.data.readers.files import File
+from galvan.data.readers.formats.xlsx_styles import only_number_formats
 from galvan.data.readers.limits import MAX_DOCUMENT_BYTES, MB
 from galvan.data.readers.merged_cells import Merge
 from galvan.data.readers.rows import Row
@@ -35,6 +37,8 @@ _TRANSITIONAL_NAMESPACES = {
     b"spreadsheetml/main": SHEET_MAIN_NS.encode(),
     b"officeDocument/relationships": REL_NS.encode(),
 }
+# A file does not spell out these built-in formats, such as 2024年5月1日, and openpyxl lacks them.
+_EAST_ASIAN_DATE_FORMATS = {*range(27, 37), *range(50, 59)}
 _JUST_BELOW_A_SECOND = re.compile(r".*:\d\d\.9999\d*")
 _MILLISECOND = timedelta(milliseconds=1)
 
@@ -86,8 +90,11 @@ class _Archive(CheckedArchive):
 
     is_strict = False
 
-    def open(self, *args: Any, **kwargs: Any) -> IO[bytes]:
-        stream = super().open(*args, **kwargs)
+    def open(self, name: str | zipfile.ZipInfo, *args: Any, **kwargs: Any) -> IO[bytes]:
+        stream = super().open(name, *args, **kwargs)
+        if name == ARC_STYLE:
+            with stream:
+                return io.BytesIO(only_number_formats(stream.read()))
         start, count = _STRICT_DECLARATION.subn(
             lambda match: match[1] + _TRANSITIONAL_NAMESPACES[match[2]], stream.read(MB)
         )
@@ -141,6 +148,10 @@ def _cell(stored: Any) -> Cell:
     value = stored.value
     if isinstance(value, str):
         value = _ESCAPED_CHARACTER.sub(lambda match: chr(int(match[1], 16)), value)
+    if type(value) in (int, float) and stored.style_array.numFmtId in _EAST_ASIAN_DATE_FORMATS:
+        with suppress(OverflowError, ValueError):
+            moment = from_excel(value, stored.parent.parent.epoch)
+            return Cell(stored.column, moment, "", day_count=value)
     needs_format = type(value) in (int, datetime)
     number_format = stored.number_format if needs_format else ""
     return Cell(stored.column, value, number_format, stored.data_type)

@@ -16,7 +16,9 @@ _CALLOUT = re.compile("note|tip|warning|caution|admonition|callout", re.IGNORECA
 # The whole of a class or an id must match, since "has-sidebar" is what holds the text.
 _USUAL_NAME = re.compile(
     r"(?:(?:site|page|main|top|side|left|right|global|primary)[-_]?)?"
-    r"(?:nav|navbar|navigation|menu|menubar|breadcrumbs?|side[-_]?bar|footer)",
+    r"(?:nav|navbar|navigation|menu|menubar|breadcrumbs?|side[-_]?bar|footer)"
+    r"(?:[-_]?(?:left|right|top|bottom|links))?"
+    r"|cookie[-_]?(?:banner|bar|consent|notice)",
     re.IGNORECASE,
 )
 # Site generators give these names to tables of contents, to links to the next page, and to pop-ups.
@@ -24,7 +26,10 @@ _GENERATED = (
     "div.toc, div.toctree-wrapper, div.contents.local, div.navheader, div.navfooter, "
     "div.modal, [role=dialog i]"
 )
-_FURNITURE = "a.headerlink, a.viewcode-link, a.viewcode-back, .linenos, .lineno"
+_FURNITURE = (
+    "a.headerlink, a.viewcode-link, a.viewcode-back, .linenos, .lineno, "
+    r"span[role=doc-pagebreak], span[epub\:type=pagebreak]"
+)
 _PERMALINK_SIGNS = {"¶", "#", "§", "🔗", "\u200b"}
 
 
@@ -39,7 +44,7 @@ def find_boilerplate(page: LexborHTMLParser) -> set[int]:
 
     marked = _ids(page.css(_MARKED))
     beside_text = _ids(page.css("footer")) | _ids(filterfalse(_is_callout, page.css("aside")))
-    headers = _ids(page.css("header, [role=banner]"))
+    headers = _ids(page.css("header, [role=banner], #header, #masthead, .site-header"))
     containers = page.css("div, ul, ol, p, table, td")
     by_class = _ids(node for node in containers if _has_usual_name(node, "class"))
     # In the content, an id is more often made from a heading, such as "Navigation".

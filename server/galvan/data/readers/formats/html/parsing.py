@@ -9,12 +9,7 @@ pieces, each inside the elements that the one before left open, and the pieces a
 import re
 from html import escape
 
-from selectolax.lexbor import (  # type: ignore[attr-defined]
-    LexborDocumentOptions,
-    LexborHTMLParser,
-    LexborNode,
-    preprocess_input,
-)
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
 from galvan.data.readers.files import File
 
@@ -35,21 +30,29 @@ _TOO_MANY_ATTRIBUTES = re.compile(
 )
 _TAG_NAME = re.compile(rb"</?([a-z][^\s<>/]*+)", re.IGNORECASE)
 _EMPTY_ELEMENT = re.compile(rb"<(?!br\b)([a-z][^\s<>/]*+)([^<>]*+)(?<=/)>")
+_CDATA = re.compile(rb"<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.DOTALL)
 _TEMPLATE = re.compile(rb"(</?)template\b", re.IGNORECASE)
 # The letter reopens any unclosed formatting. A script stays where it is put, even in a table.
 _END_OF_PIECE = b"x<script data-end-of-piece></script>"
 _END_SELECTOR = "script[data-end-of-piece]"
 
 
-def parse(file: File, content: bytes, *, is_xml: bool = False) -> LexborHTMLParser:
-    """The page's own declaration gives its encoding, unless the user names one."""
-    if not file.options.encoding:
-        content, _ = preprocess_input(content, encoding=True)
-    markup = file.decode(content).encode()
-    if is_xml:  # To an HTML parser, `<title/>` is a start tag, and the whole page is its text.
-        markup = _EMPTY_ELEMENT.sub(rb"<\1\2></\1>", markup)
-    _check_cost(file, markup)
-    return _parse(markup)
+class PageParser:
+    """Parses the pages of one file, such as a book's chapters, within one limit on their nodes."""
+
+    def __init__(self, file: File, *, is_xml: bool = False) -> None:
+        self._file = file
+        self._is_xml = is_xml
+        self._node_count = 0
+
+    def parse(self, text: str) -> LexborHTMLParser:
+        markup = text.encode(errors="replace")
+        if self._is_xml:
+            # To an HTML parser, CDATA is a comment, and `<title/>` takes the whole page as text.
+            markup = _CDATA.sub(lambda match: escape(match[1].decode()).encode(), markup)
+            markup = _EMPTY_ELEMENT.sub(rb"<\1\2></\1>", markup)
+        self._node_count = _check_cost(self._file, markup, self._node_count)
+        return _parse(markup)
 
 
 def _parse(markup: bytes) -> LexborHTMLParser:
@@ -60,13 +63,14 @@ def _parse_piece(open_tags: list[bytes], piece: bytes) -> LexborHTMLParser:
     return _parse(b"".join([b"<body>", *open_tags, piece, _END_OF_PIECE]))
 
 
-def _check_cost(file: File, markup: bytes) -> None:
+def _check_cost(file: File, markup: bytes, node_count: int) -> int:
+    """Return the count of nodes, with those of this page added."""
+
     def check(count: int, limit: int, what: str) -> None:
         if count > limit:
             raise file.error(f"the page is over the limit of {limit:,} {what}.")
 
     names: set[str | bytes] = set()
-    node_count = 0
     open_tags: list[bytes] = []
     start = 0
     while start < len(markup):
@@ -90,6 +94,7 @@ def _check_cost(file: File, markup: bytes) -> None:
         check(len(names), _MAX_NAMES, "different names of tags and attributes")
         check(node_count, _MAX_NODES, "elements, attributes and texts")
         start = end
+    return node_count
 
 
 def _end_of_piece(markup: bytes, start: int, open_tags: list[bytes]) -> int:

@@ -7,14 +7,15 @@ from selectolax.lexbor import LexborHTMLParser
 
 Attributes = Mapping[str, str | None]
 
-# These follow the default style sheet of the HTML Standard. Any other element is inline.
+# These follow the default style sheet of the HTML Standard. Any other element is inline. `rt` is a
+# pronunciation guide, which would break up its word, and struck-out text is no part of the next.
 _TAGS_BY_DISPLAY = {
-    "none": "datalist head noembed noframes noscript rp script style template title",
+    "none": "datalist head noembed noframes noscript rp rt script style template title",
     "block": "address article aside blockquote br caption center dd details dialog dir div dl dt "
     "fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup hr legend li listing "
     "main menu nav ol optgroup option p plaintext pre search section summary table tr ul xmp",
-    "inline-block": "audio button canvas embed iframe img input marquee math meter object progress "
-    "rt select svg td textarea th video",
+    "inline-block": "audio button canvas del embed iframe img input marquee math meter mtd object "
+    "progress s select strike svg td textarea th video",
 }
 _DISPLAYS = {tag: display for display, tags in _TAGS_BY_DISPLAY.items() for tag in tags.split()}
 
@@ -67,7 +68,7 @@ def display_of(tag: str, attributes: Attributes, style: dict[str, str], hidden: 
         return own
     if "hidden" in attributes and attributes["hidden"] != "until-found":
         return "none"
-    if tag == "dialog" and "open" not in attributes:
+    if (tag == "dialog" or "popover" in attributes) and "open" not in attributes:
         return "none"
     if hidden:
         classes = (f".{name}" for name in (attributes.get("class") or "").split())

@@ -8,11 +8,15 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from galvan.data.readers.formats.html.boilerplate import ancestors
 from galvan.data.readers.formats.html.styles import declarations, display_of, hidden_selectors
+from galvan.data.readers.superscripts import RAISE, with_superscripts_apart
 from galvan.data.readers.text_builder import TextBuilder
 
 # These are drawn in place of their contents. An annotation is a formula's source.
 _UNREAD_TAGS = {"annotation", "audio", "canvas", "iframe", "meter", "progress", "svg", "video"}
 _PREFORMATTED_TAGS = {"listing", "plaintext", "pre", "textarea", "xmp"}
+# A page that hides all of itself does so only until its script has run.
+_ALWAYS_SHOWN_TAGS = {"html", "body"}
+_STACKED_FORMULA_TAGS = {"mfrac", "mroot", "msub", "msubsup", "msup", "munderover"}
 _HEADINGS = "h1, h2, h3, h4, h5, h6"
 _MAX_HEADING_CHARACTERS = 1000
 _SOFT_HYPHEN = "\xad"
@@ -58,7 +62,8 @@ class _Lines:
 
     def flush(self) -> None:
         tidy = str.rstrip if self._part == "pre" else collapse_spaces
-        text = "\n".join(filter(None, map(tidy, self._text.getvalue().split("\n"))))
+        lines = with_superscripts_apart(self._text.getvalue()).split("\n")
+        text = "\n".join(filter(None, map(tidy, lines)))
         self._text = io.StringIO()
         if self._part in ("pre", "table"):
             self._builder.add_block(text)
@@ -86,7 +91,7 @@ def write_visible_text(
             box, node = enclosing.pop()
         elif node.is_element_node and (inner := _box(node, box, hidden)):
             lines.open(parts.get(node.mem_id))
-            lines.write(inner.separator)
+            lines.write(inner.separator or _inline_separator(node))
             enclosing.append((box, node.next))
             box = inner
             is_read = node.tag not in _UNREAD_TAGS and node.mem_id not in left_out
@@ -121,6 +126,8 @@ def collapse_spaces(text: str) -> str:
 def _box(element: LexborNode, parent: _Box, hidden: set[str]) -> _Box | None:
     """Return None for an element that takes no room on the page."""
     tag = element.tag or ""
+    if tag in _ALWAYS_SHOWN_TAGS:
+        return _Box()
     attributes = element.attributes
     style = declarations(attributes["style"]) if "style" in attributes else {}
     display = display_of(tag, attributes, style, hidden)
@@ -138,8 +145,23 @@ def _box(element: LexborNode, parent: _Box, hidden: set[str]) -> _Box | None:
         is_visible=visibility == "visible"
         or (parent.is_visible and visibility not in ("hidden", "collapse")),
         keeps_line_breaks=parent.keeps_line_breaks or is_preformatted,
-        sets_children_apart=display.endswith(("flex", "grid")),
+        sets_children_apart=display.endswith(("flex", "grid")) or tag in _STACKED_FORMULA_TAGS,
     )
+
+
+def _inline_separator(element: LexborNode) -> str:
+    """Return what parts an inline element from the text before it."""
+    if element.tag == "sup":
+        return RAISE
+    if element.tag != "a" or not (address := element.attrs.get("href")):
+        return ""
+    if "noteref" in f"{element.attrs.get('role')} {element.attrs.get('epub:type')}":
+        return RAISE
+    # Two links that touch are set apart by a style sheet, unless they are halves of one link.
+    before = element.prev
+    if before is None or before.tag != "a":
+        return ""
+    return "" if before.attrs.get("href") in (None, address) else " "
 
 
 def _shown(source: str, box: _Box) -> str:

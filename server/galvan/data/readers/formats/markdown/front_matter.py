@@ -9,8 +9,15 @@ from typing import Any
 import yaml
 
 from galvan.data.documents import MAX_METADATA_VALUES, Document, Entry
+from galvan.data.readers.dates import (
+    NAME_OF_A_DATE,
+    UNCERTAIN_DATE,
+    has_short_year,
+    looks_like_a_date,
+)
 from galvan.data.readers.files import File
-from galvan.data.readers.quoting import printable
+from galvan.data.readers.inference import possible_values
+from galvan.data.readers.quoting import printable, quote
 from galvan.data.readers.rows import Row
 
 _MAX_CHARACTERS = 100_000
@@ -87,10 +94,25 @@ def _front_matter(file: File, fields: dict[str, Any]) -> FrontMatter:
         message = "the front matter's 'file' is left out, since that key describes the file itself."
         file.note("file key", None, message)
     for key, value in fields.items():
+        if isinstance(value, str) and NAME_OF_A_DATE.search(key):
+            fields[key] = _as_date(file, key, value)
+    for key, value in fields.items():
         if key.lower() == "title" and not isinstance(value, dict | list):
             del fields[key]
             return FrontMatter(title=str(value or "").strip() or None, metadata=fields)
     return FrontMatter(metadata=fields)
+
+
+def _as_date(file: File, key: str, text: str) -> str:
+    """Site generators take many spellings of a date, in quotes or not, and filters take one."""
+    days = possible_values(text)
+    readings = {day for field_type, day in days.items() if field_type.startswith("date")}
+    if len(readings) == 1 and not has_short_year(text):
+        return str(readings.pop())
+    if readings or looks_like_a_date(text):
+        message = f"{quote(key)} is read as text: {quote(text)} {UNCERTAIN_DATE}."
+        file.note(key, None, message)
+    return text
 
 
 def _json_value(value: Any) -> Any:

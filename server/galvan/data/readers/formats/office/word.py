@@ -14,10 +14,11 @@ from docx.oxml.ns import qn
 from docx.parts.document import DocumentPart
 
 from galvan.data.readers.files import Expansion, File
-from galvan.data.readers.formats.office import drawings, package
+from galvan.data.readers.formats.office import drawings, package, symbols
 from galvan.data.readers.formats.office.package import Element
 from galvan.data.readers.formats.office.word_styles import Lists, Style, Styles, W, is_on, setting
 from galvan.data.readers.rows import Row
+from galvan.data.readers.superscripts import RAISE, with_superscripts_apart
 from galvan.data.readers.text_builder import TextBuilder
 from galvan.data.readers.titles import given_title
 
@@ -34,6 +35,10 @@ _CHARACTERS = {
     f"{W}cr": "\n",
     f"{W}noBreakHyphen": "-",
 }
+# An equation stores these parts of a fraction or a power with no sign between them.
+_MATH_SIGNS = {qn("m:num"): "", qn("m:den"): "/", qn("m:sup"): "^", qn("m:sub"): "_"}
+_MATH_ARGUMENTS = {qn("m:e"), qn("m:deg")}
+_SOFT_HYPHEN = "\xad"
 # `rt` is a pronunciation guide, which would break up the word that it stands over.
 _UNREAD_TAGS = {W + name for name in ("del", "moveFrom", "pPr", "rPr", "sdtPr", "rt")}
 _NOTE_PARTS = {
@@ -52,6 +57,17 @@ class _Paragraph:
     pieces: list[str] = field(default_factory=list)
     attached: list[_Block] = field(default_factory=list)
     """Its text boxes and notes, which follow it."""
+    is_raised: bool = False
+
+    def add_text(self, element: Element) -> None:
+        run = element.getparent()
+        is_raised = setting(run, "rPr", "vertAlign") == "superscript"
+        if is_raised and not self.is_raised:
+            self.pieces.append(RAISE)
+        self.is_raised = is_raised
+        fonts = run.find(f"{W}rPr/{W}rFonts")
+        font = None if fonts is None else fonts.get(f"{W}ascii")
+        self.pieces.append(symbols.shown_in(font, element.text or "").replace(_SOFT_HYPHEN, ""))
 
 
 def read(file: File) -> Row:
@@ -106,7 +122,7 @@ class _Walker:
             return  # A table of contents would match every search for a heading.
         paragraph = _Paragraph()
         self._read_inline(element, style, paragraph)
-        text = self._drop_cap + "".join(paragraph.pieces)
+        text = self._drop_cap + with_superscripts_apart("".join(paragraph.pieces))
         self._drop_cap = ""
         frame = element.find(f"{W}pPr/{W}framePr")
         if frame is not None and frame.get(f"{W}dropCap", "none") != "none" and len(text) < 5:
@@ -125,7 +141,12 @@ class _Walker:
         for element in parent:
             tag = element.tag
             if tag in _TEXT_TAGS:
-                paragraph.pieces.append(element.text or "")
+                paragraph.add_text(element)
+            elif tag == f"{W}sym":
+                code = element.get(f"{W}char", "0")
+                paragraph.pieces.append(symbols.sign_of(element.get(f"{W}font"), code))
+            elif tag in _MATH_SIGNS or tag in _MATH_ARGUMENTS:
+                self._read_part_of_equation(element, style, paragraph)
             elif tag in _CHARACTERS:
                 paragraph.pieces.append(_CHARACTERS[tag])
             elif tag in _NOTE_PARTS:
@@ -137,8 +158,22 @@ class _Walker:
                 paragraph.attached.append(_Block("paragraph", text))
             elif tag == f"{W}ddList":
                 paragraph.pieces.append(_chosen_entry(element))
+            elif tag == f"{W}checkBox":
+                is_ticked = is_on(setting(element, "checked") or setting(element, "default"))
+                paragraph.pieces.append("☒" if is_ticked else "☐")
             elif _is_shown(element) and not (tag == f"{W}r" and self._is_hidden(element, style)):
                 self._read_inline(element, style, paragraph)
+
+    def _read_part_of_equation(self, element: Element, style: Style, paragraph: _Paragraph) -> None:
+        part = _Paragraph(attached=paragraph.attached)
+        self._read_inline(element, style, part)
+        text = "".join(part.pieces)
+        if element.tag in _MATH_ARGUMENTS:
+            is_first = not paragraph.pieces or not paragraph.pieces[-1][-1:].isalnum()
+            paragraph.pieces.append(text if is_first else f" {text}")
+        elif text:
+            sign = _MATH_SIGNS[element.tag]
+            paragraph.pieces.append(f"{sign}{text}" if text.isalnum() else f"{sign}({text})")
 
     def _is_hidden(self, run: Element, paragraph_style: Style) -> bool:
         if hidden := setting(run, "rPr", "vanish"):

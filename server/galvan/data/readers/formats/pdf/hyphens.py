@@ -21,6 +21,11 @@ _LAST_PARTS = re.compile(
     "based|specific|related|oriented|driven|friendly|aware|known|defined|free|party|term|level"
     "|scale|source|quality|owned|only|up|off|year|day|old"
 )
+# Before those last parts, these make one word, as in "unknown", "resource" and "Monday".
+_PREFIXES = re.compile(
+    "un|re|pre|in|inter|cor|de|out|up|down|mid|thresh|to|yester|every|birth|holi|week"
+    "|sun|mon|tues|wednes|thurs|fri|satur"
+)
 _LINES_IN_A_MARGIN = 4
 """A page's number, a running header or a footnote can stand between the halves of a word."""
 _LINES_IN_FOOTNOTES = 12
@@ -109,8 +114,8 @@ def _is_one_word(first: str, rest: str, words: Counter[str]) -> bool:
     first = first.lower()
     second = second.lower()
     known_start = _FIRST_PARTS.match(f"{first}-{second}")
-    if (known_start and known_start[0] == first and len(second) > 3) or _LAST_PARTS.fullmatch(
-        second
-    ):
+    if known_start and known_start[0] == first and len(second) > 3:
         return False
+    if _LAST_PARTS.fullmatch(second):
+        return bool(_PREFIXES.fullmatch(first))
     return not (min(len(first), len(second)) > 3 and first in words and second in words)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from galvan.data.readers.formats.pdf.glyphs import Glyphs
 from galvan.data.readers.formats.pdf.lines import UNSPACED_SCRIPT
+from galvan.data.readers.superscripts import RAISE, with_superscripts_apart
 
 # These gaps are in heights of the text.
 _WORD_GAP = 0.15
@@ -93,10 +94,12 @@ def _pieces(glyphs: Glyphs) -> list[Piece]:
     gaps = np.maximum(left[1:] - right[:-1], left[:-1] - right[1:]) / larger
     overlaps = np.minimum(top[:-1] - bottom[1:], top[1:] - bottom[:-1])
     breaks = (gaps > _PIECE_GAP) | (overlaps < 0.4 * np.minimum(heights[1:], heights[:-1]))
-    spaces = _spaces(glyphs, np.where(breaks, np.inf, gaps)) | _beside_marks(glyphs, heights)
+    spaces = _spaces(glyphs, np.where(breaks, np.inf, gaps)) | _after_marks(glyphs, heights)
     spaced = glyphs.texts.copy()
     for index in np.flatnonzero(spaces & ~breaks).tolist():
         spaced[index] += " "
+    for index in np.flatnonzero(_before_raised(glyphs, heights) & ~spaces & ~breaks).tolist():
+        spaced[index] += RAISE
 
     pieces: list[Piece] = []
     starts = [0, *(np.flatnonzero(breaks) + 1).tolist(), len(spaced)]
@@ -105,7 +108,7 @@ def _pieces(glyphs: Glyphs) -> list[Piece]:
         # Medians, since a raised or a very tall glyph must not move its line.
         middle = (end - start) // 2
         piece = Piece(
-            text=_plain("".join(spaced[start:end])),
+            text=_plain(with_superscripts_apart("".join(spaced[start:end]))),
             left=min(lefts[start:end]),
             top=sorted(tops[start:end])[middle],
             right=max(rights[start:end]),
@@ -131,20 +134,19 @@ def _spaces(glyphs: Glyphs, gaps: NDArray[np.float64]) -> NDArray[np.bool_]:
     return spaces
 
 
-def _beside_marks(glyphs: Glyphs, heights: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """Return where a footnote's raised mark touches a word. "km2" and "1st" stay whole."""
-    texts = glyphs.texts
-    starts_word = glyphs.follows_space | glyphs.follows_guessed_space
+def _before_raised(glyphs: Glyphs, heights: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Return where smaller, raised text starts, such as an exponent or a footnote's mark."""
     rises = np.diff(glyphs.anchors[:, 1])
-    growth = heights[1:] / heights[:-1]
-    result = np.zeros(len(rises), dtype=bool)
-    for index in np.flatnonzero((rises > _RAISED * heights[:-1]) & (growth < 0.9)).tolist():
-        has_room = index >= 2 and not starts_word[index - 1 : index + 1].any()
-        ends_word = has_room and "".join(texts[index - 2 : index + 1]).isalpha()
-        result[index] = ends_word and texts[index + 1].isalnum()
-    for index in np.flatnonzero((rises < -_RAISED * heights[1:]) & (growth > 1.1)).tolist():
-        result[index] = texts[index].isalnum() and texts[index + 1].isalpha()
-    return result
+    return (rises > _RAISED * heights[:-1]) & (heights[1:] < 0.9 * heights[:-1])
+
+
+def _after_marks(glyphs: Glyphs, heights: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Return where a word starts right after a raised mark."""
+    rises = np.diff(glyphs.anchors[:, 1])
+    drops = (rises < -_RAISED * heights[1:]) & (heights[1:] > 1.1 * heights[:-1])
+    for index in np.flatnonzero(drops).tolist():
+        drops[index] = glyphs.texts[index].isalnum() and glyphs.texts[index + 1].isalpha()
+    return drops
 
 
 def _plain(text: str) -> str:

@@ -9,6 +9,7 @@ from galvan.data.readers.formats.rst.directives import Inclusion
 from galvan.data.readers.formats.rst.parsing import TooLargeError, parse
 from galvan.data.readers.formats.text import read_text
 from galvan.data.readers.rows import Row
+from galvan.data.readers.superscripts import with_superscripts_apart
 from galvan.data.readers.text_builder import TextBuilder
 
 _MAX_SUBSTITUTION_CHARACTERS = 200
@@ -77,7 +78,9 @@ class _Writer:
             return " | ".join(" ".join(text.split()) for text in texts)
         if isinstance(node, nodes.footnote_reference | nodes.citation_reference):
             return f"[{node.astext()}]" if node.children else ""
-        return ("" if isinstance(node, nodes.TextElement) else "\n").join(texts)
+        if isinstance(node, nodes.TextElement):
+            return with_superscripts_apart("".join(texts))
+        return "\n".join(texts)
 
 
 def _shown_children(node: nodes.Node) -> list[nodes.Node]:

@@ -10,6 +10,7 @@ DIRECTIVE = re.compile(
     r"\.\. ++(?:\|(?P<substitution>[^|]++)\| ++)?(?P<name>\w++(?:[-.+:]\w++)*+) ?::(?: ++|$)"
 )
 _OPTION = re.compile(r":(?P<name>[\w -]++):(?: ++|$)(?P<value>.*)")
+_FILE_OPTION = re.compile(r" *+:(?:file|url): ")
 
 _SHOW_NOTHING = {
     *("toctree", "contents", "sectnum", "index", "meta", "raw", "role", "default-role"),
@@ -28,7 +29,7 @@ _FIRST_LINE_IS_A_SETTING = {
     *("image", "figure", "container", "class", "rst-class", "cssclass", "only", "ifconfig"),
     *("grid", "module"),
 }
-_SHOWN_OPTIONS = {"caption", "alt", "synopsis", "header", "title"}
+_SHOWN_OPTIONS = {"caption", "alt", "synopsis", "header", "title", "type", "default", "value"}
 
 
 class Inclusion(nodes.Invisible, nodes.Element):
@@ -42,7 +43,8 @@ def read_directive(
     name = directive["name"].lower().removeprefix("py:")
     if name in _SHOW_NOTHING:
         return []
-    if name in _SHOW_ANOTHER_FILE:
+    is_table_in_a_file = name == "csv-table" and any(map(_FILE_OPTION.match, block))
+    if name in _SHOW_ANOTHER_FILE or is_table_in_a_file:
         return [Inclusion(line=offset + 1)]
     arguments, shown_options, content_start = _split(block, is_code=name in _HOLD_CODE)
     if directive["substitution"]:

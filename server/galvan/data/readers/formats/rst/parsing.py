@@ -11,6 +11,7 @@ from docutils import frontend, nodes, statemachine, utils
 from docutils.parsers.rst import Parser, states
 
 from galvan.data.readers.formats.rst.directives import DIRECTIVE, read_directive
+from galvan.data.readers.superscripts import RAISE
 
 _MAX_CHARACTERS = 4_000_000
 _MAX_LINES = 50_000
@@ -61,6 +62,8 @@ def _read_role(
     title, bracket, _ = text.rpartition("<")
     if bracket and title[-1:].isspace() and text.endswith(">"):
         text = title.rstrip()
+    elif role in ("sup", "superscript"):
+        text = RAISE + text
     elif role in _NUMBERED_ROLES:
         text = f"{role.upper()} {text}"
     elif role and text.startswith("~") and "/" not in text:
