@@ -69,7 +69,7 @@ class MergedCells:
             covering = [(merge, value) for merge, value in covering if record.line in merge.lines]
             covering += self._starting_in(record)
             has_one_cell = record.width == 1
-            cells = {}
+            cells: dict[int, Any] = {}
             for merge, value in covering:
                 expansion.add(_size(merge, value))
                 first = merge.columns.start
@@ -95,7 +95,7 @@ class MergedCells:
                 yield merge, value
 
     def _across(self, record: Record, expansion: Expansion) -> dict[int, Any]:
-        cells = {}
+        cells: dict[int, Any] = {}
         for merge, value in self._starting_in(record):
             expansion.add(_size(merge, value))
             cells |= dict.fromkeys(merge.columns, value)

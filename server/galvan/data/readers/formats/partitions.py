@@ -41,7 +41,7 @@ def _partition_fields(file: File, stored_names: set[str]) -> dict[str, Any]:
         *options.text_names,
         *options.title_names,
     )
-    fields = {}
+    fields: dict[str, Any] = {}
     for folder in PurePath(file.name).parent.parts:
         escaped_name, equals, escaped_value = folder.partition("=")
         name = unquote(escaped_name)
