@@ -10,6 +10,7 @@ import pytest
 
 from galvan import Database, Document
 from galvan.search import Chunking, IndexSettings, facets, selection
+from galvan.search.stores.sqlite import fts
 from galvan_core.support.errors import InvalidInputError, NotFoundError
 from tests.models import sentences
 
@@ -87,6 +88,10 @@ def random_query(rng, shop):
     mode = rng.choice(["hybrid", "hybrid", "dense", "keyword"])
     query = {"mode": mode, "filter": rng.choice(FILTERS)}
     query["text"] = " ".join(rng.sample([*WORDS, "zzz", "qqq", "xxx"], rng.randint(1, 2)))
+    if rng.random() < 0.3:
+        word = rng.choice([word for word in WORDS if word not in query["text"]])
+        operator = rng.choice([f"-{word}", f'"{word}"', f"{word[:-1]}*"])
+        query |= {"text": f"{query['text']} {operator}", "syntax": True}
     optional = {"min_dense_score": rng.uniform(-0.5, 1), "group_by": rng.choice(FIELDS)}
     if mode != "keyword":
         optional["min_score"] = rng.uniform(-1, 0.8)
@@ -119,7 +124,14 @@ def expected_matches(shop, query):
         for id_, document in shop.documents.items()
         if id_ not in like and all(document.metadata.get(name) == value for name, value in wanted)
     ]
-    words = [word for word in query["text"].split() if word in WORDS]
+    parts = query["text"].split()
+    words = [word for word in WORDS if word in parts]
+    for word in WORDS:
+        if f"-{word}" in parts:
+            ids = [id_ for id_ in ids if word not in shop.documents[id_].text]
+        if f'"{word}"' in parts or f"{word[:-1]}*" in parts:
+            ids = [id_ for id_ in ids if word in shop.documents[id_].text]
+            words.append(word)
     bm25 = dict(zip(shop.documents, shop.bm25.get_scores(words), strict=True)) if words else {}
     keyword = best_first({id_: bm25[id_] for id_ in ids if bm25.get(id_)})
     if query["mode"] == "keyword":
@@ -196,6 +208,15 @@ def test_pages_are_full_and_neither_repeat_nor_skip(shop):
         pages = [shop.collection.search(**query, k=k, offset=page * k) for page in range(4)]
         assert [len(page) for page in pages] == [len(whole[n * k :][:k]) for n in range(4)]
         assert_same_order(shop, [hit.id for page in pages for hit in page], whole[: 4 * k])
+
+
+def test_keyword_pages_agree_where_the_rare_word_runs_out(shop, monkeypatch):
+    monkeypatch.setattr(fts, "MATCH_BUDGET", 40)  # The collection now counts as a large one.
+    for word in WORDS[2:5]:
+        query = {"text": f"{word} pad dog cat", "mode": "keyword", "k": 15, "facets": ["shop"]}
+        pages = [shop.collection.search(**query, offset=offset) for offset in range(0, 150, 15)]
+        assert sorted(hit.id for page in pages for hit in page) == sorted(shop.documents)
+        assert pages[0].total == len(shop.documents)
 
 
 def test_a_threshold_that_equals_a_cosine_keeps_and_counts_that_hit(shop):

@@ -1,7 +1,7 @@
 """Retrieves, fuses and narrows the documents of a search, which are only keys here.
 
 Thresholds and groups drop documents, so the ranking is fetched in rounds until enough are left.
-The rounds are the same for every page, so that pages agree.
+Each round only adds to the end of the list, so that pages agree.
 """
 
 import math
@@ -67,10 +67,13 @@ class _Selection:
         plan = self._plan
         if plan.mode == "hybrid":
             return self._hybrid_rounds()
-        first_depth = _FUSION_DEPTH if self._groups else plan.depth
         if plan.mode == "dense":
-            return self._dense_rounds(self._retriever, first_depth, plan.min_cosine)
-        return self._deepening(self._by_keywords, self._retriever, first_depth)
+            depth = _FUSION_DEPTH if self._groups else plan.depth
+            return self._dense_rounds(self._retriever, depth, plan.min_cosine)
+        # A store may rank by fewer terms for a shorter list, so every page starts from the first.
+        page_size = plan.rerank_block if plan.query.rerank else plan.query.k
+        depth = _FUSION_DEPTH if self._groups else page_size
+        return self._deepening(self._by_keywords, self._retriever, depth)
 
     def _hybrid_rounds(self) -> Iterator[Ranking]:
         plan = self._plan

@@ -5,7 +5,7 @@ import pytest
 
 from galvan.search import filters
 from galvan.search.stores.records import Match
-from galvan.search.stores.sqlite import index, matching
+from galvan.search.stores.sqlite import index
 from tests.search.stores.entries import direction, embed, entry
 
 
@@ -13,7 +13,6 @@ from tests.search.stores.entries import direction, embed, entry
 def clock(store, monkeypatch):
     """A document every six degrees. One in five also has a word, which points at zero."""
     monkeypatch.setattr(index, "_FIRST_RANGE_DEPTH", 2)
-    monkeypatch.setattr(matching, "_PAGE_ROWS", 2)
     entries = []
     for degrees in range(0, 360, 6):
         text = f"{degrees} cat" if degrees % 30 == 0 else str(degrees)
