@@ -85,6 +85,14 @@ def patched_collection(folder, scratch):
     shutil.copy(scratch / "manual/manual.sqlite", folder / "data")
 
 
+def german_collection(folder, scratch):
+    """It has a language, which format 2 did not store."""
+    with Engine() as engine, Database(scratch / "german", engine) as database:
+        german = database.create("german", dimensions=1, language="de")
+        german.upsert([Document(id="a", title="Fußball", text="Die alten Häuser", vector=[1])])
+    shutil.copy(scratch / "german/german.sqlite", folder / "data")
+
+
 def run(folder, scratch):
     text, commit = toys.write_text(folder / "text.txt", documents=12), Checkpoints.commit
 
@@ -103,5 +111,5 @@ def run(folder, scratch):
 if __name__ == "__main__":
     (folder := Path(__file__).with_name("stored") / sys.argv[1]).mkdir(parents=True)
     with tempfile.TemporaryDirectory() as scratch:
-        for write in (bundle, collection, patched_collection, run):
+        for write in (bundle, collection, patched_collection, german_collection, run):
             write(folder, Path(scratch))

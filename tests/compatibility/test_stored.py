@@ -43,6 +43,7 @@ def test_a_collection_opens_whole_and_its_job_ends(stored):
             "a/1"
         ]
         assert best(query="cats", mode="keyword", filter={"tags": "pet"}) == ["a/1"]
+        assert best(query="CAT’S", mode="keyword", filter={"tags": "pet"}) == ["a/1"]
         assert best(query="cat", filter={"year": {"$lt": 2000}}) == ["long"]
 
 
@@ -54,6 +55,15 @@ def test_an_outline_and_a_patch_still_hold(stored):
         (hit,) = manual.search("bird", mode="keyword")
     assert hit.metadata == {"by": {"name": "Ada", "team": "docs"}, "restricted": True}
     assert [(one.text, one.heading, one.page) for one in hit.passages] == [("blue bird", "Fish", 2)]
+
+
+@pytest.mark.parametrize("stored", RELEASES[2:], indirect=True, ids=lambda folder: folder.name)
+def test_a_language_still_holds(stored):
+    with Engine() as engine, Database(stored / "data", engine) as database:
+        german = database.collection("german")
+        assert german.describe().language == "de"
+        (hit,) = german.search('Haus "Fussball"', syntax=True, highlight=True)
+    assert hit.passages[0].highlights == [(10, 16)]
 
 
 def test_a_training_run_goes_on_from_its_checkpoint(stored, caplog):

@@ -1,5 +1,7 @@
 """Embeds a collection's stored text again, with another model or other chunking.
 
+If only the language changes, the vectors are copied and only the keywords are analysed again.
+
 A draft is filled beside the collection, which takes searches and writes until the swap. The draft
 survives a crash, and the documents that it already holds are not embedded again.
 """
@@ -7,11 +9,12 @@ survives a crash, and the documents that it already holds are not embedded again
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from galvan.data.documents import Entry
+from galvan.data.documents import Entry, outline_json
 from galvan.engine import Embedder
 from galvan.engine.caller import stop_if_abandoned
 from galvan.indexing.batches import entry_batches
-from galvan.search import Chunking, Collection, Database
+from galvan.search import Chunking, Collection, Database, filters
+from galvan.search.analysis.languages import check_language
 from galvan.search.settings import CollectionSettings
 from galvan.search.stores.records import Progress, StoredDocument
 from galvan_core.support.batching import batched
@@ -31,12 +34,13 @@ def reindex(
     model: str | None = None,
     *,
     chunking: Chunking | bool | None = None,
+    language: str | None = None,
     on_progress: Callable[[Progress], object] = lambda _: None,
 ) -> Progress:
-    """If `model` or `chunking` is left out, it stays as it is, as far as the model allows."""
+    """A setting that is left out stays as it is, as far as the model allows."""
     current = database.collection(name)
-    settings = new_settings(database, current, model, chunking)
-    if settings.same_vectors(current.settings):
+    settings = new_settings(database, current, model, chunking, language)
+    if settings.same_contents(current.settings):
         return Progress(unchanged=current.describe().documents, fraction=1.0)
 
     with (
@@ -62,13 +66,21 @@ def reindex(
 
 
 def new_settings(
-    database: Database, current: Collection, model: str | None, chunking: Chunking | bool | None
+    database: Database,
+    current: Collection,
+    model: str | None,
+    chunking: Chunking | bool | None,
+    language: str | None = None,
 ) -> CollectionSettings:
+    if language is not None:
+        check_language(language)
+        if not model and chunking is None:  # This needs no model, and there may be none.
+            return current.settings.model_copy(update={"language": language})
     models = database.models
     embedder = models.embedder(model) if model else models.embedder_of(current.store)
     if chunking is None:
         chunking = _inherited_chunking(current.settings, embedder)
-    return CollectionSettings.for_model(embedder, chunking)
+    return CollectionSettings.for_model(embedder, chunking, language or current.settings.language)
 
 
 def _inherited_chunking(settings: CollectionSettings, embedder: Embedder) -> Chunking | bool:
@@ -87,8 +99,7 @@ def _copy_all(
 ) -> Progress:
     total = max(current.describe().documents, 1)
     progress = Progress()
-    for batch in _batches(draft, _scan(current)):
-        counts = draft.write(batch)
+    for counts in _copy(current, draft, _scan(current)):
         # Overwriting the draft's own stale copy displaces nothing.
         progress.add(replace(counts, displaced=0))
         progress.fraction = min(1.0, progress.documents / total)
@@ -101,8 +112,8 @@ def _copy_changes(current: Collection, draft: Collection, changed_ids: Iterable[
         _delete_missing(current, draft, ids)
         # They are read singly, because any of them may be a book.
         documents = (document for id_ in ids for document in current.store.fetch([id_]))
-        for batch in _batches(draft, documents):
-            draft.write(batch)
+        for _ in _copy(current, draft, documents):
+            stop_if_abandoned()
 
 
 def _delete_missing(current: Collection, draft: Collection, ids: list[str]) -> None:
@@ -111,13 +122,44 @@ def _delete_missing(current: Collection, draft: Collection, ids: list[str]) -> N
         draft.store.delete(missing)
 
 
-def _batches(draft: Collection, documents: Iterable[StoredDocument]) -> Iterator[list[Entry]]:
-    return entry_batches((_entry(draft, stored) for stored in documents), draft.settings)
+def _copy(
+    current: Collection, draft: Collection, documents: Iterable[StoredDocument]
+) -> Iterator[Progress]:
+    """Write the documents to the draft, and yield the counts of each batch."""
+    keeps_vectors = draft.settings.same_vectors(current.settings)
+    entries = map(_entry_as_stored if keeps_vectors else _entry_to_embed, documents)
+    for batch in entry_batches(entries, draft.settings):
+        yield _copy_with_vectors(current, draft, batch) if keeps_vectors else draft.write(batch)
 
 
-def _entry(draft: Collection, stored: StoredDocument) -> Entry:
+def _copy_with_vectors(current: Collection, draft: Collection, batch: list[Entry]) -> Progress:
+    # The documents are read again with their passages, so that both are of one state.
+    ids = filters.parse({"$id": {"$in": [entry.id for entry in batch]}})
+    with current.store.retrieve(ids) as retriever:
+        keys = [position.key for position in retriever.in_order(None, None, len(batch))]
+        loaded = list(retriever.load(keys))
+    entries = [_entry_as_stored(stored) for stored, _ in loaded]
+    passages = {stored.id: passages for stored, passages in loaded}
+    return draft.store.upsert(entries, lambda _: passages)
+
+
+def _entry_as_stored(stored: StoredDocument) -> Entry:
+    return Entry(
+        id=stored.id,
+        title=stored.title,
+        text=stored.text,
+        metadata=stored.metadata,
+        vector=None,
+        digest=stored.digest,
+        source=stored.source,
+        outline=outline_json(stored.outline),
+        patches=stored.patches,
+    )
+
+
+def _entry_to_embed(stored: StoredDocument) -> Entry:
     document = replace(stored.as_document(), outline=stored.outline)
-    entry = Entry.of(document, draft.settings.dimensions, stored=True)
+    entry = Entry.of(document, dimensions=0, stored=True)  # It has no vector to check.
     had_own_vector = entry.digest != stored.digest
     if had_own_vector and not (stored.title or stored.text):
         raise InvalidInputError(

@@ -120,6 +120,10 @@ class CollectionSettings(Frozen):
     def same_vectors(self, other: "CollectionSettings") -> bool:
         return self.space_id == other.space_id and self.chunking == other.chunking
 
+    def same_contents(self, other: "CollectionSettings") -> bool:
+        """Return whether a document would be stored alike, with its vectors and its keywords."""
+        return self.same_vectors(other) and self.language == other.language
+
     def check_vector(self, entry: Entry) -> None:
         """Refuse an entry whose vector, or lack of one, does not suit the collection."""
         if entry.vector is not None:

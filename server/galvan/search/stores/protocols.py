@@ -219,7 +219,7 @@ class Catalog(Protocol):
     def draft(self, name: str, settings: CollectionSettings) -> AbstractContextManager[Store]:
         """Open a hidden collection that is to replace `name`.
 
-        A draft from an earlier run keeps its documents if its settings give the same vectors.
+        A draft from an earlier run keeps its documents if it has the same vectors and language.
         """
 
     def swap(self, current: Store, draft: Store, catch_up: Callable[[], None]) -> None:

@@ -1,4 +1,4 @@
-"""Files of format 1, opened whole despite kills and full disks."""
+"""Files of an older format or another analysis, opened whole despite kills and full disks."""
 
 import shutil
 import signal
@@ -16,8 +16,9 @@ import pytest
 from galvan import Database, Document
 from galvan.data.documents import Entry
 from galvan.indexing.reindexer import reindex
+from galvan.search import analysis
 from galvan.search.stores.sqlite import checks, migration
-from galvan_core.support.errors import InvalidInputError
+from galvan_core.support.errors import AbandonedError, InvalidInputError
 
 RELEASED = Path("tests/compatibility/released/unfinished/data/notes.sqlite")
 LONG = "x" * 300
@@ -161,3 +162,36 @@ def test_damaged_metadata_does_not_stop_it(old_file, engine):
         db.execute("UPDATE documents SET metadata = x'7b00' WHERE row = 2")
     with Database(old_file.parent, engine) as database:
         assert passing(database.collection("notes"), {"h": {"$gt": 0}}) == ["new1", "new3"]
+
+
+def test_damaged_text_does_not_stop_it(old_file, engine):
+    with closing(sqlite3.connect(old_file)) as db, db:
+        db.execute("UPDATE documents SET text = CAST(x'ff' AS TEXT) WHERE row = 1")
+        db.execute("UPDATE documents SET text = 'ΚΑΛΗ ΜΕΡΑ' WHERE row = 2")
+    with Database(old_file.parent, engine) as database:
+        hits = database.collection("notes").search("μέρα", mode="keyword", passages=0)
+    assert [hit.id for hit in hits] == ["new2"]
+
+
+def test_another_analysis_builds_the_keywords_again(engine, tmp_path, monkeypatch):
+    def interrupt():
+        if contents(path, "keywords") != [[]]:
+            raise AbandonedError("The caller left.")
+
+    path = tmp_path / "c.sqlite"
+    with Database(tmp_path, engine) as database:
+        collection = database.create("c", dimensions=1, language="de")
+        collection.upsert(Document(id=id_, text="Häuser", vector=[1]) for id_ in "abc")
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("UPDATE keywords SET terms = 'another stem'")
+
+    monkeypatch.setattr(analysis, "VERSION", "a later one")
+    monkeypatch.setattr(migration, "BATCH_DOCUMENTS", 1)
+    with monkeypatch.context() as patch, Database(tmp_path, engine) as database:
+        patch.setattr(migration, "stop_if_abandoned", interrupt)
+        with pytest.raises(AbandonedError):
+            database.collection("c")
+    assert len(contents(path, "keywords")[0]) == 1
+    checks.check(path)  # An unfinished index is not damage.
+    with Database(tmp_path, engine) as database:
+        assert len(database.collection("c").search("Haus")) == 3

@@ -95,7 +95,7 @@ class DataFolder:
     def draft(self, name: str, settings: CollectionSettings) -> Iterator[SqliteStore]:
         path = self._draft_path(name)
         path.parent.mkdir(exist_ok=True)
-        if not self._holds_same_vectors(path, settings):
+        if not self._holds_same_contents(path, settings):
             file.create(path, settings)
         draft = SqliteStore(path, self._resources)
         with closing(draft.local):
@@ -151,12 +151,12 @@ class DataFolder:
                 raise UnavailableError(f"The data folder {self._folder} has been closed.")
             yield
 
-    def _holds_same_vectors(self, draft_path: Path, settings: CollectionSettings) -> bool:
+    def _holds_same_contents(self, draft_path: Path, settings: CollectionSettings) -> bool:
         if not draft_path.exists():
             return False
         try:
             with closing(SqliteStore(draft_path, self._resources).local) as earlier:
-                return earlier.settings.same_vectors(settings)
+                return earlier.settings.same_contents(settings)
         except DamagedError:
             return False
 
