@@ -3,8 +3,8 @@
 python benchmarks/fuzz_filters.py [--seconds 60] [--seed 0]
 
 First, each hostile shape is stored and searched at two sizes, and its time, memory and disk must
-grow no faster than its size. Then random filters are compared with brute force, and arbitrary JSON
-and text must give a result or an InvalidInputError.
+grow no faster than its size. Then random filters, sorted pages and patches are compared with brute
+force, and arbitrary JSON and text must give a result or an InvalidInputError.
 """
 
 import random
@@ -22,13 +22,14 @@ from harness import argument_parser
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from galvan import Database, Document, Engine
-from galvan.search.stores.sqlite import columns, field_index, masks
+from galvan.search.stores.sqlite import answers, columns, field_index, field_values, masks, ordering
 from galvan_core.support.errors import InvalidInputError
-from tests.search import brute_force
+from tests.search import brute_force, brute_force_listing
 
 MAX_GROWTH = 25  # At ten times the size. Quadratic work would give 100.
 OPERATORS = ["$and", "$or", "$not", "$eq", "$ne", "$in", "$nin", "$gt", "$lte", "$exists", "$x"]
-NAMES = ["a", "a.0", "", ".", "0", "a.99999999999", "\ud800", "k" * 600]
+OPERATORS += ["$all", "$prefix"]
+NAMES = ["a", "$id", "$title", "a.0", "", ".", "0", "a.99999999999", "\ud800", "k" * 600]
 SCALARS = [None, True, 0, 2**64, -(10**400), float("nan"), 1e308, "", "\ud800", "2020-01-01T25:00"]
 CHARACTERS = "aZ9 \"'*^:()-\0\u0301\u0316\u0f73\ufdfa\u1161\u3099猫が😀\ud800\U0010ffff"
 
@@ -62,6 +63,12 @@ SHAPES = {
         {"a": 1}, {"a": {"$in": [f"{number}" + "x" * 1000 for number in range(10 * n)]}}
     ),
     "a long bound": lambda n: with_metadata({"a": "x" * 1000 * n}, {"a": {"$gt": "x" * 900 * n}}),
+    "a long prefix": lambda n: with_metadata(
+        {"a": "猫" * 300 * n}, {"a": {"$prefix": "猫" * 200 * n}}
+    ),
+    "all of many values": lambda n: with_metadata(
+        {"a": list(range(9 * n))}, {"a": {"$all": list(range(n // 4))}}
+    ),
     "a run of marks": lambda n: with_text("a" + "\u0301" * 100 * n + "\u0316" * 100 * n),
     "a run of Han": lambda n: with_text("".join(chr(0x4E00 + i % 999) for i in range(200 * n))),
     "ligatures": lambda n: with_text("\ufdfa" * 200 * n),
@@ -83,6 +90,8 @@ def cost(database, document, search) -> tuple[float, int, int]:
         start = time.process_time()
         collection.upsert([Document(vector=[1], **document)])
         collection.search(**search)
+        collection.list(filter=search.get("filter"), sort="-a")
+        collection.patch_matching({"$id": {"$exists": True}}, {"patched": True})
         seconds = time.process_time() - start
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
@@ -116,6 +125,11 @@ def send_anything(collection, rng: random.Random) -> None:
             collection.upsert([Document(text=stored_text, metadata=any_json(rng), vector=[1])])
         with suppress(InvalidInputError):
             collection.search(text, filter=any_json(rng))
+        with suppress(InvalidInputError):
+            collection.patch_matching(any_json(rng), any_json(rng))
+        with suppress(InvalidInputError):
+            after = rng.choice([None, None, text, any_json(rng)])
+            collection.list(sort=rng.choice([*NAMES, text, any_json(rng)]), after=after)
         collection.search(text)
 
 
@@ -124,7 +138,11 @@ def as_if_large():
     with (
         patch.object(masks, "BROAD_ROWS", 1),
         patch.multiple(columns, MAX_EXACT_KEYS=3, BIN_SIZE=2, MAX_CHANGES=60),
+        patch.multiple(columns, MAX_COUNTED_KEYS=8, MAX_SHARED_VALUES=5),
+        patch.object(answers, "MAX_CHANGES", 60),
         patch.object(field_index, "PAGE_ROWS", 3),
+        patch.object(field_values, "FEW_DOCUMENTS", 2),
+        patch.object(ordering, "SECTION_SIZE", 2),
     ):
         yield
 
@@ -142,9 +160,11 @@ def main() -> None:
         check_growth(database)
         deadline = time.monotonic() + args.seconds
         for seed in count(args.seed):
+            with as_if_large() if seed % 3 else nullcontext():
+                for checks in (brute_force, brute_force_listing):
+                    with new_collection(database) as collection:
+                        checks.check_collection(collection, seed, documents=40)
             with new_collection(database) as collection:
-                with as_if_large() if seed % 2 else nullcontext():
-                    brute_force.check_collection(collection, seed, documents=40)
                 send_anything(collection, random.Random(seed))
             if time.monotonic() > deadline:
                 break

@@ -205,12 +205,16 @@ def check_collection(collection, seed, *, documents=20, rounds=4, filters=15):
     """Write to an empty collection, and compare its searches and deletes with `passes`."""
     generator = Generator(seed)
     stored = {}
+    used = []
     for _ in range(rounds):
         new = [generator.document(documents, seed % 7) for _ in range(documents // 2)]
         collection.upsert(new)
         stored |= {document.id: document for document in new}
-        for _ in range(filters):
-            filter_ = generator.filter(list(stored.values()))
+        # Some filters come again after the writes, since a store may keep their answers.
+        used = used[-filters // 3 :] + [
+            generator.filter(list(stored.values())) for _ in range(filters)
+        ]
+        for filter_ in used:
             expected = {id_ for id_ in stored if passes(filter_, stored[id_])}
             hits = collection.search(vector=[1], k=documents, filter=filter_)
             assert {hit.id for hit in hits} == expected, (seed, filter_)

@@ -66,7 +66,8 @@ class Combination:
     """There is at least one operand, and "not" has exactly one."""
 
 
-Filter = OneOf | Within | Combination
+Condition = OneOf | Within
+Filter = Condition | Combination
 
 
 def parse(source: dict[str, Any]) -> Filter:
@@ -106,10 +107,15 @@ def matches(filter_: Filter, document: Document) -> bool:
             return not next(results)
         return all(results) if filter_.operator == "and" else any(results)
     found = [key for key, _ in values_at(document, filter_.path)]
-    if isinstance(filter_, OneOf):
-        return not filter_.keys.isdisjoint(map(keys.shortened, found))
+    return holds(filter_, list(map(keys.shortened, found)) if isinstance(filter_, OneOf) else found)
+
+
+def holds(condition: Condition, found: list[Key]) -> bool:
+    """Test the keys that a document has at a condition's path. `OneOf` needs them shortened."""
+    if isinstance(condition, OneOf):
+        return not condition.keys.isdisjoint(found)
     return all(
-        any(low <= key < high for low, high in bound for key in found) for bound in filter_.bounds
+        any(low <= key < high for low, high in bound for key in found) for bound in condition.bounds
     )
 
 

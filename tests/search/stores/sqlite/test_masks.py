@@ -1,5 +1,7 @@
 """The filter index and the columns in memory: what they answer, and what they cost."""
 
+from unittest.mock import Mock
+
 import pytest
 from cachetools import LRUCache
 
@@ -7,7 +9,7 @@ from galvan import Document
 from galvan.engine.caller import Caller
 from galvan.engine.memory import MemoryBudget, Reservation
 from galvan.search import filters
-from galvan.search.stores.sqlite import columns, field_index, masks
+from galvan.search.stores.sqlite import answers, columns, field_index, filter_cache, masks
 from galvan_core.support.errors import AbandonedError, TooLargeError
 from tests.search import brute_force
 
@@ -23,6 +25,7 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(columns, "MAX_EXACT_KEYS", 3)
     monkeypatch.setattr(columns, "BIN_SIZE", 2)
     monkeypatch.setattr(columns, "MAX_CHANGES", 40)
+    monkeypatch.setattr(answers, "MAX_CHANGES", 40)
     monkeypatch.setattr(field_index, "PAGE_ROWS", 3)
 
 
@@ -51,15 +54,38 @@ def test_columns_agree_with_brute_force(collection, seed):
 @pytest.mark.usefixtures("as_if_large")
 def test_columns_share_one_bounded_cache(database, monkeypatch):
     cache = LRUCache(2000, getsizeof=lambda size: size)
-    monkeypatch.setattr(columns, "_cache", cache)
+    monkeypatch.setattr(filter_cache, "_cache", cache)
     for name in "cd":
         collection = database.create(name, dimensions=1)
         store(collection, [{f"f{field}": row for field in range(30)} for row in range(10)])
         for field in list(range(30)) * 2:
-            for _ in range(2):
-                assert passing(collection, {f"f{field}": {"$gte": 7}}) == [7, 8, 9]
+            assert passing(collection, {f"f{field}": {"$gte": 7}}) == [7, 8, 9]
+            assert passing(collection, {f"f{field}": {"$gte": 8}}) == [8, 9]
     assert 0 < len(cache) < 5
     assert sum(column.nbytes for column in cache) <= 2000
+
+
+@pytest.mark.usefixtures("as_if_large")
+def test_only_a_second_condition_on_a_field_builds_its_column(collection, monkeypatch):
+    builds = Mock(wraps=field_index.count)
+    monkeypatch.setattr(field_index, "count", builds)
+    between = {"a": {"$gt": 1, "$lt": 3}}
+    store(collection, [{"a": [0, 4]}, {"a": 2}, {"a": 3}])
+    assert passing(collection, between) == [0, 1]
+    store(collection, [{"a": 0}, {"a": 2}, {"a": [9, 1]}, {"a": 2.5}])
+    assert passing(collection, between) == [1, 2, 3]
+    assert builds.call_count == 0
+    assert passing(collection, {"a": 2}) == [1]
+    assert builds.call_count == 1
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize(("documents", "values"), [(41, 1), (1, 41)])
+def test_an_answer_is_given_up_after_many_changes(collection, documents, values):
+    store(collection, [{"a": 40}])
+    assert passing(collection, {"a": 40}) == [0]
+    store(collection, [{"a": 0}] + [{"a": list(range(41 - values, 41))}] * documents)
+    assert passing(collection, {"a": 40}) == list(range(1, documents + 1))
 
 
 def test_a_filter_claims_its_masks(collection):

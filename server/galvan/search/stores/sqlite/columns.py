@@ -8,14 +8,13 @@ for every kind of value, whatever its size.
 import threading
 from array import array
 from bisect import bisect_left
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import closing
 from itertools import islice
 from sqlite3 import Connection
 from typing import Any
 
 import numpy as np
-from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from galvan.data import keys
@@ -25,8 +24,6 @@ from galvan.search.filters import KeyRange
 from galvan.search.stores.sqlite import field_index
 from galvan.search.stores.sqlite.arrays import Mask, grown
 
-CACHE_BYTES = 128 * 2**20
-"""The columns of all the collections in a process share this much."""
 MAX_EXACT_KEYS = 32_000  # In a field with no more distinct keys, each has a bin of its own.
 MAX_COUNTED_KEYS = 250_000  # The same, once the field's values are counted. Bins may take 4 bytes.
 BIN_SIZE = 256  # In any other field, a bin holds about this many values.
@@ -36,6 +33,7 @@ _MAX_SPLITS = 32_000  # Each split makes two bins, and a bin's number has 16 bit
 _BUILD_BYTES_PER_VALUE = 20
 _BUILD_BYTES_PER_KEY = 500
 _LOOKUP_BYTES_PER_VALUE = 16
+_MAX_COMPARED_BINS = 4  # More are quicker to look up in a table.
 
 _Bins = NDArray[np.unsignedinteger[Any]]
 
@@ -57,12 +55,12 @@ class Column:
         self._split_bytes = 0
         self._bins: _Bins = np.zeros(0, np.uint16)  # By document row.
         self._is_used: Mask = np.zeros(0, np.bool_)  # By bin. An unused one needs no query.
-        # A list gives a document further values.
+        # A list gives a document further values. They are in order of their bins.
         self._extra_rows: NDArray[np.uint32] = np.zeros(0, np.uint32)
         self._extra_bins: _Bins = np.zeros(0, np.uint16)
         self._stale_rows = array("q")
         self._changes = 0
-        self._key_count = 0  # When it was built.
+        self._key_count = 0  # When it was built. Counting ends just past MAX_COUNTED_KEYS.
         self._shared_values = 0  # How many were put in odd bins.
 
     @property
@@ -95,7 +93,11 @@ class Column:
         last = bisect_left(self._splits, high) - 1
         if first > last:
             return [(low, high)] if self._is_used[2 * first + 1] else []
-        self._mark(mask, lambda bins: (bins >= 2 * first + 2) & (bins <= 2 * last + 2))
+        bins = self._bins[: len(mask)]
+        mask |= (bins >= 2 * first + 2) & (bins <= 2 * last + 2)
+        # If no used bin lies outside the range, the first values have marked every document.
+        if self._is_used[: 2 * first + 2].any() or self._is_used[2 * last + 3 :].any():
+            self._mark_extras(mask, [2 * first + 2], [2 * last + 2])
         edges = {
             2 * first + 1: (low, self._splits[first]),
             2 * last + 3: (keys.after(self._splits[last]), high),
@@ -107,6 +109,15 @@ class Column:
         bins_by_key = {key: self._bin_of(key) for key in wanted}
         self._mark_bins(mask, [bin_ for bin_ in bins_by_key.values() if bin_ % 2 == 0])
         return [key for key, bin_ in bins_by_key.items() if bin_ % 2 and self._is_used[bin_]]
+
+    def span(self, documents: Mask) -> KeyRange | None:
+        """Return a narrow range that holds all the keys of some documents, if they have any."""
+        used_bins = np.flatnonzero(self._count_bins(documents)[1:]) + 1
+        if not len(used_bins):
+            return None
+        edges = [self._range[0], *self._splits, self._range[1]]
+        # Bin 2i and the bin after it begin at or after edge i, and end before edge i + 1.
+        return edges[used_bins[0] // 2], edges[used_bins[-1] // 2 + 1]
 
     def commonest(self, documents: Mask, limit: int, unsure: Mask) -> dict[Key, int]:
         """Count the commonest keys of some documents, among those that have bins of their own.
@@ -132,17 +143,27 @@ class Column:
             return counts + np.bincount(extra_bins, minlength=bin_count)
 
     def _mark_bins(self, mask: Mask, wanted: list[int]) -> None:
-        if len(wanted) == 1:
-            self._mark(mask, lambda bins: bins == wanted[0])
-        elif wanted:
+        bins = self._bins[: len(mask)]
+        if len(wanted) <= _MAX_COMPARED_BINS:
+            for bin_ in wanted:
+                mask |= bins == bin_
+        else:
             is_wanted = np.zeros_like(self._is_used)
             is_wanted[wanted] = True
-            self._mark(mask, lambda bins: is_wanted[bins])
+            with current_caller().memory.borrowing(_LOOKUP_BYTES_PER_VALUE * len(bins)):
+                mask |= is_wanted.take(bins)
+        self._mark_extras(mask, wanted, wanted)
 
-    def _mark(self, mask: Mask, test: Callable[[_Bins], Mask]) -> None:
-        mask |= test(self._bins[: len(mask)])
-        with current_caller().memory.borrowing(_LOOKUP_BYTES_PER_VALUE * len(self._extra_rows)):
-            mask[self._extra_rows[np.flatnonzero(test(self._extra_bins))]] = True
+    def _mark_extras(self, mask: Mask, firsts: list[int], lasts: list[int]) -> None:
+        """Mark the rows of the further values from each first bin to its last."""
+        if not len(self._extra_rows):
+            return
+        # With any other type, NumPy would convert all of the bins in order to search them.
+        bin_type = self._extra_bins.dtype
+        starts = np.searchsorted(self._extra_bins, np.array(firsts, bin_type), "left")
+        ends = np.searchsorted(self._extra_bins, np.array(lasts, bin_type), "right")
+        for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
+            mask[self._extra_rows[start:end]] = True
 
     def _bin_of(self, key: Key) -> int:
         position = bisect_left(self._splits, key)
@@ -150,7 +171,7 @@ class Column:
         return 2 * position + (2 if is_split else 1)
 
     def _build(self, db: Connection, size: int, max_exact_keys: int) -> None:
-        count, key_count = field_index.count(db, self._path, *self._range)
+        count, key_count = field_index.count(db, self._path, *self._range, MAX_COUNTED_KEYS + 1)
         self._is_too_large = count > _MAX_SPLITS * BIN_SIZE
         if self._is_too_large:
             return
@@ -180,6 +201,7 @@ class Column:
             self._splits = splits
             self._split_bytes = sum(len(split) + 50 for split in splits)
             self._bins = np.zeros(size, bin_type)
+            self._extra_bins = np.zeros(0, bin_type)
             self._is_used = np.zeros(2 * len(splits) + 2, np.bool_)
             self._add(all_rows, bins)
         self._is_built = True
@@ -188,7 +210,7 @@ class Column:
         stale_rows = np.unique(self._stale_rows)
         found = field_index.keys_of_rows(db, self._path, *self._range, stale_rows.tolist())
         with closing(found):
-            values = [(row, self._bin_of(key)) for row, key in islice(found, MAX_CHANGES + 1)]
+            values = [(self._bin_of(key), row) for row, key in islice(found, MAX_CHANGES + 1)]
         self._changes += len(values)
         if self._changes > MAX_CHANGES:
             self._clear()
@@ -197,32 +219,23 @@ class Column:
             self._bins[stale_rows] = 0
             is_stale = np.zeros(len(self._bins), np.bool_)
             is_stale[stale_rows] = True
-            kept = ~is_stale[self._extra_rows]
+            kept = ~is_stale.take(self._extra_rows)
             self._extra_rows = self._extra_rows[kept]
             self._extra_bins = self._extra_bins[kept]
-        rows, bins = np.array(values, np.uint32).reshape(-1, 2).T
+        bins, rows = np.array(sorted(values), np.uint32).reshape(-1, 2).T
         self._add(rows, bins.astype(self._bins.dtype))
         self._stale_rows = array("q")
 
     def _add(self, rows: NDArray[Any], bins: _Bins) -> None:
-        """Add all the values of some documents."""
+        """Add all the values of some documents, which come in order of their bins."""
         self._is_used[bins] = True
         self._shared_values += int(np.count_nonzero(bins & 1))
         self._bins[rows] = bins  # Where a row repeats, any one of its bins is kept.
         is_extra = self._bins[rows] != bins
-        if is_extra.any():
-            self._extra_rows = np.concatenate([self._extra_rows, rows[is_extra]])
-            self._extra_bins = np.concatenate([self._extra_bins, bins[is_extra]])
-
-
-_cache: LRUCache[Column, int] = LRUCache(CACHE_BYTES, getsizeof=lambda size: size)
-_cache_lock = threading.Lock()
-
-
-def keep(column: Column) -> None:
-    """Keep a column alive, at the cost of those that have gone unused for longest."""
-    size = column.nbytes
-    with _cache_lock:
-        _cache.pop(column, None)
-        if size <= _cache.maxsize:
-            _cache[column] = size
+        if not len(self._extra_rows):
+            self._extra_rows = rows[is_extra]
+            self._extra_bins = bins[is_extra]
+        elif is_extra.any():
+            places = np.searchsorted(self._extra_bins, bins[is_extra])
+            self._extra_rows = np.insert(self._extra_rows, places, rows[is_extra])
+            self._extra_bins = np.insert(self._extra_bins, places, bins[is_extra])

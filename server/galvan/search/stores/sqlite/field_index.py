@@ -97,11 +97,12 @@ def remove(db: Connection, rows: Iterable[int]) -> None:
     db.executemany("DELETE FROM fields WHERE document = ?", ((row,) for row in rows))
 
 
-def count(db: Connection, path: int, low: Key, high: Key) -> tuple[int, int]:
-    """Count the fields in a range, and their distinct keys."""
-    by_key = f"SELECT count(*) AS n FROM fields WHERE {_IN_RANGE} GROUP BY key"
-    query = f"SELECT ifnull(sum(n), 0), count(*) FROM ({by_key})"
-    field_count, key_count = select(db, query, path, low, high)[0]
+def count(db: Connection, path: int, low: Key, high: Key, max_keys: int) -> tuple[int, int]:
+    """Count the fields in a range, and up to `max_keys` of their distinct keys."""
+    in_range = f"FROM fields WHERE {_IN_RANGE}"
+    ((field_count,),) = select(db, f"SELECT count(*) {in_range}", path, low, high)
+    query = f"SELECT count(*) FROM (SELECT DISTINCT key {in_range} LIMIT ?)"
+    ((key_count,),) = select(db, query, path, low, high, max_keys)
     return field_count, key_count
 
 

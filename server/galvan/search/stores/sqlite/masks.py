@@ -1,7 +1,7 @@
 """Evaluates a filter to a mask over document rows.
 
-SQLite lists matching rows one by one, which is slow for a broad condition. A field that such a
-condition has used is therefore also kept in memory, as a column.
+SQLite lists matching rows one by one, which is slow for a broad condition. Its answer is therefore
+kept. If another condition follows on the same field, the whole field is kept, as a column.
 """
 
 import threading
@@ -18,8 +18,9 @@ from galvan.data import fields, keys
 from galvan.data.keys import Key
 from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search import filters
-from galvan.search.filters import Bound, Combination, Filter, KeyRange, OneOf, Within
-from galvan.search.stores.sqlite import columns, field_index
+from galvan.search.filters import Bound, Combination, Condition, Filter, KeyRange, OneOf, Within
+from galvan.search.stores.sqlite import answers, field_index, filter_cache
+from galvan.search.stores.sqlite.answers import Answer
 from galvan.search.stores.sqlite.arrays import Mask, Rows
 from galvan.search.stores.sqlite.columns import Column
 from galvan_core.support.errors import OverloadedError, TooLargeError
@@ -31,19 +32,20 @@ _PAGE_BYTES_PER_ROW = 24
 
 
 class FilterEvaluator:
-    """One collection's columns. The process's cache decides which of them stay alive."""
+    """One collection's answers and columns. The process's cache decides which stay alive."""
 
     def __init__(self) -> None:
         self._columns: WeakValueDictionary[tuple[int, Key], Column] = WeakValueDictionary()
+        self._answers: WeakValueDictionary[Condition, Answer] = WeakValueDictionary()
         self._lock = threading.Lock()
 
     def invalidate(self, rows: Collection[int]) -> None:
         """Record that these documents have new fields."""
         with self._lock:
-            live_columns = list(self._columns.values())
-        for column in live_columns:
-            with column.lock:
-                column.invalidate(rows)
+            live: list[Answer | Column] = [*self._answers.values(), *self._columns.values()]
+        for kept in live:
+            with kept.lock:
+                kept.invalidate(rows)
 
     def mask(self, db: Connection, filter_: Filter, size: int) -> Mask:
         """Return a mask over `size` document rows. It may include rows that have been deleted."""
@@ -55,17 +57,32 @@ class FilterEvaluator:
 
     def range_mask(self, db: Connection, path: int, ranges: Iterable[KeyRange], size: int) -> Mask:
         """Return the rows with a stored key in any of the ranges. The caller claims the memory."""
-        evaluation = _Evaluation(self, db, size)
-        mask = np.zeros(size, np.bool_)
-        for low, high in ranges:
-            evaluation.mark_range(mask, path, low, high)
+        return _Evaluation(self, db, size).run_ranges(path, ranges)
+
+    def add_answer(self, condition: Condition, mask: Mask) -> None:
+        answer = Answer(condition, mask)
+        with self._lock:
+            self._answers[condition] = answer
+        filter_cache.keep(answer)
+
+    def answer(self, db: Connection, condition: Condition, size: int) -> Mask | None:
+        with self._lock:
+            answer = self._answers.get(condition)
+        if answer is None:
+            return None
+        with answer.lock:
+            mask = answer.mask(db, size)
+        if mask is None:
+            filter_cache.drop(answer)
+        else:
+            filter_cache.keep(answer)
         return mask
 
     def add_column(self, path: int, kind: Key) -> None:
         """The column is built when it is next wanted, so a filter that is used once is cheap."""
         with self._lock:
             column = self._columns.setdefault((path, kind), Column(path, kind))
-        columns.keep(column)
+        filter_cache.keep(column)
 
     @contextmanager
     def column(
@@ -82,7 +99,7 @@ class FilterEvaluator:
                 is_usable = column.refresh(db, size, to_count=to_count)
             except (OverloadedError, TooLargeError):
                 is_usable = False  # There is no memory to build it now, and SQLite needs none.
-            columns.keep(column)
+            filter_cache.keep(column)
             yield column if is_usable else None
 
 
@@ -94,9 +111,12 @@ class _Evaluation:
         self._deadline = time.thread_time() + MAX_SECONDS
         self._undecided = self._empty_mask()
         """The documents whose fields are not enough to decide some condition."""
+        self._rows_read = 0
+        self._broad_fields: set[tuple[int, Key]] = set()
 
     def run(self, filter_: Filter) -> Mask:
         mask = self._mask(filter_)
+        self._add_columns()
         with current_caller().memory.borrowing(8 * int(np.count_nonzero(self._undecided))):
             for row in map(int, np.flatnonzero(self._undecided)):
                 self._check_time()
@@ -104,15 +124,36 @@ class _Evaluation:
                     mask[row] = document is not None and filters.matches(filter_, document)
         return mask
 
+    def run_ranges(self, path: int, ranges: Iterable[KeyRange]) -> Mask:
+        mask = self._empty_mask()
+        for low, high in ranges:
+            self._mark_range(mask, path, low, high)
+        self._add_columns()
+        return mask
+
+    def _add_columns(self) -> None:
+        """This comes last, so that a filter never builds a column for its own second half."""
+        for path, kind in self._broad_fields:
+            self._evaluator.add_column(path, kind)
+
     def _mask(self, filter_: Filter) -> Mask:
         self._check_time()
         if isinstance(filter_, Combination):
             return self._combination_mask(filter_)
-        for parent, low, high in fields.missing_position_markers(filter_.path):
-            self.mark_range(self._undecided, fields.path_id(parent), low, high)
-        if isinstance(filter_, OneOf):
-            return self._one_of_mask(filter_)
-        return self._within_mask(filter_)
+        mask = self._evaluator.answer(self._db, filter_, self._size)
+        if mask is None:
+            rows_read_before = self._rows_read
+            mask = self._condition_mask(filter_)
+            if self._rows_read - rows_read_before >= BROAD_ROWS and answers.can_be_kept(filter_):
+                self._evaluator.add_answer(filter_, mask)
+        return mask
+
+    def _condition_mask(self, condition: Condition) -> Mask:
+        for parent, low, high in fields.missing_position_markers(condition.path):
+            self._mark_range(self._undecided, fields.path_id(parent), low, high)
+        if isinstance(condition, OneOf):
+            return self._one_of_mask(condition)
+        return self._within_mask(condition)
 
     def _combination_mask(self, combination: Combination) -> Mask:
         first, *others = combination.operands
@@ -133,7 +174,7 @@ class _Evaluation:
                 if column:
                     wanted = column.mark_keys(mask, wanted)
             if self._mark(mask, field_index.rows_with_keys(self._db, path, wanted)) >= BROAD_ROWS:
-                self._evaluator.add_column(path, kind)
+                self._broad_fields.add((path, kind))
         return mask
 
     def _within_mask(self, condition: Within) -> Mask:
@@ -155,19 +196,19 @@ class _Evaluation:
                     # Long texts that begin as the edge does are stored in order of their hashes.
                     start = edge[: keys.MAX_WHOLE_KEY]
                     beyond = start + b"\xff" * (keys.HASH_BYTES + 1)
-                    self.mark_range(self._undecided, path, keys.after(start), beyond)
+                    self._mark_range(self._undecided, path, keys.after(start), beyond)
             # For every other key, the rest of a long edge makes no difference.
             length = keys.MAX_WHOLE_KEY + 1
-            self.mark_range(mask, path, low[:length], high[:length])
+            self._mark_range(mask, path, low[:length], high[:length])
         return mask
 
-    def mark_range(self, mask: Mask, path: int, low: Key, high: Key) -> None:
+    def _mark_range(self, mask: Mask, path: int, low: Key, high: Key) -> None:
         kind = low[:1]
         with self._evaluator.column(self._db, path, kind, self._size) as column:
             ranges = column.mark_range(mask, low, high) if column else [(low, high)]
         for range_ in ranges:
             if self._mark(mask, field_index.rows_in_range(self._db, path, *range_)) >= BROAD_ROWS:
-                self._evaluator.add_column(path, kind)
+                self._broad_fields.add((path, kind))
 
     def _mark(self, mask: Mask, pages: Iterable[Rows]) -> int:
         """Mark the rows of each page, and count them."""
@@ -177,6 +218,7 @@ class _Evaluation:
             field_index.check_rows(rows, self._size)
             mask[rows] = True
             count += len(rows)
+        self._rows_read += count
         return count
 
     def _empty_mask(self) -> Mask:

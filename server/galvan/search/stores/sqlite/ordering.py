@@ -4,16 +4,16 @@ The table `fields` is in order already, so a page reads it from where the last p
 """
 
 from collections.abc import Iterator
-from itertools import chain
 from sqlite3 import Connection
 
 import numpy as np
 
 from galvan.data import fields, keys
+from galvan.data.keys import Key
 from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search.filters import KeyRange
 from galvan.search.stores.records import Position, Sort
-from galvan.search.stores.sqlite import field_index, field_values
+from galvan.search.stores.sqlite import field_index, field_values, masks
 from galvan.search.stores.sqlite.arrays import Mask, Rows
 from galvan.search.stores.sqlite.masks import FilterEvaluator
 from galvan.search.stores.sqlite.reads import select
@@ -66,7 +66,7 @@ class SortedDocuments:
         remaining = self._not_listed(after)
         found = []
         needed = limit
-        for is_one_value, page in self._pages(after):
+        for is_one_value, page in self._pages(after, remaining):
             stop_if_abandoned()
             field_index.check_rows(page, len(remaining))
             rows = np.unique(page[remaining[page]])
@@ -89,22 +89,34 @@ class SortedDocuments:
             remaining[: after.key + 1] &= ~tied[: after.key + 1]
         return remaining
 
-    def _pages(self, after: Position | None) -> Iterator[tuple[bool, Rows]]:
+    def _pages(self, after: Position | None, remaining: Mask) -> Iterator[tuple[bool, Rows]]:
         """Yield the rows of the values ahead, in order, and whether each page has one value."""
-        descending = self._sort.descending
         ahead = list(field_values.RANGES)
         if after and after.value:
             _, ahead = self._split(after.value)
             for rows in field_index.rows_with_key(self._db, self._path, after.value, after.key):
                 yield True, rows
-        sections = chain.from_iterable(
-            field_index.sections(self._db, self._path, *range_, SECTION_SIZE, descending=descending)
-            for range_ in sorted(ahead, reverse=descending)
-        )
-        for value, rows in sections:
-            yield value is not None, rows
+        for low, high in sorted(ahead, reverse=self._sort.descending):
+            yield from self._pages_in_range(low, high, remaining)
 
-    def _split(self, value: keys.Key) -> tuple[list[KeyRange], list[KeyRange]]:
+    def _pages_in_range(self, low: Key, high: Key, remaining: Mask) -> Iterator[tuple[bool, Rows]]:
+        """A filter may pass only late values, such as old dates. A column tells where they lie."""
+        kind = low[:1]
+        with self._evaluator.column(self._db, self._path, kind, len(remaining)) as column:
+            span = column.span(remaining) if column else (low, high)
+        if span is None:
+            return
+        range_ = max(low, span[0]), min(high, span[1])
+        values_read = 0
+        for value, rows in field_index.sections(
+            self._db, self._path, *range_, SECTION_SIZE, descending=self._sort.descending
+        ):
+            yield value is not None, rows
+            values_read += len(rows)
+            if column is None and values_read >= masks.BROAD_ROWS:
+                self._evaluator.add_column(self._path, kind)
+
+    def _split(self, value: Key) -> tuple[list[KeyRange], list[KeyRange]]:
         """Return the ranges that come before a value in this sort, and those that come after."""
         above_value = keys.after(value)
         below = [(low, min(high, value)) for low, high in field_values.RANGES if low < value]
