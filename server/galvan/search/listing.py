@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from galvan.data.documents import Document
 from galvan.engine.caller import current_caller
@@ -79,8 +80,8 @@ def _parse_sort(sort_by: str) -> Sort:
 
 def _mean_vectors(retriever: Retriever, page_keys: list[DocumentKey]) -> dict[DocumentKey, Any]:
     """Return each document's vector as it is stored, or the unit mean of its passages' vectors."""
-    firsts = {}
-    sums = {}
+    firsts: dict[DocumentKey, NDArray[Any]] = {}
+    sums: dict[DocumentKey, NDArray[Any]] = {}
     for owners, vectors in retriever.vectors(page_keys):
         for key, vector in zip(owners, vectors, strict=True):
             if key in firsts:

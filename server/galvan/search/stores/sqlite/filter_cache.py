@@ -26,6 +26,11 @@ def keep(item: Kept) -> None:
             _cache[item] = size
 
 
+def clear() -> None:
+    with _lock:
+        _cache.clear()
+
+
 def drop(item: Kept) -> None:
     with _lock:
         _cache.pop(item, None)
