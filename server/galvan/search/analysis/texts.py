@@ -16,8 +16,11 @@ VERSION = f"rules 1, ICU {ICU_VERSION}, PyStemmer {version('PyStemmer')}, Unicod
 
 _PIECE_LENGTH = 2048
 _MAX_MARKS = 32  # No real letter carries more, so a longer run of marks may be split.
-_MAX_CACHED_LENGTH = 24
+_MAX_CACHED_LENGTH = 20
+_MAX_CACHED_CHUNKS = 50_000  # These take about 12 MB.
+_MAX_CACHED_LANGUAGES = 3
 _CHUNK = re.compile(r"\S+")
+_ASCII_SPACES = str.maketrans(dict.fromkeys('!"$%()*;<=>?[\\]^`{|}~', " "))
 # One of these spells out as up to 18 letters, but no real text holds many of them.
 _LONG_LIGATURE = re.compile("[\u3300-\u3357\ufdfa\ufdfb]")
 _MAX_LONG_LIGATURES = 64
@@ -33,12 +36,31 @@ class IndexedText(NamedTuple):
     """The folded words in order, for phrases and prefixes. No phrase runs on from the title."""
 
 
-class _Chunk(NamedTuple):
-    """The analysis of what lies between two spaces."""
+class _ChunkCache(dict[str, tuple[str, str]]):
+    """The terms and the words of each chunk, which is what lies between two spaces.
 
-    tokens: tuple[Token, ...]
-    terms: str
-    words: str
+    Most chunks recur, and a dict finds them many times faster than a function can be called.
+    """
+
+    def __init__(self, language: str) -> None:
+        self._language = language
+
+    def __missing__(self, chunk: str) -> tuple[str, str]:
+        terms = ""
+        words = ""
+        for token in tokenize(chunk, self._language):
+            for term in token.terms:
+                terms += f" {term}"
+            if token.word:
+                words += f" {token.word}"
+        if len(chunk) <= _MAX_CACHED_LENGTH:
+            if len(self) >= _MAX_CACHED_CHUNKS:
+                self.clear()
+            self[chunk] = terms, words
+        return terms, words
+
+
+_chunk_cache = lru_cache(_MAX_CACHED_LANGUAGES)(_ChunkCache)
 
 
 def indexed_text(title: str | None, text: str, language: str) -> IndexedText:
@@ -52,7 +74,8 @@ def tokens(text: str, language: str) -> Iterator[Token]:
     for offset, piece in _pieces(text):
         for chunk in _CHUNK.finditer(piece):
             start = offset + chunk.start()
-            for token in _chunk(chunk[0], language).tokens:
+            is_short = len(chunk[0]) <= _MAX_CACHED_LENGTH
+            for token in (_cached_tokens if is_short else tokenize)(chunk[0], language):
                 yield token.at(start + token.start, start + token.end)
         yield from _bigram_across(text, offset + len(piece), language)
 
@@ -65,30 +88,21 @@ def content_terms(text: str, language: str) -> Iterator[str]:
 
 
 def _terms_and_words(text: str, language: str) -> tuple[bytes, bytes]:
+    cache = _chunk_cache(language)
     terms = []
     words = []
     for offset, piece in _pieces(text):
-        chunks = [_chunk(chunk, language) for chunk in piece.split()]
-        terms.append("".join([chunk.terms for chunk in chunks]).encode())
-        words.append("".join([chunk.words for chunk in chunks]).encode())
+        chunks = [cache[chunk] for chunk in piece.split()]
+        terms.append("".join([chunk_terms for chunk_terms, _ in chunks]).encode())
+        words.append("".join([chunk_words for _, chunk_words in chunks]).encode())
         for bigram in _bigram_across(text, offset + len(piece), language):
             terms.append(f" {bigram.terms[0]}".encode())
     return b"".join(terms), b"".join(words)
 
 
-def _chunk(text: str, language: str) -> _Chunk:
-    analyse = _cached_chunk if len(text) <= _MAX_CACHED_LENGTH else _new_chunk
-    return analyse(text, language)
-
-
-def _new_chunk(text: str, language: str) -> _Chunk:
-    found = tuple(tokenize(text, language))
-    terms = "".join([f" {term}" for token in found for term in token.terms])
-    words = "".join([f" {token.word}" for token in found if token.word])
-    return _Chunk(found, terms, words)
-
-
-_cached_chunk = lru_cache(2**15)(_new_chunk)
+@lru_cache(2**14)
+def _cached_tokens(chunk: str, language: str) -> tuple[Token, ...]:
+    return tuple(tokenize(chunk, language))
 
 
 def _pieces(text: str) -> Iterator[tuple[int, str]]:
@@ -101,7 +115,8 @@ def _pieces(text: str) -> Iterator[tuple[int, str]]:
             piece = piece[: _last_break(piece)]
         if not piece.isascii() and len(_LONG_LIGATURE.findall(piece)) > _MAX_LONG_LIGATURES:
             piece = _LONG_LIGATURE.sub(" ", piece)
-        yield start, piece
+        # Without the punctuation around them, far more chunks are alike.
+        yield start, piece.translate(_ASCII_SPACES).replace(", ", "  ").replace(". ", "  ")
         start += len(piece)
 
 

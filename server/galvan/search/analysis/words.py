@@ -44,6 +44,9 @@ class Token(NamedTuple):
 
 def tokenize(text: str, language: str) -> Iterator[Token]:
     """Yield the words in order. A compound or a bigram follows its last word."""
+    if text.isascii() and text.isalnum() and len(text) <= _MAX_WORD:
+        yield _word(text, 0, len(text), language)  # This is only a shortcut.
+        return
     kinds = kinds_of(text)
     if not kinds.strip(" -.,'+#mz"):
         return
