@@ -136,11 +136,15 @@ def new_collection_layouts(folder):
     return {name: collection_layout(folder / f"{name}.sqlite") for name in names}
 
 
-def test_a_new_collection_has_the_released_layout_but_for_the_changes_of_format_2(tmp_path):
+def test_a_new_collection_has_the_released_layout_but_for_the_changes_of_later_formats(tmp_path):
     expected = read_json("collections.json")
     for layout in expected.values():
         columns = set(layout["columns"]) - {"fields.kind", "fields.value"} | {"fields.key"}
-        layout |= {"format": 2, "columns": sorted(columns)}
+        columns |= {"documents.outline", "documents.patched_keys", "documents.patches_complete"}
+        columns -= {"keywords.text"}
+        columns |= {"keywords.terms", "keywords.title_words", "keywords.text_words"}
+        settings = set(layout["settings"]) - {"keyword_tokenizer", "stop_words"} | {"language"}
+        layout |= {"format": 3, "columns": sorted(columns), "settings": sorted(settings)}
     assert new_collection_layouts(tmp_path) == expected
 
 

@@ -20,7 +20,7 @@ _MAX_CACHED_LENGTH = 20
 _MAX_CACHED_CHUNKS = 50_000  # These take about 12 MB.
 _MAX_CACHED_LANGUAGES = 3
 _CHUNK = re.compile(r"\S+")
-_ASCII_SPACES = str.maketrans(dict.fromkeys('!"$%()*;<=>?[\\]^`{|}~', " "))
+_PUNCTUATION = re.compile(r'[!"$%()*;<=>?\[\\\]^`{|}~]')
 # One of these spells out as up to 18 letters, but no real text holds many of them.
 _LONG_LIGATURE = re.compile("[\u3300-\u3357\ufdfa\ufdfb]")
 _MAX_LONG_LIGATURES = 64
@@ -116,7 +116,7 @@ def _pieces(text: str) -> Iterator[tuple[int, str]]:
         if not piece.isascii() and len(_LONG_LIGATURE.findall(piece)) > _MAX_LONG_LIGATURES:
             piece = _LONG_LIGATURE.sub(" ", piece)
         # Without the punctuation around them, far more chunks are alike.
-        yield start, piece.translate(_ASCII_SPACES).replace(", ", "  ").replace(". ", "  ")
+        yield start, _PUNCTUATION.sub(" ", piece).replace(", ", "  ").replace(". ", "  ")
         start += len(piece)
 
 
