@@ -190,6 +190,8 @@ def test_cells_of_several_lines_stay_whole(read):
     [
         ("[(no) -220 (spaces) -220 (ar) 30 (e) -220 (drawn)] TJ", "no spaces are drawn"),
         ("2 Tc (WIDE TITLE) Tj", "WIDE TITLE"),
+        (f"({'a b ' * 6}) Tj -2.9 Tw (giv en) Tj", f"{'a b ' * 6}given"),
+        ("-2.9 Tw (no space has any width) Tj", "no space has any width"),
         ("(claims) Tj /F 7 Tf 28.4 4 Td (12) Tj", "claims 12"),
         ("(km) Tj /F 7 Tf 13.4 4 Td (2) Tj", "km2"),
         ("(10) Tj /F 7 Tf 11.2 4 Td (6) Tj", "10^6"),

@@ -18,6 +18,10 @@ _WORD_GAP = 0.15
 _PIECE_GAP = 0.75
 _LEAST_GAP = 0.05
 _RAISED = 0.15
+_MOST_KERNS = 0.1
+"""The share of a page's spaces that may be taken for kerning."""
+_KERNED_PAIR = re.compile(r"(?![fj])[A-Za-z](?![fj])[a-z]")
+"""An italic f or j reaches across a real space."""
 _ANGLE_STEP = 15
 _DOWNWARDS = 270
 _COMPATIBILITY_FORMS = re.compile(r"[\u2f00-\u2fdf\ufb00-\ufdff\ufe70-\ufefc]+")
@@ -131,6 +135,11 @@ def _spaces(glyphs: Glyphs, gaps: NDArray[np.float64]) -> NDArray[np.bool_]:
         # PDFium's guesses split the words of some scanners, which do draw their spaces.
         guessed &= gaps > _LEAST_GAP + letter_spacing
     spaces: NDArray[np.bool_] = drawn | guessed | (gaps > _WORD_GAP + letter_spacing)
+    # Ghostscript kerns with spaces of no width. If many have none, the font's widths are wrong.
+    kerns = np.flatnonzero(drawn & (np.abs(gaps) < _LEAST_GAP))
+    if len(kerns) <= _MOST_KERNS * spaces.sum():
+        for index in kerns.tolist():
+            spaces[index] = not _KERNED_PAIR.fullmatch("".join(glyphs.texts[index : index + 2]))
     return spaces
 
 
