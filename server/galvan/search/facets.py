@@ -15,14 +15,15 @@ def count(plan: SearchPlan, retriever: Retriever) -> tuple[dict[str, list[FacetC
     """Return each field's commonest values and the number of matches, if the query has facets."""
     if not plan.query.facets:
         return {}, None
-    matches = _matches(plan, retriever)
+    matching = matches(plan, retriever)
     counts = {}
     for field in dict.fromkeys(plan.query.facets):
-        counts[field] = [FacetCount(*pair) for pair in matches.count_values(field, MAX_VALUES)]
-    return counts, matches.count()
+        counts[field] = [FacetCount(*pair) for pair in matching.count_values(field, MAX_VALUES)]
+    return counts, matching.count()
 
 
-def _matches(plan: SearchPlan, retriever: Retriever) -> Retriever:
+def matches(plan: SearchPlan, retriever: Retriever) -> Retriever:
+    """Narrow a retriever to the documents that match."""
     if plan.mode == "keyword":
         return retriever.narrowed(Match(terms=plan.terms))
     if plan.min_cosine is not None:

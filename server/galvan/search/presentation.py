@@ -11,7 +11,7 @@ from galvan.search.results import Hit, Passage, Scores
 from galvan.search.sections import section_of
 from galvan.search.standalone import keyword_scores
 from galvan.search.stores.records import Ranking, StoredDocument, exact_cosines
-from galvan_core.support.arrays import Span
+from galvan_core.support.arrays import Floats, Span
 
 _MEMORY_PER_OBJECT = 400
 _MEMORY_PER_NUMBER = 32
@@ -22,11 +22,17 @@ def present(
     documents: Iterable[tuple[StoredDocument, Passages]],
     ranking: Ranking,
     keyword: Ranking,
+    ranking_vector: Floats,
 ) -> list[Candidate]:
-    """Make a hit of each document, keeping only what the query asks for."""
+    """Make a hit of each document, keeping only what the query asks for.
+
+    `ranking_vector` made the ranking. It is the plan's own vector, unless feedback has moved that.
+    """
     candidates = []
     for document, passages in documents:
         score = ranking[document.key]
+        if plan.mode == "dense":  # The store's score may be approximate.
+            score = max(exact_cosines(ranking_vector, passages.vectors))
         candidates.append(_candidate(plan, document, passages, score, keyword.get(document.key)))
     if plan.mode == "dense":
         candidates.sort(key=lambda candidate: -candidate.hit.score)
@@ -42,8 +48,6 @@ def _candidate(
 ) -> Candidate:
     query = plan.query
     cosines = [] if plan.mode == "keyword" else exact_cosines(plan.vector, passages.vectors)
-    if plan.mode == "dense":
-        score = max(cosines)  # The store's score may be approximate.
 
     reranks_passage = query.rerank and reranking.needs_passages(document)
     passage_scores = []

@@ -58,8 +58,6 @@ class Query:
             raise InvalidInputError(f"k must be 1 or more, and offset + k at most {max_depth:,}.")
         if self.mode not in (None, *get_args(Mode)):
             raise InvalidInputError(f"mode must be hybrid, dense or keyword, not {self.mode!r}.")
-        if self.feedback:
-            raise InvalidInputError("feedback is not supported yet.")
         _check_number("weight", self.weight, 0, 1)
         _check_number("min_dense_score", self.min_dense_score, -1, 1)
         _check_texts("like", self.like, "ids", MAX_LIKE)

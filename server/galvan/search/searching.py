@@ -1,20 +1,31 @@
 """Runs the stages of a search: plan, select, count, present, rerank and page.
 
 Each returns a new value. Until `present`, a document is only a key, so the documents that a page
-skips are never read.
+skips are never read. Feedback runs them twice.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from galvan.data.documents import unit_vector
-from galvan.search import facets, filters, like, presentation, reranking, selection, syntax
+from galvan.engine import Reranker
+from galvan.search import (
+    facets,
+    feedback,
+    filters,
+    like,
+    presentation,
+    reranking,
+    selection,
+    syntax,
+)
 from galvan.search.filters import Combination, Filter
 from galvan.search.models import ModelFinder
 from galvan.search.plan import SearchPlan
 from galvan.search.query import Mode, Query
-from galvan.search.results import Hits
+from galvan.search.results import Hit, Hits
 from galvan.search.stores.protocols import Store
 from galvan_core.support.arrays import Floats
 from galvan_core.support.errors import InvalidInputError
@@ -28,20 +39,35 @@ def search(query: Query, store: Store, models: ModelFinder) -> Hits:
     if query.rerank:
         reranker = models.reranker(query.rerank if isinstance(query.rerank, str) else None)
     plan = _plan(query, mode, store, models)
+    first_hits = _run(feedback.first_search(plan), store, filter_) if query.feedback else Hits()
+    return _run(plan, store, filter_, reranker, first_hits)
 
+
+def _run(
+    plan: SearchPlan,
+    store: Store,
+    filter_: Filter | None,
+    reranker: Reranker | None = None,
+    first_hits: Sequence[Hit] = (),
+) -> Hits:
     # Models are slow, so they run before and after the store is held.
     with store.retrieve(filter_) as filtered:
         text_filter = plan.parsed.text_filter
         retriever = filtered.narrowed(text_filter) if text_filter else filtered
-        ranking, keyword = selection.select(plan, retriever)
-        counts, total = facets.count(plan, retriever)
+        expanded = plan
+        if first_hits:
+            expanded, retriever = feedback.second_search(plan, retriever, first_hits)
+        ranking, keyword = selection.select(expanded, retriever)
+        if first_hits:  # A hit's raw scores are those of the query as it was asked.
+            keyword = retriever.keyword_scores(plan.terms, list(ranking))
+        counts, total = facets.count(expanded, retriever)
         documents = retriever.load(list(ranking))
         retriever.release()
-        candidates = presentation.present(plan, documents, ranking, keyword)
+        candidates = presentation.present(plan, documents, ranking, keyword, expanded.vector)
     if reranker:
         candidates = reranking.rerank(plan, candidates, reranker)
-    start = query.offset - plan.skipped
-    hits = [candidate.hit for candidate in candidates[start : start + query.k]]
+    start = plan.query.offset - plan.skipped
+    hits = [candidate.hit for candidate in candidates[start : start + plan.query.k]]
     return Hits(hits, counts, total)
 
 

@@ -46,6 +46,15 @@ class Retriever(Protocol):
         ends with `syntax.PREFIX` is counted among the words.
         """
 
+    def keyword_scores(self, terms: Mapping[str, float], keys: Sequence[DocumentKey]) -> Ranking:
+        """Score as `by_keywords` does those of these stored documents that have any term."""
+
+    def idf(self, terms: Iterable[str]) -> dict[str, float]:
+        """Return BM25's inverse document frequency of each term, over the whole collection.
+
+        A term is left out if that is not above zero, or if it is too common to be scored quickly.
+        """
+
     def vectors(
         self, keys: Sequence[DocumentKey]
     ) -> Iterable[tuple[Sequence[DocumentKey], Floats]]:

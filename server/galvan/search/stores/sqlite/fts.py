@@ -3,9 +3,10 @@
 The table holds what the analysis made of a document, and FTS5 only splits that at spaces.
 """
 
+import math
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 
 import numpy as np
@@ -95,6 +96,27 @@ def match(
     return dict(reads.select(db, f"{query} ORDER BY score DESC, rowid LIMIT ?1", *parameters))
 
 
+def score_rows(
+    db: sqlite3.Connection, terms: Terms, rows: Sequence[int], document_count: int
+) -> dict[int, float]:
+    """Return the scores that `search` gives to those of the rows that match."""
+    if not rows:
+        return {}
+    allowed = np.zeros(max(rows) + 1, np.bool_)
+    allowed[list(rows)] = True
+    return match(db, drop_common_terms(db, terms, document_count), len(rows), allowed)
+
+
+def idf(db: sqlite3.Connection, terms: Iterable[str], document_count: int) -> dict[str, float]:
+    """Return FTS5's inverse document frequencies, where they are positive and within the budget."""
+    counts = {term: count_matches(db, term) for term in terms}
+    return {
+        term: math.log((document_count - count + 0.5) / (count + 0.5))
+        for term, count in counts.items()
+        if count < min(document_count / 2, MATCH_BUDGET)
+    }
+
+
 def drop_common_terms(db: sqlite3.Connection, terms: Terms, document_count: int) -> Terms:
     """Return the terms without the commonest, if scoring all their matches would take long."""
     if document_count <= MATCH_BUDGET or len(terms) == 1:
@@ -103,7 +125,8 @@ def drop_common_terms(db: sqlite3.Connection, terms: Terms, document_count: int)
     rare_limit = min(document_count // 100, MATCH_BUDGET - 1)
     kept = {}
     total = 0
-    for term in sorted(terms, key=counts.__getitem__):
+    # The light terms that feedback adds come last, so that they never crowd out a query's own.
+    for term in sorted(terms, key=lambda term: (terms[term] < 1, counts[term])):
         is_first_match = total == 0
         total += counts[term]
         if is_first_match or total < MATCH_BUDGET or counts[term] <= rare_limit:

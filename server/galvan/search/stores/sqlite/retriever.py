@@ -44,6 +44,12 @@ class SqliteRetriever:
     def by_keywords(self, terms: fts.Terms, k: int) -> Ranking:
         return fts.search(self._db, terms, k, self._local.counts.documents, self._allowed)
 
+    def keyword_scores(self, terms: fts.Terms, keys: Sequence[int]) -> Ranking:
+        return fts.score_rows(self._db, terms, keys, self._local.counts.documents)
+
+    def idf(self, terms: Iterable[str]) -> dict[str, float]:
+        return fts.idf(self._db, terms, self._local.counts.documents)
+
     def vectors(self, keys: Sequence[int]) -> Iterable[tuple[Sequence[int], Floats]]:
         return loading.vectors_of(self._db, keys, self._dimensions)
 
