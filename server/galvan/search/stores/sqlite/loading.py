@@ -135,10 +135,13 @@ def vectors_of(
     query = "SELECT document, vector FROM passages WHERE document IN ({})"
     page_size = _BATCH_MEMORY // _passage_memory(dimensions)
     for rows in batched(document_rows, MAX_PARAMETERS):
+        wanted = set(rows)
         with closing(db.execute(query.format(",".join("?" * len(rows))), rows)) as cursor:
             for results in batched(cursor, page_size):
                 stop_if_abandoned()
                 documents, vectors = zip(*results, strict=True)
+                if not wanted.issuperset(documents):
+                    raise DatabaseError("its passages do not match its documents")
                 yield documents, _matrix(db, vectors, documents, dimensions)
 
 
