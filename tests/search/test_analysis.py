@@ -70,7 +70,11 @@ NOT_FOUND = [
     ("en", "vitamin F and C", ["F#", "C++"]),
     ("en", "Lumora™ café", ["tm", "caf*", "?!"]),
     ("en", "Ada's dog isn't", ["Grace's", "T cell"]),
-    ("en", "it is a cat", ["what is it for dogs", "WHAT IS IT FOR DOGS", "A dog"]),
+    (
+        "en",
+        "it is a cat",
+        ["what is it for dogs", "WHAT IS IT FOR DOGS", "A dog", "Dogs. It barks"],
+    ),
     ("de", "die Katze", ["die Hunde"]),
     ("none", "running cats", ["run", "cat"]),
 ]
@@ -87,6 +91,7 @@ PREFERRED = [
     ("IT budget", "the IT budget", "it is a travel budget, it is"),
     ("IT budget", "it budget", "travel budget"),
     ("WHO report", "WHO report", "who will report"),
+    ("The Who tour", "The Who tour", "the Kinks tour"),
     ("vitamin A", "take vitamin A", "a vitamin C"),
 ]
 

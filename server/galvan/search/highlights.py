@@ -53,10 +53,14 @@ def _matches(text: str, query: ParsedQuery, longest: int) -> Iterator[Token]:
 def _phrase_at_end(recent: deque[Token], phrase: Phrase) -> list[Token]:
     last = recent[-1].word
     ends_here = last.startswith(phrase.words[-1]) if phrase.is_prefix else last == phrase.words[-1]
-    if not ends_here:
+    if not ends_here or len(recent) < len(phrase.words):
         return []
-    found = list(recent)[-len(phrase.words) :]
-    return found if tuple(token.word for token in found[:-1]) == phrase.words[:-1] else []
+    found = [recent[-1]]
+    for distance in range(2, len(phrase.words) + 1):
+        if recent[-distance].word != phrase.words[-distance]:
+            return []
+        found.append(recent[-distance])
+    return found
 
 
 def _merged(spans: list[Span]) -> list[Span]:

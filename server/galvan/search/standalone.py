@@ -40,6 +40,8 @@ def keyword_scores(
     """
     size = sum(len(text) * (_ASCII_BYTES if text.isascii() else _OTHER_BYTES) for text in texts)
     analysed = (analysis.indexed_text(None, text, language) for text in texts)
+    if not phrases:  # Only phrases and prefixes need the words, which take half of the time.
+        analysed = (text._replace(text_words=b"") for text in analysed)
     with current_caller().memory.borrowing(size), fts.temporary_index(analysed) as index:
         ranking = fts.match(index, terms, len(texts))
         scores = [ranking.get(position, 0.0) for position in range(len(texts))]

@@ -104,6 +104,7 @@ def _split(text: str) -> tuple[str, str, list[_Operator]]:
                 before = " "  # Two phrases that touch must not run together.
             model_parts.append(before.rstrip() if operator.is_excluded else before + operator.text)
             operators[operator] = None
+            _check_size(len(operators))
             end = part.end()
     if not operators:
         return text, text, []
@@ -129,15 +130,12 @@ def _read_operators(operators: list[_Operator], language: str) -> tuple[TextFilt
     excluded = []
     excluded_terms: list[str] = []
     terms = []
-    room = MAX_OPERATOR_WORDS
+    word_count = 0
     for operator in operators:
         found = (token for token in analysis.tokens(operator.text, language) if token.word)
-        words = list(islice(found, room + 1))
-        room -= len(words)
-        if room < 0:
-            raise InvalidInputError(
-                f"A query's phrases, exclusions and prefixes may hold {MAX_OPERATOR_WORDS} words."
-            )
+        words = list(islice(found, MAX_OPERATOR_WORDS + 1))
+        word_count += len(words)
+        _check_size(word_count)
         if not words:
             continue
         phrase = Phrase(tuple(token.word for token in words), operator.is_prefix)
@@ -154,6 +152,14 @@ def _read_operators(operators: list[_Operator], language: str) -> tuple[TextFilt
         excluded_terms=tuple(dict.fromkeys(excluded_terms)),
     )
     return text_filter, terms
+
+
+def _check_size(word_count: int) -> None:
+    # Leaving some out would return documents that the query rules out.
+    if word_count > MAX_OPERATOR_WORDS:
+        raise InvalidInputError(
+            f"A query's phrases, exclusions and prefixes may hold {MAX_OPERATOR_WORDS} words."
+        )
 
 
 def _ranking_terms(operator: _Operator, last_word: Token, language: str) -> list[str]:

@@ -42,6 +42,7 @@ def _is_name(query: str, previous: Token | None, stop_word: Token) -> bool:
         return False
     if len(written) > 1 and written.isupper():
         return True
-    if previous is None or previous.is_minor:
-        return False
-    return written[0].isupper() and query[previous.end : stop_word.start] in (" ", "-")
+    if previous is None or query[previous.end : stop_word.start] not in (" ", "-"):
+        return False  # It may begin a sentence.
+    # The I of "how do I" is no name, but that of "type I" is.
+    return written[0].isupper() and (len(written) > 1 or not previous.is_minor)

@@ -5,18 +5,20 @@ The table holds what the analysis made of a document, and FTS5 only splits that 
 
 import math
 import sqlite3
+import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 
 import numpy as np
 
-from galvan.engine.caller import current_caller
+from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search.analysis import IndexedText
 from galvan.search.analysis.words import SIGNS
 from galvan.search.stores.sqlite import reads
 from galvan.search.stores.sqlite.arrays import Mask, Rows
 from galvan.search.syntax import PREFIX, Phrase, TextFilter
+from galvan_core.support.errors import TooLargeError
 
 Terms = Mapping[str, float]
 """The weight of each term."""
@@ -40,7 +42,9 @@ INSERT INTO keywords (rowid, terms, title_words, text_words) VALUES (
 """
 
 MATCH_BUDGET = 30_000  # FTS5 scores every match, at about a microsecond and a half each.
+MAX_SECONDS = 10  # Of processor time, as for a filter.
 _MEMORY_PER_LISTED_ROW = 32
+_SHORT_PHRASE = 8
 
 
 def add(db: sqlite3.Connection, row: int, text: IndexedText) -> None:
@@ -63,6 +67,8 @@ def search(
     db: sqlite3.Connection, terms: Terms, k: int, document_count: int, allowed: Mask | None = None
 ) -> dict[int, float]:
     """Like `match`, but leave out the commonest terms if the others find k rows."""
+    if allowed is not None and np.count_nonzero(allowed) < k:
+        return match(db, terms, k, allowed)
     rare_terms = drop_common_terms(db, terms, document_count)
     ranking = match(db, rare_terms, k, allowed)
     if len(ranking) == k or len(rare_terms) == len(terms):
@@ -93,7 +99,10 @@ def match(
     query = " UNION ALL ".join(subqueries)
     if len(subqueries) > 1:
         query = f"SELECT rowid, sum(score) AS score FROM ({query}) GROUP BY rowid"
-    return dict(reads.select(db, f"{query} ORDER BY score DESC, rowid LIMIT ?1", *parameters))
+    ranking = dict(reads.select(db, f"{query} ORDER BY score DESC, rowid LIMIT ?1", *parameters))
+    if None in ranking.values():  # Damaged counts make BM25 a NaN, which SQLite returns as NULL.
+        raise sqlite3.DatabaseError("its keyword index gives scores that are not numbers")
+    return ranking
 
 
 def score_rows(
@@ -140,29 +149,45 @@ def count_matches(db: sqlite3.Connection, term: str) -> int:
     return int(reads.select(db, query, _any_of([term]), MATCH_BUDGET)[0][0])
 
 
-def term_mask(db: sqlite3.Connection, terms: Iterable[str], size: int) -> Mask:
+def term_mask(db: sqlite3.Connection, terms: Collection[str], size: int) -> Mask:
     """Return a mask over `size` rows, of those that have any of the terms."""
-    return _mask(db, _any_of(terms), size)
+    current_caller().memory.reserve(size)
+    mask = np.zeros(size, np.bool_)
+    if terms:
+        with current_caller().memory.borrowing(_MEMORY_PER_LISTED_ROW * size):
+            mask[_matching_rows(db, _any_of(terms), size)] = True
+    return mask
 
 
 def text_filter_mask(db: sqlite3.Connection, text_filter: TextFilter, size: int) -> Mask:
     """Return a mask over `size` rows. It may include rows that hold no document."""
-    required = " AND ".join(map(_phrase, text_filter.required))
-    excluded = " OR ".join(
-        [*map(_phrase, text_filter.excluded), *map(_term, text_filter.excluded_terms)]
-    )
-    if not required:
-        return ~_mask(db, excluded, size)
-    return _mask(db, f"({required}) NOT ({excluded})" if excluded else required, size)
-
-
-def _mask(db: sqlite3.Connection, expression: str, size: int) -> Mask:
-    current_caller().memory.reserve(size)
-    mask = np.zeros(size, np.bool_)
-    if expression:
+    deadline = time.thread_time() + MAX_SECONDS
+    mask = ~term_mask(db, text_filter.excluded_terms, size)
+    conditions = [(phrase, True) for phrase in text_filter.required]
+    conditions += [(phrase, False) for phrase in text_filter.excluded]
+    # Each phrase has a statement of its own, since FTS5 holds every prefix's matches in memory.
+    for phrase, is_required in conditions:
+        stop_if_abandoned()
+        if not mask.any():
+            break
+        if time.thread_time() > deadline:
+            raise TooLargeError(
+                f"A query's phrases and prefixes may compute for {MAX_SECONDS} seconds. Use fewer."
+            )
         with current_caller().memory.borrowing(_MEMORY_PER_LISTED_ROW * size):
-            mask[_matching_rows(db, expression, size)] = True
+            holds = np.zeros(size, np.bool_)
+            holds[_rows_with_phrase(db, phrase, size)] = True
+            mask &= holds if is_required else ~holds
     return mask
+
+
+def _rows_with_phrase(db: sqlite3.Connection, phrase: Phrase, size: int) -> Rows:
+    # A long phrase of common words is slow and cannot be interrupted, so its start is tried first.
+    if len(phrase.words) > _SHORT_PHRASE:
+        rows = _matching_rows(db, _phrase(Phrase(phrase.words[:_SHORT_PHRASE])), size)
+        if not len(rows):
+            return rows
+    return _matching_rows(db, _phrase(phrase), size)
 
 
 def _matching_rows(db: sqlite3.Connection, expression: str, size: int) -> Rows:
