@@ -1,5 +1,6 @@
 """The filter index and the columns in memory: what they answer, and what they cost."""
 
+import random
 from unittest.mock import Mock
 
 import pytest
@@ -49,6 +50,22 @@ def test_the_index_agrees_with_brute_force(collection, seed):
 @pytest.mark.parametrize("seed", range(14, 35))
 def test_columns_agree_with_brute_force(collection, seed):
     brute_force.check_collection(collection, seed)
+
+
+@pytest.mark.usefixtures("as_if_large")
+@pytest.mark.parametrize("seed", range(3))
+def test_a_column_of_lists_follows_writes(collection, monkeypatch, seed):
+    monkeypatch.setattr(columns, "MAX_EXACT_KEYS", 100 * seed)
+    monkeypatch.setattr(masks, "BROAD_ROWS", 8)
+    rng = random.Random(seed)
+    lists = [[]] * 20
+    for count, length in [(20, 1 + seed), (6, 3), (3, 4)]:
+        lists[:count] = [rng.sample(range(12), length) for _ in range(count)]
+        store(collection, [{"a": values} for values in lists[:count]])
+        for number in range(12):
+            for name in ("$lte", "$gte", "$eq"):
+                expected = [row for row in range(20) if brute_force.holds(name, number, lists[row])]
+                assert passing(collection, {"a": {name: number}}) == expected
 
 
 @pytest.mark.usefixtures("as_if_large")
