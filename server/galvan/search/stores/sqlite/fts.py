@@ -44,11 +44,16 @@ INSERT INTO keywords (rowid, terms, title_words, text_words) VALUES (
 MATCH_BUDGET = 30_000  # FTS5 scores every match, at about a microsecond and a half each.
 MAX_SECONDS = 10  # Of processor time, as for a filter.
 _MEMORY_PER_LISTED_ROW = 32
+_COPIES_WHILE_ADDING = 6
 _SHORT_PHRASE = 8
 
 
 def add(db: sqlite3.Connection, row: int, text: IndexedText) -> None:
     db.execute(_INSERT, (row, *text))
+
+
+def memory_to_add(text: IndexedText) -> int:
+    return _COPIES_WHILE_ADDING * sum(map(len, text))
 
 
 @contextmanager

@@ -62,7 +62,11 @@ def _add_keywords(transaction: Transaction, row: int) -> int:
         "FROM documents WHERE row = ?"
     )
     ((title, text),) = reads.select(transaction.db, query, row)
-    transaction.add_keywords(row, title.decode(errors="replace"), text.decode(errors="replace"))
+    # This claims no memory, or one long document could keep a server from ever opening the file.
+    analysed = analysis.indexed_text(
+        title.decode(errors="replace"), text.decode(errors="replace"), transaction.language
+    )
+    fts.add(transaction.db, row, analysed)
     return len(title) + len(text)
 
 

@@ -9,7 +9,7 @@ import orjson
 
 from galvan.data.documents import Entry, Passages, keeping_patches, to_json
 from galvan.data.patches import Patches
-from galvan.engine.caller import stop_if_abandoned
+from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search import analysis
 from galvan.search.patching import BulkPatch
 from galvan.search.stores.records import Progress
@@ -31,6 +31,10 @@ class Transaction:
         self.removed_passages: list[int] = []
         self.removed_documents: list[int] = []
         self.documents_with_new_fields: list[int] = []
+
+    @cached_property
+    def language(self) -> str:
+        return settings(self.db).language
 
     def commit(self) -> None:
         self.db.commit()
@@ -114,13 +118,6 @@ class Transaction:
         query = "UPDATE documents SET patched_keys = ?, patches_complete = ? WHERE row = ?"
         self.db.execute(query, (*_patch_columns(patches), row))
 
-    def add_keywords(self, row: int, title: str | None, text: str) -> None:
-        fts.add(self.db, row, analysis.indexed_text(title, text, self._language))
-
-    @cached_property
-    def _language(self) -> str:
-        return settings(self.db).language
-
     def delete(self, rows: Sequence[int]) -> None:
         self._record_changed_ids(rows)
         self._remove_contents(rows)
@@ -150,7 +147,9 @@ class Transaction:
 
     def _add_contents(self, row: int, entry: Entry, passages: Passages | None) -> None:
         assert passages
-        self.add_keywords(row, entry.title, entry.text)
+        text = analysis.indexed_text(entry.title, entry.text, self.language)
+        with current_caller().memory.borrowing(fts.memory_to_add(text)):
+            fts.add(self.db, row, text)
         query = "INSERT INTO passages (document, start, end, vector) VALUES (?, ?, ?, ?)"
         for (start, end), vector in zip(passages.spans, passages.vectors, strict=True):
             passage_row = self._insert(query, (row, start, end, vector.astype("<f4").tobytes()))
