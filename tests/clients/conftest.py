@@ -70,6 +70,7 @@ class _Handler(BaseHTTPRequestHandler):
             status, headers = fault
             self.answer(status, headers, b"<h1>Gateway</h1>")
         else:
+            reply.headers.pop("transfer-encoding", None)  # A streamed reply is passed on whole.
             self.answer(reply.status_code, reply.headers, reply.content)
 
     do_GET = do_PUT = do_POST = do_PATCH = do_DELETE = handle_request  # noqa: N815

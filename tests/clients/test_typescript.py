@@ -59,7 +59,9 @@ def test_every_json_route_describes_its_reply(http):
             replies = operation["responses"]
             assert "422" not in replies
             for reply in replies.values():
-                assert reply["content"]["application/json"]["schema"]
+                [(media_type, body)] = reply["content"].items()
+                assert media_type in ("application/json", "application/x-ndjson")
+                assert body["schema"]
 
 
 def test_the_lock_file_names_no_registry():

@@ -28,6 +28,7 @@ _SINGLE = {
     "galvan_export.exporter": ["export"],
     "galvan_export.options": ["ExportOptions"],
     "galvan.indexing.reindexer": ["reindex"],
+    "galvan.indexing.restoring": ["restore"],
     "galvan_training.loop": ["Outcome", "DivergedError"],
 }
 # These members only hand out internals, so they may change. Every other member is pinned.

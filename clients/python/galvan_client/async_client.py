@@ -1,14 +1,14 @@
 """The asyncio client, which runs the same plans as the sync one."""
 
 from asyncio import sleep, to_thread
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import IO, Any, Concatenate, Literal, ParamSpec, Self, TypeVar
 
 import httpx
 
-from galvan_client import collections, jobs, models
+from galvan_client import collections, dumps, jobs, models
 from galvan_client.batches import EXHAUSTED
 from galvan_client.collections import Place
 from galvan_client.requests import DEFAULT_RETRIES, DEFAULT_TIMEOUT, HttpRequest, Plan, Server, Step
@@ -50,6 +50,8 @@ async def _run_plan(plan: Plan[T], http: httpx.AsyncClient) -> T:
 
 async def _run_step(step: Step, http: httpx.AsyncClient) -> object:
     if isinstance(step, HttpRequest):
+        if step.download_to:
+            return await _download(step, step.download_to, http)
         return await http.request(
             step.method,
             step.url,
@@ -62,6 +64,18 @@ async def _run_step(step: Step, http: httpx.AsyncClient) -> object:
         return await anext(step, EXHAUSTED)
     await sleep(step)
     return None
+
+
+async def _download(step: HttpRequest, file: IO[bytes], http: httpx.AsyncClient) -> httpx.Response:
+    options: dict[str, Any] = {"headers": step.headers, "timeout": step.timeout}
+    async with http.stream(step.method, step.url, **options) as reply:
+        if reply.is_success:
+            file.truncate(file.seek(0))
+            async for chunk in reply.aiter_bytes():
+                await to_thread(file.write, chunk)
+        else:
+            await reply.aread()
+    return reply
 
 
 async def _read_in_thread(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
@@ -87,22 +101,33 @@ class AsyncCollection:
     upsert = _method(collections.upsert)
     get = _method(collections.get)
     page = _method(collections.page)
+    list = _method(collections.list_documents)
     patch = _method(collections.patch)
+    patch_matching = _method(collections.patch_matching)
     delete = _method(collections.delete)
     search = _method(collections.search)
+    dump = _method(dumps.dump)
     upload = _method(jobs.upload)
     reindex = _method(jobs.reindex)
     sources = _method(jobs.list_sources)
     jobs = _method(jobs.list_for_collection)
 
-    async def documents(self) -> AsyncIterator[Document]:
-        """Yield every document, in the order they were first stored."""
-        after: int | None = 0
-        while after is not None:
-            page = await self.page(after=after)
+    async def documents(
+        self,
+        *,
+        filter: Mapping[str, Any] | None = None,
+        sort: str | None = None,
+        include: Sequence[Literal["vector"]] = (),
+    ) -> AsyncIterator[Document]:
+        """Yield every document that `list` would give, from all of its pages."""
+        after: int | str | None = None
+        while True:
+            page = await self.list(after=after, filter=filter, sort=sort, include=include)
             for document in page.documents:
                 yield document
             after = page.next
+            if after is None:
+                return
 
 
 class AsyncClient:

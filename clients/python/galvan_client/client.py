@@ -1,14 +1,14 @@
 """The sync client, which runs plans with blocking calls."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import wraps
 from time import sleep
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import IO, Any, Concatenate, Literal, ParamSpec, Self, TypeVar
 
 import httpx
 
-from galvan_client import collections, jobs, models
+from galvan_client import collections, dumps, jobs, models
 from galvan_client.collections import Place
 from galvan_client.errors import InvalidInputError
 from galvan_client.requests import DEFAULT_RETRIES, DEFAULT_TIMEOUT, HttpRequest, Plan, Server, Step
@@ -46,6 +46,8 @@ def _run_plan(plan: Plan[T], http: httpx.Client) -> T:
 
 def _run_step(step: Step, http: httpx.Client) -> object:
     if isinstance(step, HttpRequest):
+        if step.download_to:
+            return _download(step, step.download_to, http)
         return http.request(
             step.method,
             step.url,
@@ -58,6 +60,16 @@ def _run_step(step: Step, http: httpx.Client) -> object:
         sleep(step)
         return None
     raise InvalidInputError("An async iterable needs AsyncClient.")
+
+
+def _download(step: HttpRequest, file: IO[bytes], http: httpx.Client) -> httpx.Response:
+    with http.stream(step.method, step.url, headers=step.headers, timeout=step.timeout) as reply:
+        if reply.is_success:
+            file.truncate(file.seek(0))
+            file.writelines(reply.iter_bytes())
+        else:
+            reply.read()
+    return reply
 
 
 class Collection:
@@ -74,21 +86,32 @@ class Collection:
     upsert = _method(collections.upsert)
     get = _method(collections.get)
     page = _method(collections.page)
+    list = _method(collections.list_documents)
     patch = _method(collections.patch)
+    patch_matching = _method(collections.patch_matching)
     delete = _method(collections.delete)
     search = _method(collections.search)
+    dump = _method(dumps.dump)
     upload = _method(jobs.upload)
     reindex = _method(jobs.reindex)
     sources = _method(jobs.list_sources)
     jobs = _method(jobs.list_for_collection)
 
-    def documents(self) -> Iterator[Document]:
-        """Yield every document, in the order they were first stored."""
-        after: int | None = 0
-        while after is not None:
-            page = self.page(after=after)
+    def documents(
+        self,
+        *,
+        filter: Mapping[str, Any] | None = None,
+        sort: str | None = None,
+        include: Sequence[Literal["vector"]] = (),
+    ) -> Iterator[Document]:
+        """Yield every document that `list` would give, from all of its pages."""
+        after: int | str | None = None
+        while True:
+            page = self.list(after=after, filter=filter, sort=sort, include=include)
             yield from page.documents
             after = page.next
+            if after is None:
+                return
 
 
 class Client:

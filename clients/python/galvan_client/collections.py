@@ -5,14 +5,19 @@ from dataclasses import dataclass
 from typing import Any, Literal
 from urllib.parse import quote
 
+from pydantic import BaseModel
+
 from galvan_client.batches import BATCH_SIZE, Items, send_in_batches
 from galvan_client.errors import InvalidInputError
-from galvan_client.requests import Plan, Server, path_segment
+from galvan_client.requests import Plan, Server, encode_json, path_segment
 from galvan_client.results import (
     Chunking,
     Description,
     Document,
+    FacetCount,
     Hit,
+    Hits,
+    Listing,
     Page,
     Unreadable,
     Upserted,
@@ -53,9 +58,10 @@ def create(
     model: str | None = None,
     chunking: Chunking | bool | None = None,
     dimensions: int | None = None,
+    language: str | None = None,
 ) -> Plan[Description]:
     """Create the collection. If it already exists with these settings, nothing changes."""
-    body = {"model": model, "chunking": chunking, "dimensions": dimensions}
+    body = {"model": model, "chunking": chunking, "dimensions": dimensions, "language": language}
     return place.server.request("PUT", place.path, Description, body=body, effect="idempotent")
 
 
@@ -109,11 +115,46 @@ def page(place: Place, *, limit: int = 100, after: int = 0) -> Plan[Page]:
     return place.server.request("GET", f"{place.path}/documents", Page, query=query)
 
 
+def list_documents(
+    place: Place,
+    *,
+    limit: int = 100,
+    after: int | str | None = None,
+    filter: Mapping[str, Any] | None = None,
+    sort: str | None = None,
+    include: Sequence[Literal["vector"]] = (),
+) -> Plan[Listing]:
+    """List and count the documents that pass a filter. `sort` is a field, after - to descend."""
+    query = {
+        "limit": limit,
+        "after": after,
+        "filter": encode_json(filter).decode() if filter else None,
+        "sort": sort,
+        "include": include,
+    }
+    return place.server.request("GET", f"{place.path}/documents", Listing, query=query)
+
+
 def patch(place: Place, id: str, metadata: Mapping[str, Any]) -> Plan[Document]:
     """Merge `metadata` into a document's metadata. A value of None removes its key."""
     path = place.document_path(id)
     body = {"metadata": metadata}
     return place.server.request("PATCH", path, Document, body=body, effect="idempotent")
+
+
+def patch_matching(
+    place: Place, filter: Mapping[str, Any], metadata: Mapping[str, Any]
+) -> Plan[int]:
+    """Patch every document that passes a filter, and return how many. An empty one is refused."""
+    return place.server.request(
+        "PATCH",
+        f"{place.path}/documents",
+        int,
+        field="patched",
+        body={"filter": filter, "metadata": metadata},
+        # On a retry, the filter could match documents that were stored in between.
+        effect="non-idempotent",
+    )
 
 
 def delete(
@@ -133,6 +174,12 @@ def delete(
     )
 
 
+class _SearchReply(BaseModel):
+    hits: list[Hit]
+    facets: dict[str, list[FacetCount]] = {}
+    total: int | None = None
+
+
 def search(
     place: Place,
     query: str | None = None,
@@ -144,10 +191,18 @@ def search(
     filter: Mapping[str, Any] | None = None,
     rerank: bool | str = False,
     min_score: float | None = None,
+    min_dense_score: float | None = None,
     passages: int = 1,
     include: Sequence[Literal["text", "vector"]] = (),
-) -> Plan[list[Hit]]:
-    """Return the best documents, each with its best passages."""
+    syntax: bool = False,
+    highlight: bool = False,
+    feedback: bool = False,
+    weight: float | None = None,
+    like: Sequence[str] = (),
+    group_by: str | None = None,
+    facets: Sequence[str] = (),
+) -> Plan[Hits]:
+    """Return a list of the best documents, each with its best passages."""
     body = {
         "query": query,
         "vector": vector,
@@ -159,5 +214,15 @@ def search(
         "min_score": min_score,
         "passages": passages,
         "include": include,
+        # These are sent only when they are used, because an older server would refuse them.
+        "min_dense_score": min_dense_score,
+        "syntax": syntax or None,
+        "highlight": highlight or None,
+        "feedback": feedback or None,
+        "weight": weight,
+        "like": like or None,
+        "group_by": group_by,
+        "facets": facets or None,
     }
-    return place.server.request("POST", f"{place.path}/search", list[Hit], field="hits", body=body)
+    reply = yield from place.server.request("POST", f"{place.path}/search", _SearchReply, body=body)
+    return Hits(reply.hits, reply.facets, reply.total)

@@ -99,14 +99,18 @@ def _idempotency_header() -> dict[str, str]:
 
 
 def reindex(
-    place: Place, model: str | None = None, *, chunking: Chunking | bool | None = None
+    place: Place,
+    model: str | None = None,
+    *,
+    chunking: Chunking | bool | None = None,
+    language: str | None = None,
 ) -> Plan[Job]:
-    """Start a job that reindexes the collection with another served model or other chunking."""
+    """Start a job that reindexes the collection with another model, chunking or language."""
     return place.server.request(
         "POST",
         f"{place.path}/reindex",
         Job,
-        body={"model": model, "chunking": chunking},
+        body={"model": model, "chunking": chunking, "language": language},
         headers=_idempotency_header(),
         effect="idempotent",
     )

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from functools import cache
-from typing import Any, Literal, TypeVar
+from typing import IO, Any, Literal, TypeVar
 
 import httpx
 import numpy as np
@@ -49,6 +49,8 @@ class HttpRequest:
     body: bytes | None
     read_file: Callable[[], Iterator[bytes]] | None
     """Replaces the body. Each attempt calls it, to read the file from the start."""
+    download_to: IO[bytes] | None = None
+    """Takes the body of a successful reply, in place of what an earlier attempt wrote."""
 
 
 Step = HttpRequest | float | AsyncIterator[Any]
@@ -108,6 +110,20 @@ class Server:
         except (ValueError, LookupError, TypeError) as error:
             raise self._reply_error(reply) from error
         return result
+
+    def download(self, path: str, file: IO[bytes]) -> Plan[None]:
+        """Write a reply of any size to a file."""
+        request = HttpRequest(
+            method="GET",
+            url=self.url + path,
+            query={},
+            headers=dict(self._headers),
+            timeout=self._timeout,
+            body=None,
+            read_file=None,
+            download_to=file,
+        )
+        yield from self._send_with_retries(request, "read")
 
     def _send_with_retries(self, request: HttpRequest, effect: Effect) -> Plan[httpx.Response]:
         attempt = 0

@@ -3,7 +3,7 @@
 Every `start` and `end` counts code points, as Python's slices do.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
@@ -66,6 +66,8 @@ class Passage(Span, frozen=True, from_attributes=True):
     """The heading that it lies under."""
     page: int | None = None
     """Its page or slide, counted from 1."""
+    highlights: list[tuple[int, int]] | None = None
+    """The start and end of each matching word in the document's text, if they were asked for."""
 
 
 class Tag(Span, frozen=True):
@@ -88,6 +90,7 @@ class Description(BaseModel, frozen=True):
     index: str
     building: bool
     bytes: int
+    language: str = "en"
 
 
 class Unreadable(BaseModel, frozen=True):
@@ -105,12 +108,19 @@ class Document:
     title: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     vector: Any = None
-    """A precomputed vector, as a list or an array. Documents that are read back do not have it."""
+    """A precomputed vector, as a list or an array. Only a listing can give it back."""
 
 
 class Page(BaseModel, frozen=True):
     documents: list[Document]
     next: int | None
+
+
+class Listing(BaseModel, frozen=True):
+    documents: list[Document]
+    next: int | str | None
+    total: int
+    """How many documents pass the filter, on all pages."""
 
 
 class Upserted(BaseModel, frozen=True):
@@ -136,6 +146,27 @@ class Hit(BaseModel, frozen=True):
     passages: list[Passage]
     text: str | None = None
     vector: list[float] | None = None
+
+
+class FacetCount(BaseModel, frozen=True):
+    value: str | bool | int | float
+    count: int
+
+
+class Hits(list[Hit]):
+    """One page of hits, best first, with what is known of all the documents that match."""
+
+    def __init__(
+        self,
+        hits: Iterable[Hit] = (),
+        facets: dict[str, list[FacetCount]] | None = None,
+        total: int | None = None,
+    ) -> None:
+        super().__init__(hits)
+        self.facets = facets or {}
+        """The commonest values of each field in the search's `facets`, commonest first."""
+        self.total = total
+        """How many documents match. It is counted only with `facets`."""
 
 
 class Progress(BaseModel, frozen=True):

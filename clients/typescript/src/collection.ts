@@ -4,11 +4,21 @@ import { type Batching, type Items, sendInBatches } from "./batches.js";
 import { InvalidInputError } from "./errors.js";
 import { type Cancellable, type Server, encodeJson, pathSegment } from "./requests.js";
 import type { paths } from "./schema.js";
-import type { Hit, Job, Schemas, Upserted } from "./types.js";
+import type { Hit, Hits, Job, Listing, Schemas, Upserted } from "./types.js";
 
 type StoredDocument = Schemas["DocumentReply"];
-type Page = Schemas["DocumentPage"];
+type Filter = Record<string, unknown>;
 type WithVector<T> = Omit<T, "vector"> & { vector?: number[] | Float32Array | null };
+type SearchOptions = WithVector<Omit<Schemas["SearchRequest"], "query">> & Cancellable;
+interface ListOptions extends Cancellable {
+  limit?: number;
+  /** The previous page's `next`. */
+  after?: Listing["next"];
+  filter?: Filter;
+  /** A field, after `-` to descend. */
+  sort?: string;
+  include?: "vector"[];
+}
 type UploadQuery = NonNullable<paths["/v1/collections/{name}/jobs"]["post"]["parameters"]["query"]>;
 type UploadOptions = Omit<UploadQuery, "options" | "metadata" | "prepared"> & {
   metadata?: Record<string, unknown>;
@@ -84,15 +94,38 @@ export class Collection {
     return this.#server.request("PATCH", path, { body: { metadata }, signal, write: "idempotent" });
   }
 
-  /** Yield every document, in the order they were first stored. */
-  async *documents({ signal }: Cancellable = {}): AsyncGenerator<StoredDocument> {
+  /** Patch every document that passes a filter, and return how many. An empty one is refused. */
+  async patchMatching(
+    filter: Filter,
+    metadata: StoredDocument["metadata"],
+    { signal }: Cancellable = {},
+  ): Promise<number> {
+    refuseUndefined(filter);
     const path = `${this.#path}/documents`;
-    let after: Page["next"] = 0;
-    while (after !== null) {
-      const page: Page = await this.#server.request("GET", path, { query: { after }, signal });
+    const reply = await this.#server.request<Schemas["Patched"]>("PATCH", path, {
+      body: { filter, metadata },
+      signal,
+      // On a retry, the filter could match documents that were stored in between.
+      write: "non-idempotent",
+    });
+    return reply.patched;
+  }
+
+  /** Return one page of the documents that pass a filter, and their total. */
+  async list({ signal, filter, include, ...fields }: ListOptions = {}): Promise<Listing> {
+    refuseUndefined(filter ?? {});
+    const query = { ...fields, filter: filter && encodeJson(filter), include: include?.[0] };
+    return this.#server.request("GET", `${this.#path}/documents`, { query, signal });
+  }
+
+  /** Yield every document that `list` would give, from all of its pages. */
+  async *documents(options: ListOptions = {}): AsyncGenerator<StoredDocument> {
+    let { after } = options;
+    do {
+      const page = await this.list({ ...options, after });
       yield* page.documents;
       after = page.next;
-    }
+    } while (after !== null);
   }
 
   /** Delete documents by ids or by a filter, and return how many. An empty filter is refused. */
@@ -107,16 +140,16 @@ export class Collection {
     return reply.deleted;
   }
 
-  /** Return the best documents, with their best passages. With a `vector`, `query` may be null. */
-  async search(
-    query: string | null,
-    { signal, ...fields }: WithVector<Omit<Schemas["SearchRequest"], "query">> & Cancellable = {},
-  ): Promise<Hit[]> {
+  /** Return the best documents, with their best passages. `vector` and `like` need no `query`. */
+  search(query: string | null, options: SearchOptions & { facets: string[] }): Promise<Hits>;
+  search(query: string | null, options?: SearchOptions): Promise<Hit[]>;
+  async search(query: string | null, { signal, ...fields }: SearchOptions = {}): Promise<Hit[]> {
     refuseUndefined(fields.filter ?? {});
     const path = `${this.#path}/search`;
     const body = { ...fields, query };
     const reply = await this.#server.request<{ hits: Hit[] }>("POST", path, { body, signal });
-    return reply.hits;
+    const { hits, ...counts } = reply;
+    return fields.facets ? Object.assign(hits, { facets: {} }, counts) : hits;
   }
 
   /** Start a job that indexes a file. Its format is read from `filename`, or a `File`'s name. */
@@ -136,7 +169,7 @@ export class Collection {
     return this.#server.request("POST", path, { body: file, query, signal, write: "job" });
   }
 
-  /** Start a job that reindexes the collection with another served model or other chunking. */
+  /** Start a job that reindexes the collection with another model, chunking or language. */
   reindex({ signal, ...body }: Schemas["ReindexRequest"] & Cancellable): Promise<Job> {
     return this.#server.request("POST", `${this.#path}/reindex`, { body, signal, write: "job" });
   }

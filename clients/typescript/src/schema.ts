@@ -441,7 +441,7 @@ export interface paths {
         };
         /**
          * List Documents
-         * @description List documents in the order in which they were first stored.
+         * @description List documents in the order of a field, or in the order in which they were first stored.
          */
         get: operations["list_documents_v1_collections__name__documents_get"];
         put?: never;
@@ -453,7 +453,11 @@ export interface paths {
         delete?: never;
         options?: never;
         head?: never;
-        patch?: never;
+        /**
+         * Patch Matching
+         * @description Merge metadata into every document that passes a filter, which must not be empty.
+         */
+        patch: operations["patch_matching_v1_collections__name__documents_patch"];
         trace?: never;
     };
     "/v1/collections/{name}/documents/{id}": {
@@ -512,8 +516,32 @@ export interface paths {
         /**
          * Search
          * @description Return the best documents, each with its best passages.
+         *
+         *     With `facets`, the reply also has their counts, and the `total` of documents that match.
          */
         post: operations["search_v1_collections__name__search_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/collections/{name}/dump": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Dump
+         * @description Send one state of a collection as JSON Lines, which `galvan index` reads back.
+         *
+         *     It needs write access, because it names the server's files.
+         */
+        get: operations["dump_v1_collections__name__dump_get"];
+        put?: never;
+        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -555,7 +583,7 @@ export interface paths {
         put?: never;
         /**
          * Reindex
-         * @description Embed a collection again, with another served model or other chunking.
+         * @description Index a collection again, with another served model, other chunking or another language.
          */
         post: operations["reindex_v1_collections__name__reindex_post"];
         delete?: never;
@@ -909,6 +937,8 @@ export interface components {
             chunking?: boolean | components["schemas"]["ChunkingBody"] | null;
             /** Dimensions */
             dimensions?: number | null;
+            /** Language */
+            language?: string | null;
         };
         /** Content */
         Content: {
@@ -963,6 +993,11 @@ export interface components {
             building: boolean;
             /** Bytes */
             bytes: number;
+            /**
+             * Language
+             * @default en
+             */
+            language?: string;
         };
         /** DocumentBody */
         DocumentBody: {
@@ -991,6 +1026,8 @@ export interface components {
             documents: components["schemas"]["DocumentReply"][];
             /** Next */
             next: number | null;
+            /** Total */
+            total: number;
         };
         /** DocumentReply */
         DocumentReply: {
@@ -1004,6 +1041,8 @@ export interface components {
             metadata: {
                 [key: string]: unknown;
             };
+            /** Vector */
+            vector?: number[];
         };
         /** Dropped */
         Dropped: {
@@ -1101,6 +1140,13 @@ export interface components {
         /** ErrorReply */
         ErrorReply: {
             error: components["schemas"]["ErrorDetail"];
+        };
+        /** FacetCount */
+        FacetCount: {
+            /** Value */
+            value: string | number | boolean;
+            /** Count */
+            count: number;
         };
         /** Hit */
         Hit: {
@@ -1235,6 +1281,8 @@ export interface components {
             model?: string | null;
             /** Chunking */
             chunking?: components["schemas"]["Chunking"] | boolean | null;
+            /** Language */
+            language?: string | null;
         };
         /** OllamaEmbedReply */
         OllamaEmbedReply: {
@@ -1281,6 +1329,22 @@ export interface components {
             heading?: string | null;
             /** Page */
             page?: number | null;
+            /** Highlights */
+            highlights?: [
+                number,
+                number
+            ][] | null;
+        };
+        /** PatchMatchingRequest */
+        PatchMatchingRequest: {
+            /** Filter */
+            filter: {
+                [key: string]: unknown;
+            };
+            /** Metadata */
+            metadata: {
+                [key: string]: unknown;
+            };
         };
         /** PatchRequest */
         PatchRequest: {
@@ -1288,6 +1352,11 @@ export interface components {
             metadata: {
                 [key: string]: unknown;
             };
+        };
+        /** Patched */
+        Patched: {
+            /** Patched */
+            patched: number;
         };
         /** PredictRequest */
         PredictRequest: {
@@ -1409,6 +1478,8 @@ export interface components {
             model?: string | null;
             /** Chunking */
             chunking?: boolean | components["schemas"]["ChunkingBody"] | null;
+            /** Language */
+            language?: string | null;
         };
         /** RejectedRow */
         RejectedRow: {
@@ -1511,6 +1582,12 @@ export interface components {
         SearchReply: {
             /** Hits */
             hits: components["schemas"]["Hit"][];
+            /** Facets */
+            facets?: {
+                [key: string]: components["schemas"]["FacetCount"][];
+            };
+            /** Total */
+            total?: number;
         };
         /** SearchRequest */
         SearchRequest: {
@@ -1541,6 +1618,8 @@ export interface components {
             rerank?: boolean | string;
             /** Min Score */
             min_score?: number | null;
+            /** Min Dense Score */
+            min_dense_score?: number | null;
             /**
              * Passages
              * @default 1
@@ -1551,6 +1630,35 @@ export interface components {
              * @default []
              */
             include?: ("text" | "vector")[];
+            /**
+             * Syntax
+             * @default false
+             */
+            syntax?: boolean;
+            /**
+             * Highlight
+             * @default false
+             */
+            highlight?: boolean;
+            /**
+             * Feedback
+             * @default false
+             */
+            feedback?: boolean;
+            /** Weight */
+            weight?: number | null;
+            /**
+             * Like
+             * @default []
+             */
+            like?: string[];
+            /** Group By */
+            group_by?: string | null;
+            /**
+             * Facets
+             * @default []
+             */
+            facets?: string[];
         };
         /** Sentences */
         Sentences: {
@@ -1573,6 +1681,15 @@ export interface components {
             /** Prompt Name */
             prompt_name?: string | null;
             inputs: components["schemas"]["Sentences"];
+        };
+        /** SortedPage */
+        SortedPage: {
+            /** Documents */
+            documents: components["schemas"]["DocumentReply"][];
+            /** Next */
+            next: string | null;
+            /** Total */
+            total: number;
         };
         /** SourceList */
         SourceList: {
@@ -2615,7 +2732,11 @@ export interface operations {
             query?: {
                 limit?: number;
                 /** @description The previous page's `next`. */
-                after?: number;
+                after?: number | string | null;
+                filter?: string | null;
+                /** @description A field, after `-` to descend. */
+                sort?: string | null;
+                include?: "vector"[];
             };
             header?: never;
             path: {
@@ -2631,7 +2752,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["DocumentPage"];
+                    "application/json": components["schemas"]["DocumentPage"] | components["schemas"]["SortedPage"];
                 };
             };
             /** @description An error, in the shape of the route's protocol. */
@@ -2667,6 +2788,41 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Upserted"];
+                };
+            };
+            /** @description An error, in the shape of the route's protocol. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
+                };
+            };
+        };
+    };
+    patch_matching_v1_collections__name__documents_patch: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["PatchMatchingRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Patched"];
                 };
             };
             /** @description An error, in the shape of the route's protocol. */
@@ -2805,6 +2961,37 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["SearchReply"];
+                };
+            };
+            /** @description An error, in the shape of the route's protocol. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
+                };
+            };
+        };
+    };
+    dump_v1_collections__name__dump_get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/x-ndjson": string;
                 };
             };
             /** @description An error, in the shape of the route's protocol. */

@@ -110,6 +110,30 @@ test("documents are stored, found, changed and deleted", async () => {
   assert.equal(await notes.delete({ ids: [id, "absent"] }), 1);
 });
 
+test("a results page has highlights, facets, a sorted listing and patches", async () => {
+  const shop = client.collection("shop");
+  assert.equal((await shop.create({ language: "de" })).language, "de");
+  const texts = ["🙂 Die Häuser", "Ein Haus", "Ein Baum"];
+  await shop.upsert(texts.map((text, n) => ({ id: `${n}`, text, metadata: { n, even: n !== 1 } })));
+  const hits = await shop.search("Haus -Ein", { syntax: true, highlight: true, facets: ["even"] });
+  assert.deepEqual([hits.facets, hits.total], [{ even: [{ value: true, count: 1 }] }, 1]);
+  const [start, end] = hits[0]!.passages[0]!.highlights![0]!;
+  assert.equal(galvan.slice(texts[0]!, { start, end }), "Häuser");
+  assert.deepEqual(await shop.search("xyzzy", { min_dense_score: 1 }), []);
+  assert.equal((await shop.search(null, { like: ["0"], group_by: "even" })).length, 2);
+
+  assert.equal(await shop.patchMatching({ even: true }, { sale: true }), 2);
+  const listing = { filter: { sale: true }, sort: "-n", limit: 1 };
+  const page = await shop.list({ ...listing, include: ["vector"] });
+  assert.deepEqual([page.total, page.documents[0]?.vector?.length], [2, fixture.vectors[0]!.length]);
+  const listed = [];
+  for await (const document of shop.documents(listing)) listed.push(document.id);
+  assert.deepEqual(listed, ["2", "0"]);
+  await assert.rejects(shop.patchMatching({ n: undefined }, {}), /undefined/);
+  await faults("lose reply");
+  await assert.rejects(shop.patchMatching({ n: 0 }, {}), galvan.UncertainError);
+});
+
 test("a document is stored as it was when it was read", async () => {
   function* refilled() {
     const row = { text: "", metadata: {} };

@@ -18,7 +18,7 @@ from galvan.api.metrics import Metrics
 from galvan.api.middleware.admission import AdmissionMiddleware
 from galvan.api.middleware.telemetry import TelemetryMiddleware
 from galvan.api.model_routing import ModelRoutingMiddleware
-from galvan.api.routes import collections, contextual, jobs, operations
+from galvan.api.routes import collections, contextual, dumps, jobs, operations
 from galvan.api.settings import ServerSettings
 from galvan.engine import Engine
 from galvan.indexing.jobs import Jobs
@@ -26,7 +26,7 @@ from galvan.search import Database
 from galvan_core.support.errors import GalvanError
 
 _PROTOCOLS = (openai, cohere, tei, huggingface, ollama)
-_GALVAN_ROUTES = (collections, jobs, contextual, operations, console)
+_GALVAN_ROUTES = (collections, dumps, jobs, contextual, operations, console)
 
 
 def create_app(

@@ -14,6 +14,7 @@ import typer
 from galvan.cli.commands import (
     backup,
     doctor,
+    dump,
     embed,
     evaluate,
     export,
@@ -33,6 +34,7 @@ app.command()(index.index)
 app.command()(reindex.reindex)
 app.command()(search.search)
 app.command()(embed.embed)
+app.command()(dump.dump)
 app.command()(backup.backup)
 app.command()(pretrain.pretrain)
 app.command()(finetune.finetune)

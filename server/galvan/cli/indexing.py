@@ -83,7 +83,7 @@ class Target(Protocol):
 
     def sources(self) -> list[KnownSource]: ...
 
-    def create(self, model: str | None, chunking: bool | None) -> None: ...
+    def create(self, model: str | None, chunking: bool | None, language: str | None) -> None: ...
 
     def index(self, run: Run) -> tuple[Progress, int]:
         """Return the run's counts, and how many documents the collection then holds."""
@@ -105,9 +105,9 @@ class InFolder:
             except NotFoundError:
                 return []
 
-    def create(self, model: str | None, chunking: bool | None) -> None:
+    def create(self, model: str | None, chunking: bool | None, language: str | None) -> None:
         with self._open() as database:
-            database.create(self.name, model=model, chunking=chunking)
+            database.create(self.name, model=model, chunking=chunking, language=language)
 
     def index(self, run: Run) -> tuple[Progress, int]:
         with self._open() as database, show_progress("Indexed") as show:
@@ -141,8 +141,8 @@ class OnServer:
             return []
         return _SOURCES.validate_python([source.model_dump() for source in sources])
 
-    def create(self, model: str | None, chunking: bool | None) -> None:
-        self.client.collection(self.name).create(model=model, chunking=chunking)
+    def create(self, model: str | None, chunking: bool | None, language: str | None) -> None:
+        self.client.collection(self.name).create(model=model, chunking=chunking, language=language)
 
     def index(self, run: Run) -> tuple[Progress, int]:
         try:

@@ -29,6 +29,7 @@ from galvan_core.support.errors import describe_fault
 # Without markup, emoji codes or highlighting, users' text is printed as it is.
 _out = Console(markup=False, emoji=False, highlight=False)
 _err = Console(stderr=True, markup=False, emoji=False, highlight=False)
+_HIGHLIGHT = "bold yellow"
 
 # These are the control characters that JSON allows, and the bidirectional overrides.
 _UNPRINTABLE_IN_JSON = "\x7f-\x9f\u202a-\u202e\u2066-\u2069"
@@ -37,7 +38,10 @@ _UNPRINTABLE = re.compile(f"[\x00-\x1f{_UNPRINTABLE_IN_JSON}\ud800-\udfff]")
 
 def printable(text: str) -> str:
     """Put the text on one line, and escape the characters that could control a terminal."""
-    line = " ".join(text.split())
+    return _escaped(" ".join(text.split()))
+
+
+def _escaped(line: str) -> str:
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), line)
 
 
@@ -59,12 +63,32 @@ def print_heading(label: str, title: str, details: Iterable[str]) -> None:
     _out.print(Text.assemble(label, (printable(title), "bold"), "  ", (dimmed, "dim")))
 
 
-def print_excerpt(text: str, length: int) -> None:
-    """Print the start of a text as an indented paragraph."""
-    excerpt = printable(text)
+def print_excerpt(text: str, length: int, highlights: Sequence[tuple[int, int]] = ()) -> None:
+    """Print part of a text as an indented paragraph: its start, or its first highlight."""
+    start = 0
+    if highlights and highlights[0][1] > length:
+        start = max(0, highlights[0][0] - length // 4)
+        start = text.find(" ", start, highlights[0][0]) + 1 or start
+    excerpt = Text("..." if start else "")
+    for highlight_start, highlight_end in highlights:
+        _append(excerpt, text[start:highlight_start])
+        _append(excerpt, text[max(start, highlight_start) : highlight_end], _HIGHLIGHT)
+        start = max(start, highlight_end)
+        if len(excerpt) > length:
+            break
+    _append(excerpt, text[start:])
+    excerpt.rstrip()
     if len(excerpt) > length:
-        excerpt = f"{excerpt[:length].rstrip()}..."
-    _out.print(Padding(Text(excerpt), (0, 0, 1, 4), expand=False))
+        excerpt = excerpt[:length]
+        excerpt.rstrip()
+        excerpt.append("...")
+    _out.print(Padding(excerpt, (0, 0, 1, 4), expand=False))
+
+
+def _append(line: Text, piece: str, style: str | None = None) -> None:
+    """Add a piece of a user's text. A style is never written into the text, only beside it."""
+    spaced = _escaped(re.sub(r"\s+", " ", piece))
+    line.append(spaced if line else spaced.lstrip(), style)
 
 
 def print_traceback(error: BaseException) -> None:

@@ -53,6 +53,8 @@ class Entry:
     """The outline as JSON, unless it is empty."""
     patches: Patches | None = None
     """A copy of a stored document has these, and its metadata holds their values already."""
+    passages: "Passages | None" = None
+    """A copy that brings these is not embedded again."""
 
     @classmethod
     def of(cls, document: Document, dimensions: int, *, stored: bool = False) -> Self:
@@ -93,6 +95,12 @@ class Passages:
     vectors: Floats
     truncated: bool = False
     """Whether the model read only part of the text."""
+
+
+def are_unit_vectors(vectors: Floats) -> NDArray[np.bool_]:
+    """Flag the vectors that a store may hold. One that is not finite is never flagged."""
+    squared_lengths = np.einsum("ij,ij->i", vectors, vectors)
+    return np.asarray(np.abs(squared_lengths - 1) < 1e-3)
 
 
 def content_digest(title: str | None, text: str, vector: Floats | None) -> bytes:

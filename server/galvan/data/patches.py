@@ -8,9 +8,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
 from galvan.data import json_size
+from galvan_core.support.errors import InvalidInputError
 
 MAX_KEYS = 40_000
 _MAX_KEY_CHARACTERS = 2**21
+_MAX_DEPTH = 254  # orjson writes nothing deeper.
 
 Keys = dict[str, "Keys"] | Literal[True]
 Metadata = dict[str, Any]
@@ -45,6 +47,21 @@ class Patches:
         """Return the source's metadata, with each patched key as it is in the stored metadata."""
         merged: Metadata = _apply(self.keys, stored, from_source)
         return merged
+
+
+def parse_keys(value: Any) -> Keys:
+    """Check keys that come from outside a collection."""
+    pending = [(value, 0)]
+    count = 0
+    while pending:
+        keys, depth = pending.pop()
+        count += 1
+        if not (keys is True or isinstance(keys, dict)) or depth > _MAX_DEPTH or count > MAX_KEYS:
+            raise InvalidInputError("The patched keys are not valid.")
+        if keys is not True:
+            pending += [(inner, depth + 1) for inner in keys.values()]
+    checked: Keys = value
+    return checked
 
 
 def _apply(keys: Keys, stored: Any, from_source: Any) -> Any:

@@ -22,6 +22,8 @@ def _weight(settings: CollectionSettings, entry: Entry) -> int:
     passages = 1 if entry.vector is not None else _most_passages(characters, settings.chunking)
     if entry.outline:
         passages += entry.outline.count(b"{")  # Each section may make one more.
+    if entry.passages:
+        passages = len(entry.passages.spans)
     vector_weight = passages * settings.dimensions // _NUMBERS_PER_CHARACTER
     json_size = len(entry.metadata) + len(entry.outline or b"")
     return characters + vector_weight + len(entry.id) + json_size

@@ -10,6 +10,7 @@ import orjson
 from pydantic import TypeAdapter
 
 from galvan.data.documents import Document, Entry
+from galvan.data.dumps import Header
 from galvan.data.outline import outline_from_json, outline_to_json
 from galvan.data.readers import Found, Note, OnNote, OnRead, ReadOptions, Rejected, SeenIds, Source
 from galvan.data.readers.rows import escaped
@@ -53,6 +54,8 @@ class Feed(Generic[GoodRow]):
     fingerprint: str | None
     """A hash that changes with the contents, which cursors store. It too is None for a pipe."""
     read: Callable[[SeenIds, OnRead], Iterator[FeedItem[GoodRow]]]
+    dump: Header | None = None
+    """If the feed is a dump, this describes the collection that it was made from."""
 
 
 def check(row: Found | Checked | Rejected) -> Checked | Rejected:

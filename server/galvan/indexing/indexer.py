@@ -9,10 +9,12 @@ from galvan.data.readers import Found, Note, Rejected, SeenIds
 from galvan.data.readers.quoting import quote
 from galvan.engine.caller import stop_if_abandoned
 from galvan.indexing.batches import entry_batches
+from galvan.indexing.dump_feeds import AS_IT_IS
 from galvan.indexing.feeds import Checked, Feed, check
 from galvan.indexing.origins import Origin
 from galvan.indexing.pruning import prune_files, prune_sources
 from galvan.search import Collection
+from galvan.search.dumping import check_fits
 from galvan.search.stores.records import Cursor, KnownSource, Progress
 from galvan_core.support.errors import ConflictError, InvalidInputError
 from galvan_core.support.hashing import digest
@@ -50,6 +52,10 @@ class Indexer:
     ) -> Progress:
         """With `prune`, also delete the documents that are no longer in the feed's sources."""
         size = self._feed.size
+        if self._feed.dump:
+            if prune:
+                raise InvalidInputError(AS_IT_IS)
+            check_fits(self._feed.dump, self._collection.store)
         self._save_folders()
         with SeenIds() as seen:
             entries = self._entries(seen, on_reject, on_warning)
@@ -137,7 +143,7 @@ class Indexer:
                 assert id_ is not None
                 if id_ != item.id:
                     on_warning(_changed_id_warning(checked.file, item.id, id_))
-                yield replace(item, id=id_, source=source)
+                yield item if self._feed.dump else replace(item, id=id_, source=source)
                 continue
             if id_ is None and not is_empty_file and self._first_reject_without_id is None:
                 self._first_reject_without_id = item

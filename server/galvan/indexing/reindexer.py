@@ -9,7 +9,7 @@ survives a crash, and the documents that it already holds are not embedded again
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from galvan.data.documents import Entry, outline_json
+from galvan.data.documents import Entry
 from galvan.engine import Embedder
 from galvan.engine.caller import stop_if_abandoned
 from galvan.indexing.batches import entry_batches
@@ -127,7 +127,7 @@ def _copy(
 ) -> Iterator[Progress]:
     """Write the documents to the draft, and yield the counts of each batch."""
     keeps_vectors = draft.settings.same_vectors(current.settings)
-    entries = map(_entry_as_stored if keeps_vectors else _entry_to_embed, documents)
+    entries = map(StoredDocument.as_entry if keeps_vectors else _entry_to_embed, documents)
     for batch in entry_batches(entries, draft.settings):
         yield _copy_with_vectors(current, draft, batch) if keeps_vectors else draft.write(batch)
 
@@ -138,23 +138,7 @@ def _copy_with_vectors(current: Collection, draft: Collection, batch: list[Entry
     with current.store.retrieve(ids) as retriever:
         keys = [position.key for position in retriever.in_order(None, None, len(batch))]
         loaded = list(retriever.load(keys))
-    entries = [_entry_as_stored(stored) for stored, _ in loaded]
-    passages = {stored.id: passages for stored, passages in loaded}
-    return draft.store.upsert(entries, lambda _: passages)
-
-
-def _entry_as_stored(stored: StoredDocument) -> Entry:
-    return Entry(
-        id=stored.id,
-        title=stored.title,
-        text=stored.text,
-        metadata=stored.metadata,
-        vector=None,
-        digest=stored.digest,
-        source=stored.source,
-        outline=outline_json(stored.outline),
-        patches=stored.patches,
-    )
+    return draft.write([stored.as_entry(passages) for stored, passages in loaded])
 
 
 def _entry_to_embed(stored: StoredDocument) -> Entry:

@@ -3,18 +3,21 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
-from galvan.data.documents import Document, Entry, Passages
+from galvan.data.documents import Document, Entry, Passages, are_unit_vectors
+from galvan.data.dumps import write_dump
 from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search import filters, passages, searching
+from galvan.search.dumping import dumping
 from galvan.search.listing import Extras, Listing, list_documents
 from galvan.search.models import ModelFinder
 from galvan.search.patching import BulkPatch
 from galvan.search.query import Query
 from galvan.search.results import Description, Hits, Upserted
 from galvan.search.stores.protocols import Store
-from galvan.search.stores.records import Cursor, Progress, are_unit_vectors
+from galvan.search.stores.records import Cursor, Progress
 from galvan_core.support.errors import InferenceError, InvalidInputError, NotFoundError
 
 
@@ -112,6 +115,12 @@ class Collection:
         """Return the best documents, each with its best passages. `Query` lists the options."""
         return searching.search(Query(text=text, **options), self.store, self._models)
 
+    def dump(self, path: str | Path) -> int:
+        """Write one state to a .jsonl or .parquet file, and return the number of documents."""
+        with dumping(self.store) as (header, entries):
+            write_dump(Path(path), header, entries)
+        return header.documents
+
     def rank_all(self, queries: Sequence[str], *, k: int) -> list[list[str]]:
         """Return each query's best k ids. This is dense retrieval alone, exact and in bulk."""
         embedded = self._models.embedder_of(self.store).embed(queries, input_type="query")
@@ -121,7 +130,9 @@ class Collection:
         embedded = {}
         without_vectors = []
         for entry in entries:
-            if entry.vector is None:
+            if entry.passages:
+                embedded[entry.id] = entry.passages
+            elif entry.vector is None:
                 without_vectors.append(entry)
             else:
                 embedded[entry.id] = Passages([(0, len(entry.text))], entry.vector[None])

@@ -33,7 +33,9 @@ _BYTES_PER_SPAN = 130
 def check_size(entry: Entry, chunking: Chunking | None, embedder: Callable[[], Embedder]) -> None:
     """Refuse a document with too many passages. Only one that is near the limit is split here."""
     characters = len(entry.title or "") + len(entry.text)
-    if not chunking or entry.vector is not None or characters <= MAX_PASSAGES:
+    if entry.passages and len(entry.passages.spans) > MAX_PASSAGES:
+        raise _too_many_passages(entry)
+    if not chunking or entry.vector is not None or entry.passages or characters <= MAX_PASSAGES:
         return
     tokenizer = embedder().tokenizer
     layout = Layout.of(entry.title, tokenizer, chunking)

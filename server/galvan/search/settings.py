@@ -16,7 +16,7 @@ COLLECTION_NAME = re.compile(r"[a-z0-9_-]{1,64}")
 MAX_DIMENSIONS = 16_384
 _MIN_PASSAGE_TOKENS = 16
 _DEFAULT_PASSAGE_TOKENS = 512  # Longer passages give vaguer vectors, even if the model reads them.
-_RECORDED_OPTIONS = ("task", "pooling", "method", "max_length", "prompts")
+RECORDED_OPTIONS = ("task", "pooling", "method", "max_length", "prompts")
 
 
 def check_name(name: str) -> None:
@@ -93,7 +93,7 @@ class CollectionSettings(Frozen):
                 "collections rank by cosine. Choose another model."
             )
         origin, export_options = embedder.origin
-        options = {name: getattr(export_options, name) for name in _RECORDED_OPTIONS}
+        options = {name: getattr(export_options, name) for name in RECORDED_OPTIONS}
         model = ModelRecord(
             source=manifest.source,
             space_id=manifest.space_id,

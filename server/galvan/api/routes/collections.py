@@ -1,9 +1,9 @@
 """The collection routes."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, NotRequired, Self
 
 from fastapi import Depends, Query, Request, Response
-from pydantic import Field, FiniteFloat, model_validator
+from pydantic import BaseModel, Field, FiniteFloat, Json, model_validator
 from starlette.convertors import PathConvertor, register_url_convertor
 from typing_extensions import TypedDict
 
@@ -13,7 +13,7 @@ from galvan.api.responses import json_response, small_json_response
 from galvan.api.routers import make_router
 from galvan.api.schemas import Batch, ListOf, StrictBody, Text
 from galvan.engine.caller import current_caller, stop_if_abandoned
-from galvan.search import Chunking, Database, Description, Document, Hit, Upserted
+from galvan.search import Chunking, Database, Description, Document, FacetCount, Hit, Upserted
 from galvan.search.query import Extra, Mode
 from galvan.search.settings import MAX_DIMENSIONS
 from galvan_core.support.errors import ConflictError, NotFoundError, StorageError, UnavailableError
@@ -22,6 +22,7 @@ router = make_router("Collections", "/v1/collections", exact_integers=True)
 
 _MEMORY_PER_DESCRIPTION = 600
 _Vector = Annotated[list[FiniteFloat], Field(max_length=MAX_DIMENSIONS, fail_fast=True)]
+Language = Annotated[str, Field(max_length=64, description="An ISO 639-1 code, or `none`.")]
 
 
 class _DocumentIdConvertor(PathConvertor):
@@ -55,6 +56,7 @@ class CollectionRequest(StrictBody):
     model: str | None = None
     chunking: bool | ChunkingBody | None = None
     dimensions: int | None = None
+    language: Language | None = None
 
 
 def chunking_of(chunking: bool | ChunkingBody | None) -> Chunking | bool | None:
@@ -83,6 +85,7 @@ def create(
         model=models.name(body.model),
         chunking=chunking_of(body.chunking),
         dimensions=body.dimensions,
+        language=body.language,
     )
     return json_response(collection.describe())
 
@@ -143,6 +146,11 @@ class PatchRequest(StrictBody):
     metadata: dict[str, Any]
 
 
+class PatchMatchingRequest(StrictBody):
+    filter: dict[str, Any]
+    metadata: dict[str, Any]
+
+
 class DeleteRequest(StrictBody):
     ids: Annotated[list[str], Field(max_length=100_000, fail_fast=True)] | None = None
     filter: dict[str, Any] | None = None
@@ -153,17 +161,28 @@ class DocumentReply(TypedDict):
     text: str
     title: str | None
     metadata: dict[str, Any]
+    vector: NotRequired[list[float]]
 
 
 class DocumentPage(TypedDict):
     documents: list[DocumentReply]
     next: int | None
+    total: int
+
+
+class SortedPage(TypedDict):
+    documents: list[DocumentReply]
+    next: str | None
+    total: int
 
 
 def _document_reply(document: Document) -> DocumentReply:
-    return DocumentReply(
+    reply = DocumentReply(
         id=document.id or "", text=document.text, title=document.title, metadata=document.metadata
     )
+    if document.vector is not None:
+        reply["vector"] = list(document.vector)
+    return reply
 
 
 @router.post("/{name}/documents", response_model=Upserted)
@@ -174,17 +193,30 @@ def upsert(name: str, body: UpsertRequest, database: Writable) -> Response:
     return small_json_response(collection.upsert(documents))
 
 
-@router.get("/{name}/documents", response_model=DocumentPage)
-def list_documents(
-    name: str,
-    database: Readable,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-    after: Annotated[int, Query(ge=0, lt=2**63, description="The previous page's `next`.")] = 0,
-) -> Response:
-    """List documents in the order in which they were first stored."""
-    documents, next_page = database.collection(name).page(limit=limit, after=after)
-    replies = [_document_reply(document) for document in documents]
-    return json_response(DocumentPage(documents=replies, next=next_page))
+class ListQuery(BaseModel):
+    limit: int = Field(100, ge=1, le=1000)
+    after: int | str | None = Field(None, description="The previous page's `next`.")
+    filter: Json[dict[str, Any]] | None = None
+    sort: str | None = Field(None, description="A field, after `-` to descend.")
+    include: list[Literal["vector"]] = []
+
+
+@router.get("/{name}/documents", response_model=DocumentPage | SortedPage)
+def list_documents(name: str, query: Annotated[ListQuery, Query()], database: Readable) -> Response:
+    """List documents in the order of a field, or in the order in which they were first stored."""
+    listing = database.collection(name).list(**dict(query))
+    replies = [_document_reply(document) for document in listing.documents]
+    return json_response({"documents": replies, "next": listing.next, "total": listing.total})
+
+
+class Patched(TypedDict):
+    patched: int
+
+
+@router.patch("/{name}/documents")
+def patch_matching(name: str, body: PatchMatchingRequest, database: Writable) -> Patched:
+    """Merge metadata into every document that passes a filter, which must not be empty."""
+    return {"patched": database.collection(name).patch_matching(body.filter, body.metadata)}
 
 
 @router.get("/{name}/documents/{id:any}", response_model=DocumentReply)
@@ -220,18 +252,30 @@ class SearchRequest(StrictBody):
     filter: dict[str, Any] | None = None
     rerank: bool | str = False
     min_score: FiniteFloat | None = None
+    min_dense_score: FiniteFloat | None = None
     passages: int = 1
     include: ListOf[Extra] = []
+    syntax: bool = False
+    highlight: bool = False
+    feedback: bool = False
+    weight: FiniteFloat | None = None
+    like: ListOf[str] = []
+    group_by: str | None = None
+    facets: ListOf[str] = []
 
 
 class SearchReply(TypedDict):
     hits: list[Hit]
+    facets: NotRequired[dict[str, list[FacetCount]]]
+    total: NotRequired[int]
 
 
 @router.post("/{name}/search", response_model=SearchReply)
 def search(name: str, body: SearchRequest, database: Readable) -> Response:
-    """Return the best documents, each with its best passages."""
+    """Return the best documents, each with its best passages.
+
+    With `facets`, the reply also has their counts, and the `total` of documents that match.
+    """
     options = dict(body)
     query = options.pop("query")
-    hits = database.collection(name).search(query, **options)
-    return json_response({"hits": [hit.as_json() for hit in hits]})
+    return json_response(database.collection(name).search(query, **options).as_json())

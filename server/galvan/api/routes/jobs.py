@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 
 from galvan.api.model_routing import Models
 from galvan.api.routers import make_router
-from galvan.api.routes.collections import ChunkingBody, Readable, Writable, chunking_of
+from galvan.api.routes.collections import ChunkingBody, Language, Readable, Writable, chunking_of
 from galvan.api.schemas import StrictBody
 from galvan.data.readers import ReadOptions
 from galvan.engine import Embedder
@@ -69,6 +69,7 @@ class UploadQuery(StrictBody):
 class ReindexRequest(StrictBody):
     model: str | None = None
     chunking: bool | ChunkingBody | None = None
+    language: Language | None = None
 
 
 class SourceList(TypedDict):
@@ -142,11 +143,11 @@ def reindex(
     jobs: ServerJobs,
     key: IdempotencyKey = None,
 ) -> Job:
-    """Embed a collection again, with another served model or other chunking."""
+    """Index a collection again, with another served model, other chunking or another language."""
     model = body.model
     if model:
         model = models.find(Embedder, model).name
-    return jobs.submit_reindex(name, model, chunking_of(body.chunking), key)
+    return jobs.submit_reindex(name, model, chunking_of(body.chunking), key, language=body.language)
 
 
 @router.get("/collections/{name}/sources")

@@ -13,7 +13,7 @@ from typer import Argument, Option
 from galvan import defaults
 from galvan.cli.options import common as flags
 from galvan.cli.options import reading
-from galvan.cli.options.collection_reference import connect
+from galvan.cli.options.collection_reference import connect, open_database
 from galvan_core.bundle.choices import Precision, RuntimeName
 from galvan_core.support.errors import InvalidInputError
 
@@ -28,12 +28,15 @@ log = logging.getLogger("galvan")
 
 def index(
     name: flags.CollectionName,
-    paths: Annotated[list[Path], Argument(help="Files or folders, or - for standard input.")],
+    paths: Annotated[
+        list[Path], Argument(help="Files or folders, a dump, or - for standard input.")
+    ],
     model: Annotated[
         str | None,
         Option(help="The embedder for a new collection.", show_default=defaults.EMBEDDER),
     ] = None,
     chunking: flags.Chunking = None,
+    language: flags.Language = None,
     prune: Annotated[
         bool, Option("--prune", help="Delete the documents that are no longer in these paths.")
     ] = False,
@@ -72,6 +75,7 @@ def index(
     json: flags.Json = False,
 ) -> None:
     """Add documents to a collection, making it if needed. A second run does only what is left."""
+    from galvan.cli import restoring
     from galvan.cli.indexing import Report, Run
     from galvan.indexing.feeds import files_feed
     from galvan.indexing.placement import check_paths, place
@@ -93,6 +97,21 @@ def index(
         id_prefix=id_prefix,
     )
     check_paths(paths, source, prune=prune)
+    has_other_flags = bool(prune or watch or source) or chunking is not None
+    dump = restoring.find_dump(paths, options, has_other_flags=has_other_flags)
+    if dump and dry_run:
+        return restoring.dry_run(dump, json)
+    if dump:
+        with reading.rejects(rejects, strict) as on_reject:
+            restore = restoring.Restore(name, dump, model, language, on_reject)
+            if url:
+                with connect(url, api_key) as client:
+                    progress, total = restore.on_server(client, strict=strict)
+            else:
+                with open_database(data, precision, device, runtime) as database:
+                    progress, total = restore.in_folder(database)
+        report.finish(progress, total, [])
+        raise typer.Exit(1 if progress.rejected else 0)
     if dry_run:
         previewed = [each.open(report.note) for each in place(paths, options, source, known=[])]
         return reading.dry_run(previewed, json, files_may_repeat=True)
@@ -107,7 +126,7 @@ def index(
         for warning in surprises(placed, source, known):
             report.warn(warning)
         if watch:
-            target.create(model, chunking)
+            target.create(model, chunking, language)
             with suppress(KeyboardInterrupt):
                 _watch(placed, target, report)
             return None
@@ -116,7 +135,7 @@ def index(
             _warn_of_unpruned_tables(placed, report)
         feed = files_feed(sources, [each.origin for each in placed])
         with reading.rejects(rejects, strict) as on_reject:
-            target.create(model, chunking)
+            target.create(model, chunking, language)
             run = Run(feed=feed, report=report, on_reject=on_reject, prune=prune, strict=strict)
             progress, total = target.index(run)
     report.finish(progress, total, sources.values())

@@ -17,6 +17,7 @@ def reindex(
         str | None, Option(help="The new embedder. With --url, the server must serve it.")
     ] = None,
     chunking: flags.Chunking = None,
+    language: flags.Language = None,
     data: flags.Data = defaults.DATA,
     url: flags.Url = None,
     api_key: flags.ApiKey = None,
@@ -25,13 +26,13 @@ def reindex(
     runtime: flags.Runtime = "auto",
     json: flags.Json = False,
 ) -> None:
-    """Embed a collection's stored text with another model, or with other chunking."""
+    """Index a collection's stored text with another model, other chunking or another language."""
     from galvan.indexing import reindexer
 
     start = time.perf_counter()
     if url:
         with connect(url, api_key) as client:
-            job = client.collection(name).reindex(model, chunking=chunking)
+            job = client.collection(name).reindex(model, chunking=chunking, language=language)
             progress = follow_job(client, job, "Embedded")
             total = client.collection(name).describe().documents
     else:
@@ -39,6 +40,8 @@ def reindex(
             open_database(data, precision, device, runtime) as database,
             show_progress("Embedded") as show,
         ):
-            progress = reindexer.reindex(database, name, model, chunking=chunking, on_progress=show)
+            progress = reindexer.reindex(
+                database, name, model, chunking=chunking, language=language, on_progress=show
+            )
             total = database.collection(name).describe().documents
     print_summary(name, progress, total, start, json)

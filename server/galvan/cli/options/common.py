@@ -25,6 +25,14 @@ Chunking = Annotated[
     bool | None,
     Option("--chunking/--no-chunking", help="Whether long documents are split into passages."),
 ]
+Language = Annotated[
+    str | None,
+    Option(
+        metavar="CODE",
+        help="The language of keyword search: an ISO 639-1 code, or none for no stemming.",
+        show_default="en for a new collection",
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Device = Annotated[
     str, Option(envvar="GALVAN_DEVICE", help="Where to compute: auto, cpu, cuda or cuda:N.")

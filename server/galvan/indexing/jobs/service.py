@@ -77,12 +77,15 @@ class Jobs:
         model: str | None,
         chunking: Chunking | bool | None,
         idempotency_key: str | None,
+        *,
+        language: str | None = None,
     ) -> Job:
         # Bad settings are refused now, and not when the job's turn comes.
-        new_settings(self._database, self._database.collection(collection), model, chunking)
+        current = self._database.collection(collection)
+        new_settings(self._database, current, model, chunking, language)
         path = self.reserve(collection)
         with self.staging(path):
-            task = Move(model=model, chunking=chunking)
+            task = Move(model=model, chunking=chunking, language=language)
             return self.submit(collection, task, path, idempotency_key)
 
     def get(self, id_: str) -> Job:

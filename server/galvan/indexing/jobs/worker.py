@@ -100,6 +100,7 @@ class Worker:
             job.collection,
             task.model,
             chunking=task.chunking,
+            language=task.language,
             on_progress=record_progress,
         )
         record_progress(progress)

@@ -10,7 +10,9 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+from galvan.data.dumps import open_dump
 from galvan.data.readers import Found, OnNote, Rejected, SeenIds, Source
+from galvan.indexing.dump_feeds import dump_feed
 from galvan.indexing.feeds import Checked, Feed, check, files_feed, prepared_feed, source_name
 from galvan.indexing.reading.messages import Ended, Opened, Request, receive, send
 from galvan_core.support.errors import GalvanError, TooLargeError, describe_fault
@@ -65,7 +67,7 @@ def _answer(request: Request, reply: Callable[[object], None], memory_bytes: int
 
 def _read(request: Request, reply: Callable[[object], None]) -> None:
     feed = prepared_feed(request.path, reply) if request.prepared else _file_feed(request, reply)
-    reply(Opened(feed.origins, feed.size, feed.fingerprint))
+    reply(Opened(feed.origins, feed.size, feed.fingerprint, feed.dump))
     with SeenIds() as seen:
         for name, row in feed.read(seen, reply):
             item = check(row)
@@ -75,7 +77,10 @@ def _read(request: Request, reply: Callable[[object], None]) -> None:
                 reply((name, Rejected(item.file, item.line, str(error), item.id)))
 
 
-def _file_feed(request: Request, on_note: OnNote) -> Feed[Found]:
+def _file_feed(request: Request, on_note: OnNote) -> Feed[Found] | Feed[Checked]:
+    dump = open_dump(request.path, request.options, request.filename)
+    if dump:
+        return dump_feed(dump)
     source = Source(
         request.path,
         request.options,

@@ -10,6 +10,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import IO, Any
 
+from galvan.data.dumps import Header
 from galvan.data.readers import ReadOptions
 from galvan.indexing.origins import Origin
 from galvan_core.support.errors import TooLargeError
@@ -35,6 +36,7 @@ class Opened:
     origins: list[Origin]
     size: int | None
     fingerprint: str | None
+    dump: Header | None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -116,7 +116,11 @@ class _Child:
         opened = self._receive()
         read = partial(self._read, on_note)
         return Feed(
-            origins=opened.origins, size=opened.size, fingerprint=opened.fingerprint, read=read
+            origins=opened.origins,
+            size=opened.size,
+            fingerprint=opened.fingerprint,
+            read=read,
+            dump=opened.dump,
         )
 
     def kill(self) -> None:

@@ -51,6 +51,7 @@ class Move(BaseModel):
     kind: Literal["reindex"] = "reindex"
     model: str | None = None
     chunking: Chunking | bool | None = None
+    language: str | None = None
 
 
 class RejectedRow(BaseModel):

@@ -16,6 +16,7 @@ from galvan.search.results import Description
 from galvan.search.settings import CollectionSettings
 from galvan.search.stores.jobs import Job
 from galvan.search.stores.records import (
+    Contents,
     Cursor,
     DocumentKey,
     KnownSource,
@@ -156,6 +157,9 @@ class Store(Protocol):
 
     def last_key(self) -> DocumentKey:
         """Return the key of the last document, or 0 if there is none."""
+
+    def read_all(self) -> AbstractContextManager[Contents]:
+        """Open one state for as long as a dump takes. Writers go on meanwhile."""
 
     def retrieve(self, filter_: Filter | None) -> AbstractContextManager[Retriever]:
         """Open one state for a search. Writers may wait until it is released."""

@@ -1,14 +1,13 @@
 """The values that pass to and from a store."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
-from numpy.typing import NDArray
 
-from galvan.data.documents import Document, count_values
+from galvan.data.documents import Document, Entry, Passages, count_values, outline_json
 from galvan.data.keys import Key
 from galvan.data.outline import Outline
 from galvan.data.patches import Patches
@@ -54,12 +53,6 @@ class Sort:
         return result
 
 
-def are_unit_vectors(vectors: Floats) -> NDArray[np.bool_]:
-    """Flag the vectors that a store may hold. One that is not finite is never flagged."""
-    squared_lengths = np.einsum("ij,ij->i", vectors, vectors)
-    return np.asarray(np.abs(squared_lengths - 1) < 1e-3)
-
-
 def exact_cosines(query: Floats, vectors: Floats) -> list[float]:
     # Unlike a matrix product, this gives a vector the same cosine wherever it lies in the matrix.
     cosines: list[float] = np.einsum("ij,j->i", vectors, query).tolist()
@@ -95,6 +88,21 @@ class StoredDocument(NamedTuple):
     def as_document(self) -> Document:
         metadata = self.parse_metadata()
         return Document(id=self.id, title=self.title, text=self.text, metadata=metadata)
+
+    def as_entry(self, passages: Passages | None = None) -> Entry:
+        """Return an exact copy, for another collection or a dump."""
+        return Entry(
+            id=self.id,
+            title=self.title,
+            text=self.text,
+            metadata=self.metadata,
+            vector=None,
+            digest=self.digest,
+            source=self.source,
+            outline=outline_json(self.outline),
+            patches=self.patches,
+            passages=passages,
+        )
 
 
 # Jobs and cursors store these fields, so they are part of a collection's format.
@@ -134,6 +142,16 @@ class KnownSource:
     """It is absolute, on the machine that ran `galvan index`."""
     options: ReadOptions = field(default_factory=ReadOptions)
     """How a folder was last read. They are not kept for a file."""
+
+
+@dataclass(frozen=True)
+class Contents:
+    """All that a collection holds at one moment."""
+
+    count: int
+    sources: list[KnownSource]
+    documents: Iterator[tuple[StoredDocument, Passages]]
+    """In the order first stored. Each is read when it is needed."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 from galvan.data.format_table import FORMATS, ending_of, format_by_name
 from galvan.data.readers.conversion import with_given_types
+from galvan.data.readers.dump_rows import without_dump_fields
 from galvan.data.readers.files import File
 from galvan.data.readers.formats.partitions import with_partitions
 from galvan.data.readers.options import ReadOptions
@@ -41,7 +42,7 @@ def table_rows(file: File) -> Iterator[Row]:
         raise file.error(f"the file holds no rows. If it is one of {tables}, give --format.")
     if format_of(file) in _TABLES_OF_TEXT:
         check_is_not_another_type(file, format_of(file).upper())
-    rows = _call_reader(file)
+    rows = without_dump_fields(file, _call_reader(file))
     # A dataset's fields decide its task, which a folder such as `score=0.9` must not change.
     if not file.for_dataset or format_of(file) == "parquet":
         rows = with_partitions(file, rows)

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from galvan.data.documents import Passages
+from galvan.data.documents import Passages, are_unit_vectors
 from galvan.data.outline import Outline, check_outline, outline_from_json
 from galvan.data.patches import Patches
 from galvan.engine.caller import current_caller, stop_if_abandoned
-from galvan.search.stores.records import StoredDocument, are_unit_vectors
+from galvan.search.stores.records import StoredDocument
 from galvan.search.stores.sqlite.arrays import Rows
 from galvan.search.stores.sqlite.reads import MAX_PARAMETERS, select, select_in
 from galvan_core.support.arrays import Floats

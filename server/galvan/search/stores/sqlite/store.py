@@ -17,12 +17,14 @@ from galvan.search.patching import BulkPatch
 from galvan.search.results import Description
 from galvan.search.stores.protocols import Embed
 from galvan.search.stores.records import (
+    Contents,
     Cursor,
     KnownSource,
     Progress,
     StoredDocument,
 )
 from galvan.search.stores.sqlite import loading, reads
+from galvan.search.stores.sqlite.contents import read_all
 from galvan.search.stores.sqlite.index import search_exact
 from galvan.search.stores.sqlite.local_collection import LocalCollection
 from galvan.search.stores.sqlite.resources import Resources
@@ -157,6 +159,9 @@ class SqliteStore:
     def last_key(self) -> int:
         with self.local.reading() as db:
             return reads.last_document_row(db)
+
+    def read_all(self) -> AbstractContextManager[Contents]:
+        return read_all(self.local.file, self.settings.dimensions)
 
     @contextmanager
     def retrieve(self, filter_: Filter | None) -> Iterator[SqliteRetriever]:
