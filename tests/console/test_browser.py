@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 
 import numpy as np
@@ -12,6 +13,7 @@ from playwright.sync_api import expect
 
 from galvan import Engine, defaults
 from tests import models
+from tests.results_page import store_shop
 from tests.servers import held, serving, wait_until
 from tests.slides import slides
 
@@ -109,7 +111,7 @@ def test_from_a_dropped_file_to_a_filtered_search(page, http, engine):
     expect(page.get_by_label("Query")).to_be_focused()
     page.get_by_text("Filters").click()
     press(page, "Add a condition")
-    expect(page.locator("#fields option")).to_have_text(["year"])
+    expect(page.locator("#fields option")).to_have_text(["year", "$id", "$title"])
     page.keyboard.type("year")
     page.get_by_label("Test").select_option("is at least")
     page.get_by_label("Value").fill("2021")
@@ -141,18 +143,94 @@ def test_markup_is_text_and_the_best_passage_is_marked_after_emoji(page, http):
     search(page, "zebra")
     card = region(page, "Keyword").get_by_role("listitem")
     expect(card).to_contain_text(f"{MARKUP}: {MARKUP}")
-    card.get_by_role("button", name="<b>x</b>").focus()
+    title = card.get_by_role("button", name="<b>x</b>", exact=True)
+    title.focus()
     page.keyboard.press("Enter")
 
     body = {"query": "zebra", "mode": "keyword"}
     [hit] = http.post("/v1/collections/notes/search", json=body).json()["hits"]
     assert hit["passages"][0]["start"] > 60
     assert page.locator("#reader mark").text_content() == hit["passages"][0]["text"]
+    assert page.locator("#reader .match").all_text_contents() == ["zebra"]
     assert page.locator(".document").text_content() == text
     assert page.locator(":is(main, dialog) :is(img, script, b)").count() == 0
     assert page.title() == "Search · Galvan"
     page.keyboard.press("Escape")
-    expect(card.get_by_role("button")).to_be_focused()
+    expect(title).to_be_focused()
+
+
+def test_a_results_page_with_highlights_facets_groups_and_similar_documents(page, http):
+    store_shop(http)
+    page.set_viewport_size({"width": 340, "height": 700})
+    visit(page, http, "search")
+    search(page, "zebra")
+    keyword = region(page, "Keyword")
+    expect(keyword.locator(".match")).to_have_text(["zebra"])
+    expect(keyword.locator("mark")).to_have_text(re.compile("^… .{20,40}<b>zebra</b>$"))
+
+    page.get_by_text("Options", exact=True).click()
+    page.get_by_label("Facets").fill("shop, tags")
+    page.get_by_label("Lowest cosine").fill("1")
+    search(page, "cat")
+    hybrid = region(page, "Hybrid")
+    expect(region(page, "Counts")).to_contain_text("The hybrid search matches 3 documents.")
+    expect(page.get_by_role("group", name="shop").get_by_role("button")).to_have_text(
+        ["a 2", "7 1"]
+    )
+    expect(region(page, "Dense")).to_contain_text("No document is close enough in meaning.")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 340
+    press(page, "7 1")  # It is the text "7", and another document has the number.
+    expect(hybrid.locator("h3")).to_have_text(["pets/3"])
+    expect(page.get_by_role("button", pressed=True)).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(hybrid.locator("h3")).to_have_count(3)
+
+    page.get_by_label("Group by").fill("shop")
+    page.get_by_label("Dense share").fill("0.25")
+    page.get_by_label("feedback").check()
+    page.get_by_label("exclusions").check()
+    search(page, "cat -green")
+    expect(hybrid.locator("h3")).to_have_count(1)
+    command = copy_curl(page, "Hybrid search")
+    assert '"feedback":true,"weight":0.25' in command
+    page.get_by_label("Group by").fill("")
+    page.get_by_label("Lowest cosine").fill("")
+    search(page, "red")
+    press(keyword, "Similar to Red")
+    hits = http.post("/v1/collections/shop/search", json={"like": ["pets/1"]}).json()["hits"]
+    expect(page.locator("#results h2")).to_have_text(["Dense"])
+    expect(page.locator(".hit h3")).to_have_text([hit["title"] or hit["id"] for hit in hits])
+    press(page, "Clear")
+    expect(page.get_by_text("Type a query")).to_be_visible()
+
+
+def test_documents_are_listed_by_any_condition(page, http):
+    store_shop(http)
+    visit(page, http, "search")
+    page.get_by_label("Results").select_option("3")
+    page.get_by_text("Options", exact=True).click()
+    page.get_by_label("Sort a listing").fill("-$id")
+    press(page, "List the documents")
+    titles = page.locator(".hit h3")
+    expect(titles).to_have_text(["town/1", "pets/3", "Blue"])
+    press(page, "Show more")
+    expect(titles).to_have_text(["town/1", "pets/3", "Blue", "Red"])
+    expect(page.locator("#results h2")).to_have_text("4 documents")
+
+    page.get_by_text("Filters").click()
+    press(page, "Add a condition")
+    for field, test, value, expected in [
+        ("$id", "starts with", "town", ["town/1"]),
+        ("shop", "starts with", "7", ["pets/3"]),
+        ("tags", "has all of", "x", ["town/1", "pets/3"]),
+        ("tags", "has all of", "y, x", ["pets/3"]),
+        ("$title", "is", "Red", ["Red"]),
+    ]:
+        page.get_by_label("Field", exact=True).fill(field)
+        page.get_by_label("Test").select_option(test)
+        page.get_by_label("Value").fill(value)
+        page.keyboard.press("Enter")
+        expect(titles).to_have_text(expected)
 
 
 def test_a_card_shows_its_passages_page_and_heading_as_text(page, http):
@@ -169,7 +247,9 @@ def test_a_failed_job_is_retried_with_an_option_and_another_is_cancelled(
     page, http, engine, tmp_path
 ):
     visit(page, http, "files")
+    page.get_by_label("Its language").fill("de")
     failed = upload_file(page, "a.csv", "abstract\ncat\n")
+    expect(page.locator("#collections td").nth(1)).to_have_text("de")
     expect(failed.get_by_role("alert")).to_contain_text("--text-field")
     page.get_by_text("Reading options").click()
     page.get_by_label("--text-field").fill("abstract")

@@ -31,7 +31,7 @@ async function addSample() {
   const download = { ...get("ui/sample.jsonl"), download: true };
   const file = new File([await send(download)], "sample.jsonl");
   const onJob = (job, requests) => showJob(job, [download, ...requests]);
-  upload([file], { collection: "sample", model: fields().model }, onJob);
+  upload([file], { collection: "sample", model: fields().model, language: "" }, onJob);
 }
 
 function onDrag(event) {

@@ -2,6 +2,7 @@
 
 import { collectionPath, get, send } from "./api.js";
 import { $, button, h, setOptions } from "./dom.js";
+import { splitAtCommas } from "./format.js";
 
 const OPERATORS = {
   is: "$eq",
@@ -10,16 +11,19 @@ const OPERATORS = {
   "is at least": "$gte",
   "is under": "$lt",
   "is at most": "$lte",
+  "starts with": "$prefix",
+  "has all of": "$all",
 };
+const TEXT_FIELDS = ["$id", "$title"];
 const conditions = $("#conditions");
 const jsonInput = $("#filter-json");
 let latestCollection;
 
-function addCondition() {
-  const field = h("input", { autocomplete: "off" });
+function addCondition(name = "", text = "") {
+  const field = h("input", { autocomplete: "off", value: name });
   field.setAttribute("list", "fields");
   const operator = h("select", Object.entries(OPERATORS).map((pair) => new Option(...pair)));
-  const value = h("input", { placeholder: "2024, true or any text" });
+  const value = h("input", { placeholder: "2024, true or any text", value: text });
   const row = h(
     "div.row",
     h("label", "Field", field),
@@ -32,7 +36,7 @@ function addCondition() {
     }),
   );
   conditions.append(row);
-  field.focus();
+  return field;
 }
 
 /** Reads a value as JSON if it can, so 2024 is a number and "2024" is a string. */
@@ -44,14 +48,35 @@ function parseValue(text) {
   }
 }
 
-function chosenConditions() {
-  const filters = [];
-  for (const row of conditions.children) {
-    const controls = row.querySelectorAll("input, select");
-    const [field, operator, value] = Array.from(controls, (control) => control.value.trim());
-    if (field) filters.push({ [field]: { [operator]: parseValue(value) } });
-  }
-  return filters;
+function parseOperand(field, operator, text) {
+  const parseText = (part) => (typeof parseValue(part) === "string" ? parseValue(part) : part);
+  const parse = operator === "$prefix" || TEXT_FIELDS.includes(field) ? parseText : parseValue;
+  if (operator !== "$all") return parse(text);
+  return Array.isArray(parseValue(text)) ? parseValue(text) : splitAtCommas(text).map(parse);
+}
+
+/** Returns undefined if the row names no field. */
+function conditionOf(row) {
+  const controls = row.querySelectorAll("input, select");
+  const [field, operator, text] = Array.from(controls, (control) => control.value.trim());
+  return field ? { [field]: { [operator]: parseOperand(field, operator, text) } } : undefined;
+}
+
+const chosenConditions = () => Array.from(conditions.children, conditionOf).filter(Boolean);
+
+function rowOf(field, value) {
+  const wanted = JSON.stringify({ [field]: { $eq: value } });
+  return Array.from(conditions.children).find((row) => JSON.stringify(conditionOf(row)) === wanted);
+}
+
+export const hasCondition = (field, value) => Boolean(rowOf(field, value));
+
+/** Adds the condition that a field has a value, or removes it if it is there. */
+export function toggleCondition(field, value) {
+  const row = rowOf(field, value);
+  if (row) row.remove();
+  else addCondition(field, JSON.stringify(value));
+  showCount();
 }
 
 /** The count reminds the user of a filter while its panel is collapsed. */
@@ -81,8 +106,8 @@ export async function suggestFields(collection) {
   const page = await send(request).catch(() => ({ documents: [] }));
   if (collection !== latestCollection) return;
   const fields = new Set(page.documents.flatMap(({ metadata }) => Object.keys(metadata)));
-  setOptions($("#fields"), [...fields]);
+  setOptions($("#fields"), [...fields, ...TEXT_FIELDS]);
 }
 
-$("#add-condition").onclick = addCondition;
+$("#add-condition").onclick = () => addCondition().focus();
 $("#filters").oninput = showCount;

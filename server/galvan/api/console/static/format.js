@@ -1,4 +1,8 @@
-// Formats numbers for display.
+// Formats values for display, and reads the lists that are typed in.
+
+export const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+
+export const splitAtCommas = (text) => text.split(",").map((part) => part.trim());
 
 export const whole = (number) => Math.round(number).toLocaleString("en");
 

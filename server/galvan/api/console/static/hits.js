@@ -3,17 +3,20 @@
 import { collectionPath, get, send } from "./api.js";
 import { curlButton } from "./curl.js";
 import { $, button, h } from "./dom.js";
+import { asText } from "./format.js";
 import { withSpans } from "./spans.js";
 import { empty, fill } from "./states.js";
 
 const CARD_FIELDS = 3;
 const CARD_CHARACTERS = 600; // This is more than a card can show.
+// A card shows its passage from just before the first matching word, if that is far into it.
+const FAR_CHARACTERS = 100;
+const LEADING_CHARACTERS = 40;
 
-const nameOf = (hit) => hit.title?.trim() || hit.id.trim() || "Untitled";
+export const nameOf = (hit) => hit.title?.trim() || hit.id.trim() || "Untitled";
 
 function fields(metadata, limit) {
   const shown = Object.entries(metadata).slice(0, limit);
-  const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
   return h("p.fields", shown.map(([name, value]) => h("span", `${name}: ${asText(value)}`)));
 }
 
@@ -21,6 +24,27 @@ function fields(metadata, limit) {
 function locationOf(hit, passage) {
   const heading = passage?.heading !== hit.title && passage?.heading;
   return [passage?.page && `Page ${passage.page}`, heading].filter(Boolean).join(" · ");
+}
+
+/** Shows a piece of a passage, which lies at `offset` in the document, with its matching words. */
+function withHighlights(text, offset, { highlights = [] }) {
+  const length = Array.from(text).length;
+  const spans = highlights.map(([start, end]) => ({ start: start - offset, end: end - offset }));
+  const inside = spans.filter(({ start }) => start < length);
+  return withSpans(text, inside, (word) => h("strong.match", word));
+}
+
+function excerptOf(passage) {
+  const characters = Array.from(passage.text);
+  const firstMatch = (passage.highlights?.[0]?.[0] ?? passage.start) - passage.start;
+  let start = 0;
+  if (firstMatch > FAR_CHARACTERS) {
+    start = firstMatch - LEADING_CHARACTERS;
+    start += characters.slice(start, firstMatch).indexOf(" ") + 1;
+  }
+  const text = characters.slice(start, start + CARD_CHARACTERS).join("");
+  const offset = passage.start + start;
+  return [offset > 0 && "… ", withHighlights(text, offset, passage)];
 }
 
 async function openDocument(collection, hit) {
@@ -32,7 +56,8 @@ async function openDocument(collection, hit) {
     if (/^\.\.?$/.test(hit.id)) return empty(`A browser cannot ask for the id “${hit.id}”`);
     const { id, text, metadata } = await send(request, signal);
     // A passage is not marked if the document has changed since the search.
-    const mark = (piece, passage) => (piece === passage.text ? h("mark", piece) : piece);
+    const mark = (piece, passage) =>
+      piece === passage.text ? h("mark", withHighlights(piece, passage.start, passage)) : piece;
     const marked = withSpans(text, hit.passages, mark);
     return [
       h("div.heading", h("span.muted", `Id: ${id}`), curlButton("read the document", request)),
@@ -50,20 +75,34 @@ function outline(id) {
   }
 }
 
-export function hitCard(collection, hit) {
+export function hitCard(collection, hit, onSimilar) {
   const [passage] = hit.passages;
-  const excerpt = Array.from(passage?.text ?? "").slice(0, CARD_CHARACTERS).join("");
   const location = locationOf(hit, passage);
+  return cardOf(collection, hit, onSimilar, [
+    location && h("p.location.muted", { dir: "auto" }, location),
+    passage?.text && h("p.passage", { dir: "auto" }, h("mark", excerptOf(passage))),
+  ]);
+}
+
+/** A document from a listing has no score and no passages. */
+export function documentCard(collection, stored, onSimilar) {
+  const start = Array.from(stored.text.slice(0, 2 * CARD_CHARACTERS)).slice(0, CARD_CHARACTERS);
+  const text = h("p.start", { dir: "auto" }, start.join(""));
+  return cardOf(collection, { ...stored, passages: [] }, onSimilar, text);
+}
+
+function cardOf(collection, hit, onSimilar, contents) {
+  const similar = button("Similar", () => onSimilar(hit), "button.quiet");
+  similar.ariaLabel = `Similar to ${nameOf(hit)}`;
   const card = h(
     "li.hit",
     h(
       "div.heading",
       h("h3", button(nameOf(hit), () => openDocument(collection, hit), "button.link")),
-      h("span.score", hit.score.toFixed(2)),
+      "score" in hit && h("span.score", hit.score.toFixed(2)),
     ),
-    location && h("p.location.muted", { dir: "auto" }, location),
-    excerpt && h("p.passage", { dir: "auto" }, h("mark", passage.start > 0 && "… ", excerpt)),
-    fields(hit.metadata, CARD_FIELDS),
+    contents,
+    h("div.footer", fields(hit.metadata, CARD_FIELDS), similar),
   );
   card.dataset.id = hit.id;
   card.addEventListener("mouseenter", () => outline(hit.id));

@@ -2,9 +2,8 @@
 
 import { collectionPath, listCollections, send } from "./api.js";
 import { $, button, h, put } from "./dom.js";
+import { splitAtCommas } from "./format.js";
 import { failure, loading } from "./states.js";
-
-const splitAtCommas = (text) => text.split(",").map((part) => part.trim());
 
 function parsePairs(text, parse = (value) => value) {
   const entries = splitAtCommas(text).map((pair) => {
@@ -33,25 +32,27 @@ function readOptions(optionFields) {
 }
 
 /** Returns the request that creates the collection if needed, and the one that starts the job. */
-function uploadRequests(collection, file, { model, options }) {
+function uploadRequests(collection, file, { settings, options }) {
   const path = collectionPath(collection);
   const query = new URLSearchParams({ filename: file.name });
   query.set("modified", new Date(file.lastModified).toISOString());
   if (options) query.set("options", JSON.stringify(options));
   return [
-    { method: "PUT", path, json: model ? { model } : undefined },
+    { method: "PUT", path, json: settings },
     { method: "POST", path: `${path}/jobs?${query}`, file },
   ];
 }
 
-async function start(file, { collection, model, ...optionFields }) {
+async function start(file, { collection, model, language, ...optionFields }) {
   // A dropped folder looks like a file until it is read.
   await file.slice(0, 1).arrayBuffer().catch(() => {
     throw new Error("It cannot be read. If it is a folder, drop the files that are in it.");
   });
   const isNew = !(await listCollections()).some(({ name }) => name === collection);
   const options = readOptions(optionFields);
-  const requests = uploadRequests(collection, file, { model: isNew && model, options });
+  const given = { model: model || undefined, language: language.trim() || undefined };
+  const settings = isNew ? given : undefined;
+  const requests = uploadRequests(collection, file, { settings, options });
   const [createCollection, startJob] = requests;
   await send(createCollection);
   return { job: await send(startJob), requests };
