@@ -11,7 +11,7 @@ KEEP_GPU := if [ -e $(VENV)/gpu ]; then $(USE_GPU); fi
 # Compiling all of torch takes minutes, so the test tools are compiled as they are first imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install gpu serve test lint format pins
+.PHONY: install gpu serve test test-gpu lint format pins
 
 install: $(VENV)/installed
 
@@ -27,6 +27,10 @@ serve: install
 # One thread a worker: idle threads of torch spin, and would slow the other worker.
 test: $(VENV)/installed-test $(if $(shell command -v npm),clients/typescript/node_modules)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# Needs an NVIDIA card. The serving tests also need `make gpu`. A skipped test says what it lacks.
+test-gpu: $(VENV)/installed-test
+	$(BIN)/pytest tests/gpu -rs $(ARGS)
 
 lint: $(VENV)/installed-test
 	$(BIN)/ruff check .

@@ -77,6 +77,7 @@ class Model:
         """What `Engine.load` needs to load it again, from any working folder."""
         self.tokenizer = Tokenizer(bundle, threads=workers.count, guard=CallerGuard())
         self.loaded_at = int(time.time())
+        self.device = runtime.device
         self.session = runtime.load(bundle, "task")
         probe(bundle, runtime, self.session, self.tokenizer)
         self._runtime = runtime
@@ -92,7 +93,7 @@ class Model:
         facts = [self.kind, manifest.precision, f"{manifest.max_length} tokens"]
         facts += [f"{name} prompt {prompt!r}" for name, prompt in manifest.prompts.items()]
         runtime = " ".join(filter(None, [self.session.runtime, self.session.instruction_set]))
-        return f"{self.name} ({', '.join(facts)}) on {self._runtime.device}, {runtime}"
+        return f"{self.name} ({', '.join(facts)}) on {self.device}, {runtime}"
 
     def close(self) -> None:
         """Release the sessions. The registry and the engine call this once no work is left."""

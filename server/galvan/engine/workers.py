@@ -20,6 +20,7 @@ from galvan_core.runtime.protocol import Session
 from galvan_core.support.arrays import Floats
 from galvan_core.support.errors import (
     AbandonedError,
+    DeviceError,
     InferenceError,
     OverloadedError,
     UnavailableError,
@@ -72,6 +73,7 @@ class _Input(Item):
     requests: set[_Request] = field(default_factory=set)
     result: Floats | None = None
     failure: str = ""
+    device_failure: str = ""
 
     @property
     def in_flight_key(self) -> Hashable:
@@ -85,6 +87,8 @@ class Workers:
         self.batch_tokens = batch_tokens
         self.inputs: Counter[str] = Counter()
         """How many inputs were computed, found in the cache, or shared with one in flight."""
+        self.device_failure = ""
+        """Why the GPU fails on every input, until a batch succeeds on it again."""
         self.on_batch: Callable[[int, int, float], object] | None = None
         """Is called with each batch's number of inputs, number of tokens and seconds."""
         self.cache: LRUCache[Hashable, tuple[Floats, int]] = LRUCache(
@@ -106,7 +110,9 @@ class Workers:
 
     @property
     def healthy(self) -> bool:
-        return not self._closed and all(thread.is_alive() for thread in self._threads)
+        if self._closed or self.device_failure:
+            return False
+        return all(thread.is_alive() for thread in self._threads)
 
     @property
     def queued_tokens(self) -> int:
@@ -197,6 +203,7 @@ class Workers:
             with self._changed:
                 self._free_workers += 1
                 self.inputs["computed"] += len(batch)
+                self._record_device_failure(batch[-1].device_failure)
                 for item in batch:
                     self._finish(item)
 
@@ -220,6 +227,11 @@ class Workers:
                     request.started_at = request.started_at or now
             return batch, may_use_idle_cores
 
+    def _record_device_failure(self, failure: str) -> None:
+        if failure and not self.device_failure:
+            log.error("%s", failure)
+        self.device_failure = failure
+
     def _finish(self, item: _Input) -> None:
         del self._in_flight[item.in_flight_key]
         if item.result is not None:
@@ -228,7 +240,7 @@ class Workers:
                 self.cache[item.cache_key] = item.result, size
         for request in item.requests:
             request.remaining -= 1
-            if item.failure or not request.remaining:
+            if item.result is None or not request.remaining:
                 request.wake()
 
 
@@ -237,6 +249,10 @@ def _compute(batch: list[_Input], *, lone: bool = False) -> None:
     output = batch[0].group
     try:
         results = output.session.run([item.tokens for item in batch], output.name, lone=lone)
+    except DeviceError as error:
+        for item in batch:
+            item.device_failure = str(error)
+        return
     except Exception as error:  # Whatever it is, the worker must live and the callers must be told.
         if len(batch) > 1:
             # Each input is tried again alone, so that only the one at fault fails.
@@ -256,6 +272,8 @@ def _compute(batch: list[_Input], *, lone: bool = False) -> None:
 
 def _results(items: list[_Input]) -> list[Floats]:
     for index, item in enumerate(items):
+        if item.device_failure:
+            raise DeviceError(item.device_failure)
         if item.failure:
             raise InferenceError(f"On input {index}, the model {item.failure}.")
     results = [item.result for item in items if item.result is not None]

@@ -123,8 +123,9 @@ class Collection:
 
     def rank_all(self, queries: Sequence[str], *, k: int) -> list[list[str]]:
         """Return each query's best k ids. This is dense retrieval alone, exact and in bulk."""
-        embedded = self._models.embedder_of(self.store).embed(queries, input_type="query")
-        return self.store.retrieve_exact(embedded.vectors, k)
+        embedder = self._models.embedder_of(self.store)
+        vectors = embedder.embed(queries, input_type="query").vectors
+        return self.store.retrieve_exact(vectors, k, embedder.device)
 
     def _embed_entries(self, entries: list[Entry]) -> dict[str, Passages]:
         embedded = {}

@@ -28,11 +28,11 @@ def pack(inputs: Sequence[Tokens]) -> Arrays:
     }
 
 
-def pad(inputs: Sequence[Tokens], padding_id: int) -> Arrays:
-    """Give each input one row, padded to the length of the longest."""
+def pad(inputs: Sequence[Tokens], padding_id: int, length: int | None = None) -> Arrays:
+    """Give each input one row, padded to `length` or else to the longest input's."""
     arrays = pack(inputs)
-    positions = np.arange(arrays["lengths"].max())
-    attention_mask = positions < arrays["lengths"][:, None]  # [inputs, longest]
+    positions = np.arange(length or arrays["lengths"].max())
+    attention_mask = positions < arrays["lengths"][:, None]  # [inputs, length]
     for name, padding in (("input_ids", padding_id), ("token_type_ids", 0)):
         padded = np.full(attention_mask.shape, padding, np.int64)
         padded[attention_mask] = arrays[name]

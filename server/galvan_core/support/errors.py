@@ -58,6 +58,10 @@ class UnavailableError(GalvanError):
     """The engine or the collection has been closed."""
 
 
+class DeviceError(UnavailableError):
+    """The GPU fails on every input. After most CUDA errors, only a new process can use it."""
+
+
 class AbandonedError(GalvanError):
     """The caller disconnected or cancelled, so its work was dropped."""
 

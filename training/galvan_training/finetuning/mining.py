@@ -21,6 +21,7 @@ from galvan.evaluation.progress import with_progress
 from galvan.evaluation.retrieval import index_corpus, scratch_database, search_all
 from galvan.search.standalone import rank_by_keywords
 from galvan_core.bundle.choices import TaskName
+from galvan_core.runtime.onnx.device import cuda_problem
 from galvan_core.support.arrays import Floats
 from galvan_core.support.batching import text_batches
 from galvan_export.options import ExportOptions
@@ -159,9 +160,19 @@ def choose_negatives(
     return [id_ for id_ in candidates if split.text(id_) not in positive_texts][:count]
 
 
+def _engine_device(settings: RetrievalSettings) -> str:
+    """The run's device is torch's. The engine can share a GPU only through onnxruntime-gpu."""
+    if settings.device == "cpu" or not torch.cuda.is_available():
+        return "cpu"
+    problem = cuda_problem(0)
+    if problem:
+        log.info("This step runs on the CPU, because %s.", problem)
+    return "cpu" if problem else "cuda"
+
+
 @contextmanager
 def _engine(model: str, task: TaskName, settings: RetrievalSettings) -> Iterator[Engine]:
-    engine_settings = EngineSettings(device=settings.device, workers=settings.threads)
+    engine_settings = EngineSettings(device=_engine_device(settings), workers=settings.threads)
     with Engine(settings=engine_settings) as engine:
         engine.load(model, options=ExportOptions(task=task))
         yield engine

@@ -38,6 +38,11 @@ class ResumableTrainer(Trainer):
         # this overrides a private method, as sentence-transformers' trainers do.
         pass
 
+    def _load_scaler(self, checkpoint: str | None) -> None:
+        # A float16 run saves its loss scale, which has no use once it resumes in another precision.
+        if self.accelerator.scaler is not None:
+            super()._load_scaler(checkpoint)
+
 
 @dataclass
 class History:

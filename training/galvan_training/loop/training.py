@@ -40,7 +40,7 @@ def train(
         raise InvalidInputError("A run needs a budget: --steps or --minutes.")
     if settings.finish and not run.last_checkpoint():
         raise InvalidInputError(f"{run.out} has no checkpoint to finish from.")
-    trainer = build_trainer(_training_arguments(settings, run.checkpoint_drafts))
+    trainer = build_trainer(_training_arguments(settings, run))
     _set_thread_count(settings)
 
     model = cast(torch.nn.Module, trainer.model)
@@ -86,7 +86,7 @@ def _divergence_message(step: int, last_checkpoint: Path | None) -> str:
     )
 
 
-def _training_arguments(settings: LoopSettings, output_folder: Path) -> dict[str, Any]:
+def _training_arguments(settings: LoopSettings, run: Run) -> dict[str, Any]:
     if settings.device == "cuda" and not torch.cuda.is_available():
         raise InvalidInputError("torch finds no GPU. Install its CUDA build, or use --device cpu.")
     use_gpu = settings.device != "cpu" and torch.cuda.is_available()
@@ -95,9 +95,13 @@ def _training_arguments(settings: LoopSettings, output_folder: Path) -> dict[str
         has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
         precision = "bfloat16" if has_bfloat16 else "float16"
     if precision == "float16" and not use_gpu:
-        raise InvalidInputError("Training in float16 needs a GPU.")
+        if not run.last_checkpoint():
+            raise InvalidInputError("Training in float16 needs a GPU.")
+        # Mixed precision keeps the weights and the optimizer's state in float32, so none is lost.
+        log.warning("float16 needs a GPU, so the run resumes in float32.")
+        precision = "float32"
     return {
-        "output_dir": str(output_folder),
+        "output_dir": str(run.checkpoint_drafts),
         "max_steps": settings.steps or MAX_STEPS,
         "per_device_train_batch_size": settings.batch_size,
         "gradient_accumulation_steps": settings.accumulate,

@@ -14,8 +14,10 @@ router = make_router("Operations")
 @router.get("/health")
 async def health(models: Models) -> dict[str, str]:
     """Return 200 while every worker is alive, and 503 otherwise."""
-    if not models.engine.workers.healthy:
-        raise UnavailableError("A worker has stopped. Restart the server.")
+    workers = models.engine.workers
+    if not workers.healthy:
+        cause = workers.device_failure or "A worker has stopped. Restart the server."
+        raise UnavailableError(cause)
     return {"status": "ok"}
 
 

@@ -48,6 +48,7 @@ def doctor(json: Json = False, data: Data = defaults.DATA) -> None:
     else:
         from galvan.search.stores.sqlite.folder import check_collections
 
+        problems += _gpu_problems(facts, versions)
         collection_problems = check_collections(data)
         facts |= {"data": str(data), "collections": len(collection_problems)}
         problems += filter(None, collection_problems.values())
@@ -83,6 +84,16 @@ def _library_facts() -> dict[str, object]:
         "cuda": cuda_problem(0) or "works",
         "faiss_gpus": gpu_count(),
     }
+
+
+def _gpu_problems(facts: dict[str, object], versions: dict[str, str]) -> list[str]:
+    """Whoever installed a CUDA build expects it to work."""
+    problems = []
+    if "onnxruntime-gpu" in versions and facts["cuda"] != "works":
+        problems.append(f"onnxruntime-gpu is installed, but cannot use a GPU: {facts['cuda']}.")
+    if "faiss-gpu" in versions and not facts["faiss_gpus"]:
+        problems.append("faiss-gpu is installed, but cannot use a GPU. It searches on the CPU.")
+    return problems
 
 
 def clashes(versions: dict[str, str]) -> list[str]:

@@ -164,8 +164,11 @@ class Store(Protocol):
     def retrieve(self, filter_: Filter | None) -> AbstractContextManager[Retriever]:
         """Open one state for a search. Writers may wait until it is released."""
 
-    def retrieve_exact(self, vectors: Floats, k: int) -> list[list[str]]:
-        """For many vectors at once, return the ids that an exact `by_vector` would rank."""
+    def retrieve_exact(self, vectors: Floats, k: int, device: str = "cpu") -> list[list[str]]:
+        """For many vectors at once, return the ids that an exact `by_vector` would rank.
+
+        With a `device` of "cuda:N", a store may search on that GPU.
+        """
 
     def track_changes(self) -> AbstractContextManager[Callable[[], set[str]]]:
         """Yield a function that returns the ids written or deleted since it was last called."""

@@ -152,13 +152,14 @@ class DocumentIndex:
 
 
 def search_exact(
-    queries: Floats, passage_vectors: Floats, passage_documents: Rows, k: int
+    queries: Floats, passage_vectors: Floats, passage_documents: Rows, k: int, device: str
 ) -> list[Ranking]:
     """Rank the documents for many queries in one pass over all the passages."""
     # This many passages hold k documents, even if each of them is the longest.
     depth = k * int(np.bincount(passage_documents).max())
+    neighbours = exact_neighbours(queries, passage_vectors, depth, device)
     rankings = []
-    for scores, positions in zip(*exact_neighbours(queries, passage_vectors, depth), strict=True):
+    for scores, positions in zip(*neighbours, strict=True):
         rankings.append(_best_documents(passage_documents[positions].tolist(), scores.tolist(), k))
     return rankings
 

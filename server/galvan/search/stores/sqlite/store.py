@@ -171,7 +171,7 @@ class SqliteStore:
                 allowed = self.local.index(db, with_vectors=False).mask(db, filter_)
             yield SqliteRetriever(self.local, db, allowed, release)
 
-    def retrieve_exact(self, vectors: Floats, k: int) -> list[list[str]]:
+    def retrieve_exact(self, vectors: Floats, k: int, device: str = "cpu") -> list[list[str]]:
         # The vectors are copied out, so that writers need not wait for the long search.
         with self.local.reading() as db:
             pages = [page for _, page in loading.vector_pages(db, self.settings.dimensions)]
@@ -180,7 +180,7 @@ class SqliteStore:
         if not pages:
             return [[] for _ in vectors]
         passage_documents = document_rows[np.argsort(passage_rows)]
-        rankings = search_exact(vectors, np.concatenate(pages), passage_documents, k)
+        rankings = search_exact(vectors, np.concatenate(pages), passage_documents, k, device)
         return [[ids[row] for row in ranking] for ranking in rankings]
 
     def track_changes(self) -> AbstractContextManager[Callable[[], set[str]]]:

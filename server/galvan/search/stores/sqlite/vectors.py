@@ -4,7 +4,10 @@ An index only grows. A selector keeps deleted and filtered rows out of a search.
 """
 
 import math
+import subprocess
+import sys
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,6 +26,12 @@ _CALIBRATION_NEIGHBOURS = 11  # The first neighbour of a stored vector is itself
 _MIN_PROBES = 8
 _ROWS_SCANNED_PER_RESULT = 30
 _GPU_MAX_K = 2048
+_GPU_TRIAL = """
+import faiss, numpy
+vectors = numpy.eye(4, dtype="float32")
+faiss.knn_gpu(faiss.StandardGpuResources(), vectors, vectors, 1, device={gpu})
+print(faiss.get_num_gpus())
+"""
 _INNER_PRODUCT = faiss.METRIC_INNER_PRODUCT
 _FLOAT16 = faiss.ScalarQuantizer.QT_fp16
 _EVERY_ROW = faiss.IDSelectorAll()
@@ -33,8 +42,17 @@ def use_threads(count: int) -> None:
     faiss.omp_set_num_threads(count)
 
 
-def gpu_count() -> int:
-    return int(faiss.get_num_gpus())
+@cache
+def gpu_count(gpu: int = 0) -> int:
+    """Return how many GPUs FAISS sees, or 0 if it cannot search on this one.
+
+    FAISS aborts its process on an old driver or an unknown card, so a child process tries first.
+    """
+    if not hasattr(faiss, "StandardGpuResources"):
+        return 0
+    command = [sys.executable, "-P", "-c", _GPU_TRIAL.format(gpu=gpu)]
+    trial = subprocess.run(command, capture_output=True, check=False)
+    return 0 if trial.returncode else int(trial.stdout.split()[-1])
 
 
 class ExactIndex:
@@ -224,13 +242,14 @@ def _trained_ivf(sample: Floats, list_count: int) -> Any:
     return index
 
 
-def exact_neighbours(queries: Floats, vectors: Floats, k: int) -> tuple[Floats, Rows]:
-    """Return the scores and positions of each query's k best vectors, using a GPU if there is one.
+def exact_neighbours(queries: Floats, vectors: Floats, k: int, device: str) -> tuple[Floats, Rows]:
+    """Return the scores and positions of each query's k best vectors, on `device` if FAISS can.
 
     This takes no filter, because a GPU index can accept one and then ignore it.
     """
     k = min(k, len(vectors))
-    if gpu_count() and k <= _GPU_MAX_K:
+    _, _, gpu = device.partition(":")
+    if gpu and k <= _GPU_MAX_K and gpu_count(int(gpu)):
         resources = faiss.StandardGpuResources()  # These are not safe to share between threads.
-        return faiss.knn_gpu(resources, queries, vectors, k, metric=_INNER_PRODUCT)
+        return faiss.knn_gpu(resources, queries, vectors, k, metric=_INNER_PRODUCT, device=int(gpu))
     return faiss.knn(queries, vectors, k, metric=_INNER_PRODUCT)
