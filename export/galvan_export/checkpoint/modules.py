@@ -60,6 +60,7 @@ class Modules:
     after_pooling: list[HeadStep] = field(default_factory=list)
     weight_files: dict[str, Path] = field(default_factory=dict)
     """Each Dense module's weights, by the prefix that its layers' names are given."""
+    has_unattended_suffix: bool = False
 
     @property
     def ends_normalized(self) -> bool:

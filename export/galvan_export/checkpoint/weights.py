@@ -1,5 +1,6 @@
 """Reads a checkpoint's tensors one at a time, so that a large model is never whole in memory."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ class Weights:
 
     def __init__(self) -> None:
         self._locations: dict[str, tuple[Any, str]] = {}
+        self._computed: dict[str, Callable[[], Floats]] = {}
 
     def add_file(self, path: Path, *, remove_prefix: str = "", add_prefix: str = "") -> None:
         # This teaches NumPy bfloat16. It is slow to import, so a start from the cache skips it.
@@ -33,14 +35,22 @@ class Weights:
             name = name.replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
             self._locations[name] = file, stored_name
 
+    def define(self, name: str, compute: Callable[[], Floats]) -> None:
+        """Add a tensor that is computed, from other tensors, whenever it is read."""
+        self._computed[name] = compute
+
     def __contains__(self, name: str) -> bool:
-        return name in self._locations
+        return name in self._locations or name in self._computed
 
     def __getitem__(self, name: str) -> Floats:
+        if name in self._computed:
+            return self._computed[name]()
         file, stored_name = self._locate(name)
         return np.asarray(file.get_tensor(stored_name), dtype=np.float32)
 
     def shape(self, name: str) -> list[int]:
+        if name in self._computed:
+            return list(self[name].shape)
         file, stored_name = self._locate(name)
         return list(file.get_slice(stored_name).get_shape())
 

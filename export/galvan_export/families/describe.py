@@ -63,8 +63,11 @@ def describe(checkpoint: Checkpoint) -> tuple[Architecture, Weights]:
         return layer if f"{layer}.weight" in weights else None
 
     is_embedder = checkpoint.head.output == EMBEDDING
+    modules = checkpoint.modules
     head: tuple[HeadStep, ...]
-    head = checkpoint.modules.head if is_embedder else family.heads(config)[checkpoint.head.name]
+    head = (
+        modules.head if checkpoint.head.from_modules else family.heads(config)[checkpoint.head.name]
+    )
     architecture = Architecture(
         width=config["hidden_size"],
         attention_heads=config["num_attention_heads"],
@@ -85,11 +88,15 @@ def describe(checkpoint: Checkpoint) -> tuple[Architecture, Weights]:
         pooling=_pooling(checkpoint, config),
         head=head,
         truncate_to=checkpoint.truncate_dim if is_embedder else None,
+        max_over_tokens=checkpoint.head.max_over_tokens,
+        has_unattended_suffix=modules.has_unattended_suffix,
     )
     return architecture, weights
 
 
 def _pooling(checkpoint: Checkpoint, config: Config) -> Pooling | None:
+    if checkpoint.head.from_modules:
+        return checkpoint.usage.pooling or checkpoint.modules.pooling
     if checkpoint.head.output == LOGITS:
         return Pooling(modes=(config.get("classifier_pooling", "cls"),))
-    return checkpoint.usage.pooling
+    return None

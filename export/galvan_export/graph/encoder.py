@@ -20,6 +20,9 @@ class Encoder:
         self._graph = layers.graph
         self._layers = layers
         self._architecture = architecture
+        self._key_lengths = self.packing.lengths
+        if architecture.has_unattended_suffix:
+            self._key_lengths = self._graph.input("key_lengths", "inputs")
 
     def hidden_states(self, *, first_only: bool = False) -> list[str]:
         """Return the embeddings and then each layer's output, all of shape [tokens, width].
@@ -99,7 +102,7 @@ class Encoder:
             bias = graph.op("Gather", bias, graph.constant([0]), axis=-2)
         heads = self._architecture.attention_heads
         no_cache = ("", "")  # These inputs would be the past keys and values.
-        inputs = (query, key, value, bias, *no_cache, packing.lengths)
+        inputs = (query, key, value, bias, *no_cache, self._key_lengths)
         attended = graph.op("Attention", *inputs, q_num_heads=heads, kv_num_heads=heads)
         attended = graph.reshape(attended, 0, -1) if first_only else packing.unpad(attended)
         return self._layers.project(attended, layer.attention_output)[0]

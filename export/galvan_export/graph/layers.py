@@ -35,10 +35,10 @@ class Layers:
         return self.graph.op("Gather", self._tensor(f"{layer}.weight"), ids)
 
     def norm(self, rows: str, layer: str, epsilon: float) -> str:
-        return self.graph.op("LayerNormalization", rows, *self._parameters(layer), epsilon=epsilon)
+        return self.graph.op("LayerNormalization", rows, *self.parameters(layer), epsilon=epsilon)
 
     def linear(self, rows: str, layer: str) -> str:
-        return self.graph.op("Gemm", rows, *self._parameters(layer), transB=1)
+        return self.graph.op("Gemm", rows, *self.parameters(layer), transB=1)
 
     def project(self, rows: str, *layers: str) -> list[str]:
         """Apply several of the encoder's large layers to one input. Only these can be int8."""
@@ -81,7 +81,7 @@ class Layers:
             return product
         return graph.op("Add", product, self._tensor(f"{layer}.bias"))
 
-    def _parameters(self, layer: str) -> list[str]:
+    def parameters(self, layer: str) -> list[str]:
         parameters = [self._tensor(f"{layer}.weight")]
         if f"{layer}.bias" in self.weights:
             parameters.append(self._tensor(f"{layer}.bias"))

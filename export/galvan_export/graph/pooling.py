@@ -62,7 +62,7 @@ def apply_head(
             continue
         result = graph.activate(layers.linear(rows, step.linear), step.nonlinearity)
         if step.norm:
-            result = layers.norm(result, step.norm, norm_epsilon)
+            result = layers.norm(result, step.norm, step.norm_epsilon or norm_epsilon)
         if step.residual:
             projection = step.residual_projection
             result = graph.op(

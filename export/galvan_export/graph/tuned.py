@@ -13,6 +13,7 @@ from galvan_export.checkpoint.weights import Weights
 from galvan_export.graph.builder import Graph, WeightFile
 from galvan_export.graph.encoder import Encoder
 from galvan_export.graph.layers import Layers
+from galvan_export.graph.maxima import max_over_tokens
 from galvan_export.graph.pooling import apply_head, pool
 
 
@@ -57,7 +58,10 @@ def _add_task(layers: Layers, architecture: Architecture, output: str) -> None:
     # An embedder's Dense modules stay in float32, like its pooling.
     head_layers = Layers(graph, layers.weights) if output == EMBEDDING else layers
     rows = graph.cast(rows, head_layers.dtype)
-    rows = apply_head(
-        head_layers, rows, architecture.head, architecture.truncate_to, architecture.norm_epsilon
-    )
+    if architecture.max_over_tokens:
+        rows = max_over_tokens(head_layers, encoder.packing, rows, architecture)
+    else:
+        head = architecture.head
+        epsilon = architecture.norm_epsilon
+        rows = apply_head(head_layers, rows, head, architecture.truncate_to, epsilon)
     graph.output(output, rows)

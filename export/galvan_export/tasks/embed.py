@@ -10,6 +10,7 @@ POOLED = Head(
     optimum_task="feature-extraction",
     onnx_outputs=("last_hidden_state",),
     read_output=lambda output: output[0],
+    from_modules=True,
 )
 
 TASK = ExportTask(heads=(POOLED,))

@@ -29,6 +29,10 @@ class Head:
     read_output: Callable[[Any], Any] = lambda output: output.logits
     """Takes the tensor that the bundle must match from a transformers model's output."""
     labels: Callable[[Config], tuple[str, ...]] = lambda _: ()
+    from_modules: bool = False
+    """Whether its pooling and layers are those of the checkpoint's modules, not of its family."""
+    max_over_tokens: bool = False
+    """Whether it runs on every token, and each input keeps the maximum of each output."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -50,7 +50,8 @@ class GraphOutput:
     def cache_key(self, tokens: Tokens) -> Hashable:
         """Return all that decides a result. Prompts and truncation are already in the ids."""
         ids = tokens.ids.tobytes()
-        return self.build_id, self.name, ids, tokens.second_segment, tokens.unpooled_prefix
+        layout = tokens.second_segment, tokens.unpooled_prefix, tokens.unattended_suffix
+        return self.build_id, self.name, ids, layout
 
 
 @dataclass(eq=False)

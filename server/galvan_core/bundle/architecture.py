@@ -61,6 +61,8 @@ class Dense(Frozen):
     linear: str
     nonlinearity: Nonlinearity = "identity"
     norm: str | None = None
+    norm_epsilon: float | None = None
+    """If this is given, the norm is a LayerNorm with this epsilon, whatever the encoder's are."""
     residual: bool = False
     residual_projection: str | None = None
 
@@ -105,6 +107,10 @@ class Architecture(Frozen):
     head: tuple[HeadStep, ...]
     truncate_to: PositiveInt | None
     """How many of the head's first outputs are kept, if not all are."""
+    max_over_tokens: bool = False
+    """Whether, as in SPLADE, an input's output is the maximum of its tokens' outputs."""
+    has_unattended_suffix: bool = False
+    """Whether, as in ColBERT, an input may end in tokens that are queries but not keys."""
 
     tensors: dict[str, StoredTensor] = {}
 
@@ -126,7 +132,7 @@ class Architecture(Frozen):
         """Raise a ValueError unless this describes the model that the manifest does."""
         token_outputs = tuple(layer_output(index) for index in range(len(self.layers) + 1))
         tokens_graph = manifest.graphs.get("tokens")
-        is_pooled = bool(self.pooling and self.pooling.modes)
+        is_pooled = bool(self.pooling and self.pooling.modes) or self.max_over_tokens
         if (
             self.max_length != manifest.max_length
             or is_pooled != (manifest.task_output in POOLED_OUTPUTS)

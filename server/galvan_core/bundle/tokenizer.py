@@ -42,6 +42,8 @@ class Tokens:
     """How many tokens truncation removed. Unless `is_counted`, it may have removed more."""
     is_counted: bool = True
     """Whether the whole text was tokenised, which a long one is not."""
+    unattended_suffix: int = 0
+    """How many of the last tokens get a vector, but are not attended to."""
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -24,6 +24,9 @@ def pack(inputs: Sequence[Tokens]) -> Arrays:
         "input_ids": ids,
         "token_type_ids": token_types,
         "lengths": np.array([len(tokens) for tokens in inputs], np.int64),
+        "key_lengths": np.array(
+            [len(tokens) - tokens.unattended_suffix for tokens in inputs], np.int64
+        ),
         "prompt_lengths": np.array([tokens.unpooled_prefix for tokens in inputs], np.int64),
     }
 

@@ -46,6 +46,7 @@ class LoweredModel:
             "final_norm": self._norm(architecture.final_norm, architecture.width),
             "pooling_count": len(modes),
             "pooling": self._pooling,
+            "max_over_tokens": architecture.max_over_tokens,
             "head_count": len(head),
             "head": self._head_steps,
             "output_width": min(head_width, architecture.truncate_to or head_width),
@@ -116,10 +117,11 @@ class LoweredModel:
             return {}
         adds_its_input = step.residual and not step.residual_projection
         linear = self._packer.linear([step.linear], inputs, inputs if adds_its_input else None)
+        epsilon = step.norm_epsilon or self._architecture.norm_epsilon
         fields = {
             "linear": linear,
             "nonlinearity": _constant(step.nonlinearity),
-            "norm": self._norm(step.norm, linear["outputs"]),
+            "norm": self._packer.norm(step.norm, linear["outputs"], epsilon),
             "residual": step.residual,
         }
         if step.residual_projection:

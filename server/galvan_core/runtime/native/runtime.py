@@ -136,11 +136,14 @@ class NativeSession:
             raise UnavailableError("The model is closed.")
         struct = model.struct
         ids = np.concatenate([tokens.ids for tokens in inputs], dtype=np.int32)
-        sizes = [(len(tokens), tokens.second_segment, tokens.unpooled_prefix) for tokens in inputs]
+        sizes = [
+            (len(tokens), tokens.second_segment, tokens.unpooled_prefix, tokens.unattended_suffix)
+            for tokens in inputs
+        ]
         input_structs = ffi.new("Input[]", sizes)
 
         layer = self._layer_numbers.get(output)
-        is_pooled = layer is None and struct.pooling_count > 0
+        is_pooled = layer is None and (struct.pooling_count > 0 or struct.max_over_tokens)
         assert is_pooled == (output in POOLED_OUTPUTS)
         width = struct.output_width if layer is None else struct.width
         rows = np.empty((len(inputs) if is_pooled else len(ids), width), np.float32)

@@ -45,7 +45,7 @@ static void attend_one_head(const void *context, int index, int thread) {
     int output_row = step->first_only ? input : pass->starts[input];
     AttentionHead attention = {
         .width = width,
-        .length = length,
+        .length = length - pass->batch.inputs[input].unattended_suffix,
         .query_count = step->first_only ? 1 : length,
         .window = step->layer->window,
         .may_quantize = step->layer->attention_output.input_gains != NULL,

@@ -83,6 +83,7 @@ typedef struct {
 
     int pooling_count; // With no pooling, the head is applied to every token.
     const PoolingMode *pooling;
+    bool max_over_tokens; // An input's output is the maximum of its tokens' outputs.
     int head_count;
     const HeadStep *head;
     int output_width;
@@ -90,8 +91,9 @@ typedef struct {
 
 typedef struct {
     int32_t length;
-    int32_t second_segment;  // This many of the last tokens have token type 1.
-    int32_t unpooled_prefix; // Pooling leaves out this many of the first tokens.
+    int32_t second_segment;    // This many of the last tokens have token type 1.
+    int32_t unpooled_prefix;   // Pooling leaves out this many of the first tokens.
+    int32_t unattended_suffix; // This many of the last tokens are queries, but not keys.
 } Input;
 
 typedef struct {
@@ -130,3 +132,25 @@ typedef enum { DONE, NEEDS_WORKSPACE, BAD_LENGTH, BAD_TOKEN_ID, BAD_TOKEN_TYPE }
 
 // Compute a batch. With NEEDS_WORKSPACE, `workspace_bytes` has been set to what it needs.
 Status galvan_run(Run *run);
+
+// A static model. Token `id` has the vector `weights[id] * values[rows[id]]`.
+typedef struct {
+    int width;
+    bool is_int8; // Otherwise the values are floats.
+    const void *values;
+    const int32_t *rows;
+    const float *weights;
+} StaticTable;
+
+typedef struct {
+    const StaticTable *table;
+    const int32_t *ids; // The caller has checked that the table has all of these.
+    int count;
+    const int64_t *starts; // Input `n` has the ids from `starts[n]` up to `ends[n]`.
+    const int64_t *ends;
+    bool normalize;
+    float *output; // This is [count][width].
+} Lookup;
+
+// Write the mean of each input's token vectors. An input with no tokens gets zeros.
+void galvan_look_up(const Lookup *lookup, Team *team);

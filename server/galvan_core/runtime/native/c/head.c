@@ -107,6 +107,26 @@ static Matrix apply_step(const Pass *pass, const HeadStep *step, Matrix input) {
     return output;
 }
 
+// Fold a block of tokens' outputs, from row `first` on, into their inputs' maxima.
+static void keep_maxima(const Pass *pass, Matrix rows, int first, float *output) {
+    int width = pass->model->output_width;
+    int input = 0;
+    for (int row = 0; row < rows.rows; row++) {
+        while (first + row >= pass->starts[input + 1]) {
+            input++;
+        }
+        const float *restrict values = row_of(rows, row);
+        float *restrict maxima = output + (size_t)input * width;
+        if (first + row == pass->starts[input]) {
+            memcpy(maxima, values, width * sizeof(float));
+        }
+        for (int column = 0; column < width; column++) {
+            bool is_kept = values[column] > maxima[column] || isnan(values[column]);
+            maxima[column] = is_kept ? values[column] : maxima[column];
+        }
+    }
+}
+
 void apply_head(const Pass *pass, bool is_pooled, float *output) {
     const Model *model = pass->model;
     bool needs_pooling = model->pooling_count > 0 && !is_pooled;
@@ -118,6 +138,10 @@ void apply_head(const Pass *pass, bool is_pooled, float *output) {
         for (int index = 0; index < model->head_count; index++) {
             rows = apply_step(pass, &model->head[index], rows);
         }
-        copy_out(rows, model->output_width, output + (size_t)first * model->output_width);
+        if (model->max_over_tokens) {
+            keep_maxima(pass, rows, first, output);
+        } else {
+            copy_out(rows, model->output_width, output + (size_t)first * model->output_width);
+        }
     }
 }

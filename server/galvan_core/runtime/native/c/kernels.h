@@ -42,7 +42,7 @@ typedef struct {
 // One attention head of one input.
 typedef struct {
     int width;
-    int length;
+    int length;      // Only this many of the first tokens are keys.
     int query_count; // Only this many of the first tokens get an output.
     int window;
     bool may_quantize;

@@ -4,12 +4,24 @@
 // This keeps every row number, times any small factor, within an int.
 enum { MAX_BATCH_TOKENS = 1 << 22 };
 
+static bool every_query_has_a_key(const Model *model, Input input) {
+    for (int index = 0; index < model->layer_count; index++) {
+        if (input.unattended_suffix > model->layers[index].window) {
+            return false;
+        }
+    }
+    return input.unattended_suffix >= 0 && input.unattended_suffix < input.length;
+}
+
 static Status check_batch(const Model *model, Batch batch) {
     int tokens = 0;
     for (int index = 0; index < batch.count; index++) {
         Input input = batch.inputs[index];
         bool fits = input.length <= model->max_length && input.length <= MAX_BATCH_TOKENS - tokens;
         if (input.length < 1 || !fits || input.unpooled_prefix < 0) {
+            return BAD_LENGTH;
+        }
+        if (!every_query_has_a_key(model, input)) {
             return BAD_LENGTH;
         }
         bool lacks_type_1 = model->token_types.values && model->token_types.rows < 2;

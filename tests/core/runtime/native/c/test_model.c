@@ -91,7 +91,7 @@ static Batch random_batch(void) {
     int tokens = 0;
     for (int index = 0; index < count; index++) {
         int length = awkward_size(has_many ? 2 : MAX_LENGTH);
-        inputs[index] = (Input){length, random_below(length), 0};
+        inputs[index] = (Input){length, random_below(length), 0, random_below(2) * (length > 1)};
         tokens += length;
     }
     if (random_below(4) == 0) {
