@@ -3,7 +3,7 @@
 python benchmarks/fields.py SCRATCH/SIZE
 
 The folder is the one that scale.py has left. Each filter's first use is timed too, with nothing of
-its field in memory.
+its field in memory. The times are processor time, so they leave out waiting for the disk.
 """
 
 import statistics
@@ -44,9 +44,9 @@ LISTINGS = {
 
 
 def timed(function):
-    start = time.perf_counter()
+    start = time.process_time()
     result = function()
-    return 1000 * (time.perf_counter() - start), result
+    return 1000 * (time.process_time() - start), result
 
 
 def print_row(label: str, *milliseconds: float) -> None:
