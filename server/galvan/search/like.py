@@ -26,7 +26,7 @@ def vector_of(ids: Sequence[str], store: Store) -> Floats:
             found = {document.id for document, _ in retriever.load(keys)}
             missing = next(id_ for id_ in ids if id_ not in found)
             raise NotFoundError(f"{store.name} has no document {missing!r:.200}, which like names.")
-        sums = {key: np.zeros(store.settings.dimensions) for key in keys}
+        sums = {key: np.zeros(store.settings.dimensions, np.float32) for key in keys}
         for passage_keys, vectors in retriever.vectors(keys):
             for key, vector in zip(passage_keys, vectors, strict=True):
                 sums[key] += vector
