@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from galvan_core.bundle.choices import RuntimeName
-from galvan_core.bundle.identity import build_id
+from galvan_core.bundle.identity import build_id, revised_space_id
 from galvan_core.bundle.manifest import ARCHITECTURE, MANIFEST, TOKENIZER, WEIGHTS, Bundle
 from galvan_core.runtime.native.runtime import NativeRuntime
 from galvan_core.runtime.protocol import Runtime
 from galvan_core.runtime.selection import native_runtimes, select_runtime
 from galvan_core.support.errors import ModelError
 from galvan_core.support.files import commit
-from galvan_export.checkpoint.checkpoint import Checkpoint
+from galvan_export import released
 from galvan_export.checkpoint.source import ModelFiles
 from galvan_export.methods import BundleWriter, choose_method
 from galvan_export.options import ExportOptions
@@ -41,18 +41,33 @@ def export(
         raise ModelError(f"{out} holds something other than a bundle. Choose another folder.")
     with _scratch_beside(out) as scratch:
         writer = choose_method(str(model), options, scratch)
-        natives = [] if runtime == "onnx" else native_runtimes()
-        _export(writer, out, options, natives, against_original)
+        _export(writer, out, options, _natives(runtime), against_original)
     return Bundle.open(out)
 
 
-def export_again(bundle: Bundle, source: ModelFiles, options: ExportOptions) -> None:
-    """Replace a tuned bundle by a new export, if these are the very files that it was made from."""
-    checkpoint = Checkpoint(source, options)
-    if checkpoint.space_id() == bundle.manifest.space_id:
-        with _scratch_beside(bundle.path) as scratch:
-            writer = BundleWriter("tuned", checkpoint, checkpoint, scratch)
-            _export(writer, bundle.path, options, native_runtimes(), against_original=False)
+def export_again(
+    bundle: Bundle, source: ModelFiles, options: ExportOptions, runtime: RuntimeName, *, force: bool
+) -> None:
+    """Replace a bundle by a new export of the very files that it was made from, with no network.
+
+    Without `force`, a tuned bundle that would come out alike is left as it is.
+    """
+    manifest = bundle.manifest
+    with _scratch_beside(bundle.path) as scratch:
+        writer = choose_method(source, options, scratch)
+        space_id = released.space_id(writer.named_by)
+        if space_id not in (manifest.space_id, revised_space_id(manifest.space_id)):
+            raise ModelError(
+                "its files on this machine are incomplete, or are now read as another kind of model"
+            )
+        settings = dict(writer.usage) | {"space_id": space_id, "notices": writer.notices}
+        is_alike = all(getattr(manifest, key) == value for key, value in settings.items())
+        if force or not (is_alike and manifest.method == writer.method == "tuned"):
+            _export(writer, bundle.path, options, _natives(runtime), against_original=False)
+
+
+def _natives(runtime: RuntimeName) -> list[NativeRuntime]:
+    return [] if runtime == "onnx" else native_runtimes()
 
 
 @contextmanager
@@ -71,7 +86,7 @@ def _export(
     against_original: bool,
 ) -> None:
     bundle = _write_and_check(writer, options, natives, against_original)
-    bundle = bundle.updated(space_id=writer.checkpoint.space_id())
+    bundle = bundle.updated(space_id=released.space_id(writer.named_by))
     bundle.updated(build_id=build_id(bundle)).save_manifest()
     # A scratch folder is private, but a bundle is often served by another user.
     bundle.path.chmod(0o755)

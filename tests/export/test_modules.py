@@ -96,8 +96,6 @@ def test_options_override_the_files(tmp_path, embedder_folder):
         ("sentence_bert_config.json", {"query_length": 32}, "query_length"),
         ("sentence_bert_config.json", {"transformer_task": "fill-mask"}, "fill-mask"),
         ("config_sentence_transformers.json", {"model_type": "SparseEncoder"}, "SparseEncoder"),
-        ("tokenizer_config.json", {"auto_map": {"AutoTokenizer": "own.Tokenizer"}}, "auto_map"),
-        ("config.json", {"auto_map": {"AutoModel": "own.Model"}}, "auto_map"),
         ("config.json", {"quantization_config": {"bits": 4}}, "quantization_config"),
     ],
 )

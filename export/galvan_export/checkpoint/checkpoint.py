@@ -6,6 +6,7 @@ from galvan_core.bundle import identity
 from galvan_core.bundle.choices import TaskName
 from galvan_core.bundle.manifest import Pooling, Usage
 from galvan_core.support.errors import ModelError
+from galvan_export.checkpoint import tokenizer_classes
 from galvan_export.checkpoint.modules import read_modules
 from galvan_export.checkpoint.source import ModelFiles
 from galvan_export.options import ExportOptions
@@ -31,6 +32,7 @@ class Checkpoint:
         self.source = source
         self.config: Config = source.read("config.json")
         self.tokenizer_config: Config = source.read("tokenizer_config.json")
+        self.tokenizer_class = tokenizer_classes.tokenizer_class(self.config, self.tokenizer_config)
         self._library_config: Config = source.read("config_sentence_transformers.json")
         self._refuse_unsupported_features()
         self.modules = read_modules(source)
@@ -59,9 +61,16 @@ class Checkpoint:
         )
         if not is_embedder and (self.usage.default_prompt or options.prompts):
             raise source.unsupported(f"a prompt for the task {task}")
+        self._stated_max_length = self.usage.max_length
 
     def space_id(self) -> str:
-        return identity.space_id(self.usage, self.source.folder, self.source.files)
+        """Return the id by the first release's recipe. `released.space_id` is a bundle's."""
+        usage = self.usage.model_copy(update={"max_length": self._stated_max_length})
+        return identity.space_id(usage, self.source.folder, self.source.files)
+
+    def lower_max_length(self, limit: int) -> None:
+        """Read fewer tokens than the model can. Shorter texts keep their vectors, and so the id."""
+        self.usage = self.usage.model_copy(update={"max_length": limit})
 
     @property
     def notices(self) -> list[str]:
@@ -102,7 +111,8 @@ class Checkpoint:
         return positions if positions > 0 else None
 
     def _refuse_unsupported_features(self) -> None:
-        if "auto_map" in self.tokenizer_config:
+        is_built_in = self.tokenizer_class in tokenizer_classes.BUILT_IN
+        if "auto_map" in self.tokenizer_config and not is_built_in:
             raise self.source.unsupported("tokenizer code of its own (auto_map)")
         if self.tokenizer_config.get("split_special_tokens"):
             raise self.source.unsupported("split_special_tokens")

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
@@ -33,6 +34,9 @@ _WEIGHT_FORMATS = (
     ("pytorch_model.bin",),
     ("pytorch_model.bin.index.json", "pytorch_model-*-of-*.bin"),
 )
+# These are read too, but the first release left them out of `space_id`.
+_COMPANION_PATTERNS = ("special_tokens_map.json",)
+_VOCABULARY_PATTERNS = ("vocab.json", "merges.txt", "bpe.codes", "*.model")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(@[\w./-]+)?")
 
 
@@ -45,6 +49,10 @@ class ModelFiles:
     files: tuple[str, ...]
     """The files that decide the model's outputs, relative to the folder."""
     revision: str | None = None
+    companions: tuple[str, ...] = ()
+    """The other files that are read, such as those that a tokenizer.json can be made from."""
+    may_lack: tuple[str, ...] = ()
+    """Settings files that the model may have on the hub, though its copy in the cache does not."""
 
     def read(self, file: str) -> Any:
         """Return a JSON file's contents, or an empty object if the model has no such file."""
@@ -85,48 +93,64 @@ def local_source(model: str, prefer_onnx: bool = False) -> ModelFiles | None:
     paths = [*folder.glob("*"), *folder.glob("*/*")]
     names = [path.relative_to(folder).as_posix() for path in paths]
     files = _needed_files(model, names, prefer_onnx)
-    return ModelFiles(str(folder.resolve()), folder.resolve(), files)
+    folder = folder.resolve()
+    return ModelFiles(str(folder), folder, files, companions=_companions(files, names))
 
 
 def downloaded_source(name: str, revision: str | None) -> ModelFiles | None:
     """Return a folder, or what has been downloaded of a hub model. That may be incomplete."""
     if revision is None:
         return local_source(name)
-    import huggingface_hub as hub
+    from galvan_export.checkpoint import hub
 
-    config = hub.try_to_load_from_cache(name, "config.json", revision=revision)
-    source = local_source(str(Path(config).parent)) if isinstance(config, str) else None
+    folder = hub.cached_folder(name, revision)
+    source = local_source(str(folder)) if folder else None
     return source and replace(source, name=name, revision=revision)
+
+
+def onnx_beside(source: ModelFiles) -> ModelFiles:
+    """Return the same model with its ONNX file as its weights, if that is on this machine."""
+    local = local_source(str(source.folder), prefer_onnx=True)
+    assert local
+    return replace(source, files=local.files, companions=local.companions)
 
 
 def _hub_source(model: str, prefer_onnx: bool) -> ModelFiles:
     """Download `owner/name` or `owner/name@revision`, or find it in the hub's cache."""
-    import huggingface_hub as hub
-    from huggingface_hub.errors import RepositoryNotFoundError, RevisionNotFoundError
+    from galvan_export.checkpoint import hub  # The hub's client is slow to import.
 
-    name, _, suffix = model.partition("@")
-    revision = suffix or None
-    try:
-        info = hub.model_info(name, revision=revision, timeout=30)
-        files = _needed_files(name, [file.rfilename for file in info.siblings or ()], prefer_onnx)
-        folder = hub.snapshot_download(name, revision=revision, allow_patterns=list(files))
-    except ModelError:
-        raise
-    except (RepositoryNotFoundError, RevisionNotFoundError) as error:
-        raise ModelError(
-            f"The Hugging Face hub has no model {model!r} that you can read. Check the spelling, "
-            "or set HF_TOKEN if it is private or gated."
-        ) from error
-    except Exception as error:  # The hub's client raises its HTTP library's errors too.
-        cause = str(error).strip().partition("\n")[0]
-        # A cached copy is only suggested, because one that lacks the pooling files looks complete.
-        config = hub.try_to_load_from_cache(name, "config.json", revision=revision)
-        hint = f" (the hub's cache has {Path(config).parent})" if isinstance(config, str) else ""
-        raise ModelError(
-            f"Cannot download {model!r} from the Hugging Face hub ({cause}). "
-            f"Check the name's spelling and the network, or give a complete folder{hint}."
-        ) from error
-    return ModelFiles(name, Path(folder), files, revision=Path(folder).name)
+    name, _, revision = model.partition("@")
+    if prefer_onnx and hub.is_offline():
+        return onnx_beside(_hub_source(model, prefer_onnx=False))
+
+    def select(names: list[str]) -> tuple[str, ...]:
+        files = _needed_files(name, names, prefer_onnx)
+        # Where other libraries filled the cache, they fetched only the companions that they read.
+        return files if hub.is_offline() else files + _companions(files, names)
+
+    snapshot = hub.fetch(name, revision or None, select)
+    files = _needed_files(name, snapshot.names, prefer_onnx)
+    companions = _companions(files, snapshot.names)
+    return ModelFiles(
+        name,
+        snapshot.folder,
+        files,
+        revision=snapshot.folder.name,
+        companions=tuple(file for file in companions if (snapshot.folder / file).exists()),
+        may_lack=snapshot.may_lack,
+    )
+
+
+def _companions(files: tuple[str, ...], names: list[str]) -> tuple[str, ...]:
+    patterns = [*_COMPANION_PATTERNS, *(f"{file}_data_*" for file in ONNX_FILES if file in files)]
+    # A pattern's * matches a slash too, and a tokenizer's files lie at the top.
+    top_names = [name for name in names if "/" not in name]
+    vocabulary = () if "tokenizer.json" in files else _matching(top_names, _VOCABULARY_PATTERNS)
+    return _matching(names, patterns) + vocabulary
+
+
+def _matching(names: list[str], patterns: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted({name for pattern in patterns for name in names if fnmatch(name, pattern)}))
 
 
 def _needed_files(model: str, files: list[str], prefer_onnx: bool) -> tuple[str, ...]:
@@ -137,6 +161,4 @@ def _needed_files(model: str, files: list[str], prefer_onnx: bool) -> tuple[str,
         raise ModelError(f"{model} has no weights: no model.safetensors or model.onnx.")
     if prefer_onnx:
         formats.sort(key=lambda patterns: patterns[0] not in ONNX_FILES)
-    patterns = (*_SETTINGS_PATTERNS, *formats[0])
-    needed = (file for file in files if any(fnmatch(file, pattern) for pattern in patterns))
-    return tuple(sorted(needed))
+    return _matching(files, (*_SETTINGS_PATTERNS, *formats[0]))

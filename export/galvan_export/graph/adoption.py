@@ -1,11 +1,12 @@
 """Takes in an ONNX file that was made elsewhere, and gives it a bundle's outputs."""
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
+from onnx import external_data_helper, numpy_helper
 
 from galvan_core.bundle.manifest import (
     EMBEDDING,
@@ -16,10 +17,10 @@ from galvan_core.bundle.manifest import (
     GraphFile,
     GraphName,
 )
-from galvan_core.runtime.onnx.device import to_float16
 from galvan_core.support.errors import ModelError
 from galvan_export.checkpoint.checkpoint import Checkpoint
 from galvan_export.graph.builder import Graph, WeightFile
+from galvan_export.graph.half_precision import halve_linear_layers
 from galvan_export.graph.layers import Layers
 from galvan_export.graph.pooling import apply_head, pool
 
@@ -33,7 +34,7 @@ def adopt(
 ) -> dict[GraphName, GraphFile]:
     model = _load(checkpoint, path)
     if float16:
-        model = to_float16(model)
+        halve_linear_layers(model)
     weight_file = WeightFile(folder / WEIGHTS)
     for tensor in model.graph.initializer:
         if np.prod(tensor.dims) >= _MIN_EXTERNAL_ELEMENTS:
@@ -58,7 +59,8 @@ def adopt(
 
 def _load(checkpoint: Checkpoint, path: Path) -> onnx.ModelProto:
     try:
-        model = onnx.load(path)
+        model = onnx.load(path, load_external_data=False)
+        _read_external_data(checkpoint, model, path.parent)
     except Exception as error:  # The error can be protobuf's, onnx's or the system's.
         raise ModelError(f"Cannot read {path}: {error}") from error
     constants = {tensor.name for tensor in model.graph.initializer}
@@ -69,6 +71,40 @@ def _load(checkpoint: Checkpoint, path: Path) -> onnx.ModelProto:
     if "attention_mask" not in inputs:
         raise checkpoint.source.unsupported("an ONNX graph with no attention_mask")
     return model
+
+
+def _read_external_data(checkpoint: Checkpoint, model: onnx.ModelProto, folder: Path) -> None:
+    """onnx refuses to follow a link, but the hub's cache holds nothing else.
+
+    So the model's own data files are read here. Any other file that it names is left to onnx.
+    """
+    source = checkpoint.source
+    own_files = {source.folder / name for name in (*source.files, *source.companions)}
+    for tensor in filter(external_data_helper.uses_external_data, _tensors(model.graph)):
+        place = external_data_helper.ExternalDataInfo(tensor)
+        path = folder / place.location
+        if path not in own_files:
+            continue
+        offset = place.offset or 0
+        available = path.stat().st_size - offset
+        if (place.length or 0) > available:
+            raise ValueError(f"{path.name} is cut short")
+        with path.open("rb") as file:
+            file.seek(offset)
+            tensor.raw_data = file.read(place.length or available)
+        tensor.data_location = onnx.TensorProto.DEFAULT
+        del tensor.external_data[:]
+    external_data_helper.load_external_data_for_model(model, str(folder))
+
+
+def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    yield from graph.initializer
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("t"):
+                yield attribute.t
+            elif attribute.HasField("g"):
+                yield from _tensors(attribute.g)
 
 
 def _adopted(name: str) -> str:

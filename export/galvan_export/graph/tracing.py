@@ -16,7 +16,7 @@ from galvan_export.verify import original
 def trace(checkpoint: Checkpoint, folder: Path, reason: str) -> Path:
     """Write `model.onnx` in the folder. `reason` is what the model has that needs tracing."""
     name = checkpoint.source.name
-    if "auto_map" in checkpoint.config:
+    if original.needs_own_code(checkpoint):
         raise ModelError(f"{name} needs code of its own (auto_map), which Galvan never runs.")
     if original.installed("optimum") and original.installed("optimum.onnx"):
         write = _with_optimum

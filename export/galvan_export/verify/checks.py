@@ -25,6 +25,8 @@ _BATCH_LIMITS: dict[Precision, float] = {"float32": 1e-4, "int8": 0.014, "float1
 _MEAN_LIMITS: dict[Precision, float] = {"float32": 1e-4, "int8": 0.077, "float16": 0.01}
 _WORST_LIMITS: dict[Precision, float] = {"float32": 1e-4, "int8": 0.2, "float16": 0.03}
 _DEVICE_LIMIT = 0.03
+# A CPU would take minutes over a longer input. Precision is lost with length only in float16.
+_LONGEST_COMPARED: dict[Precision, int] = {"float32": 512, "int8": 512, "float16": 8192}
 
 
 def check_inputs(bundle: Bundle) -> list[Tokens]:
@@ -69,10 +71,35 @@ def probe(bundle: Bundle, runtime: Runtime, session: Session, tokenizer: Tokeniz
     inputs = sample.encode(tokenizer, ["a", *sample.CHECK[:2]], manifest.task)
     results = _run(session, manifest, inputs, batch_size=3)
     _check_finite(manifest, results)
-    if runtime.device != "cpu":
-        worst = distances(results, outputs(bundle, select_runtime("onnx"), inputs), manifest).max()
-        if worst > _DEVICE_LIMIT:
-            raise _failed(manifest, f"{runtime.device} differs from the CPU by {worst:.2g}")
+    if runtime.device != "cpu" and session.runtime == "onnx":
+        _probe_gpu(bundle, runtime.device, session, tokenizer, inputs, results)
+
+
+def _probe_gpu(
+    bundle: Bundle,
+    device: str,
+    session: Session,
+    tokenizer: Tokenizer,
+    short_inputs: list[Tokens],
+    short_results: list[Floats],
+) -> None:
+    """Overflow, rounded positions and a lack of memory may show only on the longest input."""
+    manifest = bundle.manifest
+    compared_length = min(manifest.max_length, _LONGEST_COMPARED[manifest.precision])
+    try:
+        for length in sorted({manifest.max_length, compared_length}, reverse=True):
+            long_input = sample.encode_long(tokenizer, length, manifest.task)
+            long_result = _run(session, manifest, [long_input], batch_size=1)
+            _check_finite(manifest, long_result)
+        with closing(select_runtime("onnx", lone_threads=None).load(bundle, "task")) as on_cpu:
+            expected = _run(on_cpu, manifest, short_inputs, batch_size=1)
+            expected += on_cpu.run([long_input], manifest.task_output, lone=True)
+        worst = distances(short_results + long_result, expected, manifest).max()
+        if not worst <= _DEVICE_LIMIT:
+            raise _failed(manifest, f"{device} differs from the CPU by {worst:.2g}")
+    except ModelError as error:
+        remedy = "--precision float32" if manifest.precision == "float16" else "--device cpu"
+        raise ModelError(f"{error} Give a lower --max-length, or {remedy}.") from error
 
 
 def distances(

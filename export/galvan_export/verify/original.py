@@ -19,8 +19,23 @@ def installed(*packages: str) -> bool:
     return all(find_spec(package) for package in packages)
 
 
+def needs_own_code(checkpoint: Checkpoint) -> bool:
+    """Whether the model brings code of its own, and transformers has no class to stand for it."""
+    config = checkpoint.config
+    if "auto_map" not in config:
+        return False
+    # Such a model borrows a known model_type, whose class would ignore this setting.
+    if config.get("position_embedding_type") in ("alibi", "rotary"):
+        return True
+    if not installed("transformers"):
+        return True
+    from transformers.models.auto.configuration_auto import CONFIG_MAPPING_NAMES
+
+    return config.get("model_type") not in CONFIG_MAPPING_NAMES
+
+
 def can_run(checkpoint: Checkpoint) -> bool:
-    if checkpoint.source.onnx or "auto_map" in checkpoint.config:
+    if checkpoint.source.onnx or needs_own_code(checkpoint):
         return False
     if not installed("torch", "transformers"):
         return False
@@ -120,7 +135,9 @@ def _from_transformers(checkpoint: Checkpoint, examples: list[Any]) -> list[Floa
     from transformers import AutoTokenizer
 
     model = load_model(checkpoint)
-    tokenizer: Any = AutoTokenizer.from_pretrained(checkpoint.source.folder)
+    tokenizer: Any = AutoTokenizer.from_pretrained(
+        checkpoint.source.folder, trust_remote_code=False
+    )
     usage = checkpoint.usage
     results = []
     for example in examples:

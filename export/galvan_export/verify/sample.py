@@ -31,3 +31,11 @@ def encode(tokenizer: Tokenizer, texts: Sequence[str], task: TaskName) -> list[T
         else:
             inputs += tokenizer.encode_pairs([example])
     return inputs
+
+
+def encode_long(tokenizer: Tokenizer, length: int, task: TaskName) -> Tokens:
+    """Return an input of `length` tokens or, below the model's limit, of a few more."""
+    text = " ".join([_LONG_TEXT] * (length // max(tokenizer.count(_LONG_TEXT), 1) + 2))
+    if TASKS[task].takes_pairs:
+        return tokenizer.encode_pairs([(text[:40], text)], limit=length)[0]
+    return tokenizer.encode([text], limit=length)[0]

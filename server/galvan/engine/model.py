@@ -4,8 +4,10 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
-from typing import ClassVar
+from functools import partial
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -82,7 +84,7 @@ class Model:
         probe(bundle, runtime, self.session, self.tokenizer)
         self._runtime = runtime
         self._workers = workers
-        self._registry = registry
+        self._lease = partial(registry.lease, self)
         self._output = self._graph_output(self.session, self.manifest.task_output)
         self._token_session: Session | None = None
         self._layer_outputs: dict[str, GraphOutput] = {}
@@ -108,10 +110,20 @@ class Model:
         if wanted not in prompts and wanted not in _INPUT_TYPES:
             known = ", ".join(sorted({*prompts, "query", "document"}))
             raise InvalidInputError(f"{self.name} has no prompt {wanted!r}. Use one of: {known}.")
-        for name in (wanted, _INPUT_TYPES.get(wanted), self.manifest.default_prompt):
-            if name in prompts:
-                return name, prompts[name]
-        return None, ""
+        default = self.manifest.default_prompt
+        names = [wanted, _INPUT_TYPES.get(wanted), default]
+        # A text of no stated type is a document, unless only the default has a prompt for it.
+        is_for_queries = prompts.get(default or "") == prompts.get("query")
+        if not input_type and not prompts.get("document") and not is_for_queries:
+            names.insert(0, default)
+        name = next((name for name in names if name in prompts), None)
+        return (name, prompts[name]) if name and prompts[name] else (None, "")
+
+    def with_manifest(self, **changes: object) -> Self:
+        """Return a view with other prompts or ids. It lives as long as this model does."""
+        view = copy(self)
+        view.manifest = self.manifest.model_copy(update=changes)
+        return view
 
     def token_vectors(
         self, texts: Sequence[str], *, layer: int = -1, input_type: str | None = None
@@ -146,7 +158,7 @@ class Model:
         if not -count <= layer < count:
             raise InvalidInputError(f"layer must be {-count} to {count - 1} for {self.name}.")
         name = graph.outputs[layer]
-        with self._registry.lease(self), self._loading:
+        with self._lease(), self._loading:
             if self._token_session is None:
                 self._token_session = self._runtime.load(self.bundle, "tokens")
             if name not in self._layer_outputs:
@@ -210,7 +222,7 @@ class Model:
                 )
 
     def _run(self, output: GraphOutput, inputs: Sequence[Tokens]) -> list[Floats]:
-        with self._registry.lease(self):
+        with self._lease():
             return self._workers.run(output, inputs)
 
     def _run_pooled(self, inputs: Sequence[Tokens]) -> Floats:

@@ -77,7 +77,7 @@ def new_settings(
         if not model and chunking is None:  # This needs no model, and there may be none.
             return current.settings.model_copy(update={"language": language})
     models = database.models
-    embedder = models.embedder(model) if model else models.embedder_of(current.store)
+    embedder = models.embedder(model) if model else models.current_embedder_of(current.store)
     if chunking is None:
         chunking = _inherited_chunking(current.settings, embedder)
     return CollectionSettings.for_model(embedder, chunking, language or current.settings.language)

@@ -114,7 +114,8 @@ class Database:
     ) -> None:
         name = collection.name
         settings = collection.settings
-        if model and self.models.embedder(model).manifest.space_id != settings.space_id:
+        space_ids = settings.model.accepted_space_ids if settings.model else ()
+        if model and self.models.embedder(model).manifest.space_id not in space_ids:
             current_model = collection.describe().model or "no model"
             raise ConflictError(
                 f"{name} holds vectors of {current_model}, not of {model}. "

@@ -1,5 +1,6 @@
 """Finds the models that collections need, and never lets another model stand in."""
 
+import logging
 import threading
 from dataclasses import replace
 
@@ -11,6 +12,8 @@ from galvan_core.bundle.choices import Precision
 from galvan_core.support.errors import ConflictError, InvalidInputError
 from galvan_export.options import ExportOptions
 
+log = logging.getLogger("galvan")
+
 
 class ModelFinder:
     """With `load`, a model that the engine lacks is loaded. A server never loads for a request."""
@@ -20,6 +23,7 @@ class ModelFinder:
         self._may_load = load
         self._options = ExportOptions(precision=precision)
         self._load_lock = threading.Lock()
+        self._given_notices: set[str] = set()
 
     def served_name(self, record: ModelRecord) -> str:
         """Return the name that the model is served under, or its source if it is not served."""
@@ -39,7 +43,28 @@ class ModelFinder:
         return self._engine.reranker(name)
 
     def embedder_of(self, store: Store) -> Embedder:
-        """Return the model whose vectors the collection holds."""
+        """Return the model whose vectors the collection holds, with the prompts that made them."""
+        embedder = self.current_embedder_of(store)
+        settings = store.settings
+        manifest = embedder.manifest
+        if settings.chunking and (settings.chunking.tokens or 0) > embedder.tokenizer.token_budget:
+            self._notify(
+                f"{store.name} has passages of up to {settings.chunking.tokens} tokens, and "
+                f"{embedder.name} now reads {manifest.max_length}. Serve it with a higher "
+                f"--max-length, or run `galvan reindex {store.name}`."
+            )
+        if manifest.space_id == settings.space_id:
+            return embedder
+        self._notify(
+            f"An earlier release embedded {store.name} with a wrong prompt or tokenizer setting, "
+            f"so its searches are worse than they could be. Run `galvan reindex {store.name}`."
+        )
+        # Without the empty prompts, new documents get the default one as the stored ones did.
+        prompts = {name: prompt for name, prompt in manifest.prompts.items() if prompt}
+        return embedder.with_manifest(prompts=prompts, space_id=settings.space_id)
+
+    def current_embedder_of(self, store: Store) -> Embedder:
+        """Return the collection's model, as a new collection would use it."""
         record = store.settings.model
         if record is None:
             raise InvalidInputError(f"{store.name} has no model, so send a vector.")
@@ -59,10 +84,16 @@ class ModelFinder:
         )
 
     def _served(self, record: ModelRecord) -> Embedder | None:
-        for embedder in self._engine.all(Embedder):
-            if embedder.manifest.space_id == record.space_id:
-                return embedder
+        for space_id in record.accepted_space_ids:
+            for embedder in self._engine.all(Embedder):
+                if embedder.manifest.space_id == space_id:
+                    return embedder
         return None
+
+    def _notify(self, notice: str) -> None:
+        if notice not in self._given_notices:
+            self._given_notices.add(notice)
+            log.warning("%s", notice)
 
     def _load(self, model: str, options: ExportOptions) -> None:
         if self._may_load:

@@ -9,6 +9,7 @@ from pydantic import field_validator
 from galvan.data.documents import Entry, check_dimensions
 from galvan.engine import Embedder
 from galvan.search.analysis.languages import DEFAULT_LANGUAGE, is_language
+from galvan_core.bundle.identity import revised_space_id
 from galvan_core.bundle.manifest import Frozen
 from galvan_core.support.errors import InvalidInputError
 
@@ -65,6 +66,11 @@ class ModelRecord(Frozen):
     space_id: str
     origin: str
     options: dict[str, Any]
+
+    @property
+    def accepted_space_ids(self) -> tuple[str, str]:
+        """The model's id, and the one that it has now if the first release misread it."""
+        return self.space_id, revised_space_id(self.space_id)
 
 
 class CollectionSettings(Frozen):

@@ -45,6 +45,11 @@ def space_id(usage: Usage, folder: Path, files: Iterable[str]) -> str:
     return digest(choices, file_hashes(folder, files))
 
 
+def revised_space_id(released_id: str) -> str:
+    """Name the space of a checkpoint whose documents the first release embedded wrongly."""
+    return digest("revised", released_id)
+
+
 def build_id(bundle: Bundle) -> str:
     """Name a bundle's files and settings as they were built, and so the numbers that they give."""
     return _build_id(bundle.manifest, _hashes(bundle))

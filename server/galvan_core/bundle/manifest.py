@@ -59,6 +59,13 @@ class Usage(Frozen):
     padding_id: int = 0
     truncation_side: Side = "right"
 
+    @property
+    def misprompted_sides(self) -> list[str]:
+        """The sides of a search that would get the default prompt, for lack of an empty one."""
+        if self.task == "rerank" or not self.prompts.get(self.default_prompt or ""):
+            return []
+        return [side for side in ("query", "document") if side not in self.prompts]
+
 
 class Manifest(Usage):
     """The contents of `galvan.json`. Releases refuse unknown keys, so a new one needs format 2."""

@@ -10,14 +10,15 @@ import onnxruntime
 import pytest
 from typer.testing import CliRunner
 
-from galvan import Database, Document, Engine, EngineSettings
+from galvan import Database, Document, Engine, EngineSettings, ExportOptions
 from galvan.cli import app
 from galvan.cli.commands import doctor
 from galvan.errors import ModelError
 from galvan.search.stores.sqlite import vectors
-from galvan_core.runtime.onnx import device
+from galvan_core.runtime.onnx import device, session
 from galvan_core.support.errors import DamagedBundleError
 from galvan_export.cache import find_bundle
+from tests.compatibility.variants import MODELS
 from tests.servers import serving
 
 ILLEGAL_ADDRESS = "CUDA failure 700: an illegal memory access was encountered ; GPU=0 ; file=x.cc"
@@ -178,3 +179,33 @@ def test_exact_search_uses_the_engines_device(
         collection.upsert([Document(text="cat", id="cat"), Document(text="river bank", id="bank")])
         assert collection.rank_all(["cat"], k=1) == [["cat"]]
     assert used == expected
+
+
+def test_an_adopted_graph_gets_float32_and_lengths_that_cuda_can_fuse(card, embedder_folder):
+    adopted = MODELS / "onnx-only"
+    with Engine(adopted, settings=EngineSettings(device="cpu")) as engine:
+        expected = engine.embedder().embed(["the cat sat"]).vectors
+    for _ in range(2):  # The second time, the cache decides.
+        with on_gpu(adopted, embedder_folder) as engine:
+            precisions = [model.manifest.precision for model in engine.models.values()]
+            actual = engine.embedder().embed(["the cat sat"])
+        assert precisions == ["float32", "float16"]
+    assert (actual.tokens, card.shapes[-1]) == (5, (1, 8))
+    np.testing.assert_allclose(actual.vectors, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("factor", "message"), [(np.inf, "not finite"), (1.1, "differs from the CPU")]
+)
+def test_a_fault_that_only_the_longest_input_shows_stops_the_load(
+    card, embedder_folder, monkeypatch, factor, message
+):
+    run = session._run_with_binding
+
+    def wrong_at_the_limit(onnx_session, feed, outputs):
+        (result,) = run(onnx_session, feed, outputs)
+        return [result * factor if feed["lengths"].max() == 200 else result]
+
+    monkeypatch.setattr(session, "_run_with_binding", wrong_at_the_limit)
+    with on_gpu() as engine, pytest.raises(ModelError, match=f"{message}.* --precision float32"):
+        engine.load(embedder_folder, options=ExportOptions(max_length=200))

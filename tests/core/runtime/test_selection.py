@@ -164,4 +164,4 @@ def test_a_failed_upgrade_is_reported_and_the_bundle_still_serves(
     as_released(find_bundle(str(model)))
     monkeypatch.setattr("galvan_export.exporter.commit", full_disk)
     assert runtime_of(model) == "onnx"
-    assert "again for the native runtime: No space left on device" in caplog.text
+    assert "again failed: No space left on device" in caplog.text

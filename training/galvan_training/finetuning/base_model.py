@@ -11,6 +11,7 @@ from transformers import AutoTokenizer
 from galvan_core.support.errors import InvalidInputError, ModelError
 from galvan_export.checkpoint.checkpoint import Checkpoint
 from galvan_export.checkpoint.source import find_source
+from galvan_export.checkpoint.vocabulary import check_vocabulary
 from galvan_export.options import ExportOptions
 from galvan_training.finetuning.settings import TuningSettings
 
@@ -72,6 +73,7 @@ class BaseCheckpoint:
 
     def adapt(self, model: Any, tokenizer: Any) -> None:
         """Apply the run's token limit, number of layers and dropout, and make padding possible."""
+        check_vocabulary(self.name, tokenizer.get_vocab(), tokenizer.get_added_vocab())
         tokenizer.model_max_length = self.training_max_length
         if tokenizer.pad_token is None:  # A left-to-right model is pretrained without padding.
             tokenizer.pad_token = tokenizer.eos_token

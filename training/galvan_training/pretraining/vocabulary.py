@@ -19,6 +19,7 @@ from tokenizers import (
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from galvan_core.support.errors import ModelError
+from galvan_export.checkpoint.vocabulary import check_vocabulary
 
 Ids = NDArray[np.int64]
 Template = list[tuple[Ids | None, int]]
@@ -122,7 +123,10 @@ class Vocabulary:
         if not Path(model).is_dir():
             name, _, revision = name.partition("@")
         try:
-            tokenizer = AutoTokenizer.from_pretrained(name, revision=revision or None)
+            tokenizer = AutoTokenizer.from_pretrained(
+                name, revision=revision or None, trust_remote_code=False
+            )
+            check_vocabulary(str(model), tokenizer.get_vocab(), tokenizer.get_added_vocab())
             return cls(_with_end_token(tokenizer))
         except (OSError, ValueError, AttributeError) as error:
             cause = str(error).strip().partition("\n")[0]

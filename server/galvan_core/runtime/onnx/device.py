@@ -200,11 +200,3 @@ def _onnxruntime() -> Any:
     import onnxruntime
 
     return onnxruntime
-
-
-def to_float16(model: Any) -> Any:
-    """Convert an ONNX model to half precision, keeping the types of its inputs and outputs."""
-    _onnxruntime()
-    from onnxruntime.transformers.float16 import convert_float_to_float16
-
-    return convert_float_to_float16(model, keep_io_types=True, disable_shape_infer=True)

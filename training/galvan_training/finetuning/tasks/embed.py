@@ -161,11 +161,7 @@ class EmbedTask(RetrievalTask[EmbedSettings]):
         usage = base.checkpoint.usage
         self.model.prompts |= usage.prompts
         self.model.similarity_fn_name = "cosine"
-        default_prompt = usage.prompts.get(usage.default_prompt or "", "")
-        self._prompts = {
-            input_type: usage.prompts.get(input_type, default_prompt)
-            for input_type in ("query", "document")
-        }
+        self._prompts = {side: usage.prompts.get(side, "") for side in ("query", "document")}
         forward_by_length(self.model, "sentence_embedding")
 
     def _prepare_queries(self, split: RetrievalSplit, run: Run) -> None:
