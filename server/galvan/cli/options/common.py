@@ -49,7 +49,7 @@ Precision = Annotated[
     Option(
         envvar="GALVAN_PRECISION",
         help="The precision of the model's weights.",
-        show_default="float32; float16 when running on a GPU",
+        show_default="float32; float16 for a tuned graph on a GPU",
     ),
 ]
 Task = Annotated[
