@@ -70,7 +70,8 @@ def test_a_damaged_row_is_rejected_and_the_others_are_restored(original, place, 
     damaged = tmp_path / "damaged.jsonl"
     damaged.write_bytes(original[0].read_bytes().replace(b"green light", b"green night"))
     assert summary("index", "x", damaged, "--dry-run") == {"documents": 11, "rejected": 1}
-    result = run("index", "damaged", damaged, *place)
+    result = run("index", "damaged", damaged, "--language", "fr", *place)
+    assert "Keywords are indexed as fr, and the dump's were de." in result.stderr
     assert result.exit_code == 1
     assert "line 12: its title, text, outline or own vector has changed" in result.stderr
     assert "11 added, 0 updated, 0 unchanged, 1 rejected" in result.stdout

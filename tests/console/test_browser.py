@@ -168,11 +168,12 @@ def test_a_results_page_with_highlights_facets_groups_and_similar_documents(page
     expect(keyword.locator(".match")).to_have_text(["zebra"])
     expect(keyword.locator("mark")).to_have_text(re.compile("^… .{20,40}<b>zebra</b>$"))
 
-    page.get_by_text("Options", exact=True).click()
+    page.locator("#options summary").click()
     page.get_by_label("Facets").fill("shop, tags")
     page.get_by_label("Lowest cosine").fill("1")
     search(page, "cat")
     hybrid = region(page, "Hybrid")
+    expect(page.locator("#option-count")).to_have_text("2")
     expect(region(page, "Counts")).to_contain_text("The hybrid search matches 3 documents.")
     expect(page.get_by_role("group", name="shop").get_by_role("button")).to_have_text(
         ["a 2", "7 1"]
@@ -208,7 +209,7 @@ def test_documents_are_listed_by_any_condition(page, http):
     store_shop(http)
     visit(page, http, "search")
     page.get_by_label("Results").select_option("3")
-    page.get_by_text("Options", exact=True).click()
+    page.locator("#options summary").click()
     page.get_by_label("Sort a listing").fill("-$id")
     press(page, "List the documents")
     titles = page.locator(".hit h3")
@@ -249,7 +250,7 @@ def test_a_failed_job_is_retried_with_an_option_and_another_is_cancelled(
     visit(page, http, "files")
     page.get_by_label("Its language").fill("de")
     failed = upload_file(page, "a.csv", "abstract\ncat\n")
-    expect(page.locator("#collections td").nth(1)).to_have_text("de")
+    expect(page.locator("#collections td").first).to_have_text("notes de")
     expect(failed.get_by_role("alert")).to_contain_text("--text-field")
     page.get_by_text("Reading options").click()
     page.get_by_label("--text-field").fill("abstract")

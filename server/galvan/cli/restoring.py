@@ -57,13 +57,16 @@ class Restore:
     model: str | None
     language: str | None
     on_reject: Callable[[Rejected], object]
+    on_warning: Callable[[str], object]
 
     def in_folder(self, database: Database) -> tuple[Progress, int]:
         feed = dump_feed(self.dump)
         header = self.dump.header
         collection = create_for(database, self.name, header, self.model, self.language)
         with show_progress("Restored") as show:
-            progress = Indexer(collection, feed).run(on_reject=self.on_reject, on_progress=show)
+            progress = Indexer(collection, feed).run(
+                on_reject=self.on_reject, on_progress=show, on_warning=self.on_warning
+            )
             collection.store.wait_for_index()
         return progress, collection.describe().documents
 
@@ -73,6 +76,8 @@ class Restore:
         def on_end(job: galvan_client.Job) -> None:
             for row in job.rejects:
                 self.on_reject(Rejected(**dict(row)))
+            for warning in job.warnings:
+                self.on_warning(warning)
 
         collection = client.collection(self.name)
         try:

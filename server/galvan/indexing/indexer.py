@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import islice
 
 from galvan.data.documents import MAX_ID, Entry
+from galvan.data.dumps import Header
 from galvan.data.readers import Found, Note, Rejected, SeenIds
 from galvan.data.readers.quoting import quote
 from galvan.engine.caller import stop_if_abandoned
@@ -53,9 +54,7 @@ class Indexer:
         """With `prune`, also delete the documents that are no longer in the feed's sources."""
         size = self._feed.size
         if self._feed.dump:
-            if prune:
-                raise InvalidInputError(AS_IT_IS)
-            check_fits(self._feed.dump, self._collection.store)
+            self._check_dump(self._feed.dump, on_warning, prune=prune)
         self._save_folders()
         with SeenIds() as seen:
             entries = self._entries(seen, on_reject, on_warning)
@@ -73,6 +72,16 @@ class Indexer:
             on_warning(refusal)
         self.progress.fraction = 1.0
         return self.progress
+
+    def _check_dump(
+        self, dump: Header, on_warning: Callable[[str], object], *, prune: bool
+    ) -> None:
+        if prune:
+            raise InvalidInputError(AS_IT_IS)
+        check_fits(dump, self._collection.store)
+        language = self._collection.settings.language
+        if dump.language != language:
+            on_warning(f"Keywords are indexed as {language}, and the dump's were {dump.language}.")
 
     def _save_folders(self) -> None:
         for origin in self._feed.origins:

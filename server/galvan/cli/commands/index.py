@@ -103,7 +103,7 @@ def index(
         return restoring.dry_run(dump, json)
     if dump:
         with reading.rejects(rejects, strict) as on_reject:
-            restore = restoring.Restore(name, dump, model, language, on_reject)
+            restore = restoring.Restore(name, dump, model, language, on_reject, report.warn)
             if url:
                 with connect(url, api_key) as client:
                     progress, total = restore.on_server(client, strict=strict)

@@ -26,9 +26,10 @@ function row({ name, error, language, documents, passages, bytes }) {
   const deleteButton = button("Delete", () => deleteCollection(name, request), "button.quiet");
   deleteButton.ariaLabel = `Delete ${name}`;
   const actions = h("div.actions", deleteButton, curlButton(`delete ${name}`, request));
-  if (error) return [name, error, "", "", "", actions];
+  if (error) return [name, error, "", "", actions];
   const link = button(name, () => searchIn(name), "button.link");
-  return [link, language, whole(documents), whole(passages), size(bytes), actions];
+  const label = [link, " ", h("span.muted", { title: "Language" }, language)];
+  return [label, whole(documents), whole(passages), size(bytes), actions];
 }
 
 export async function refreshCollections() {
@@ -37,6 +38,6 @@ export async function refreshCollections() {
   if (json === shownJson) return; // Drawing the table again would lose the focus.
   shownJson = json;
   setOptions($("#collection-names"), collections.map(({ name }) => name));
-  const headings = ["Name", "Language", "Documents", "Passages", "Size", ""];
+  const headings = ["Name", "Documents", "Passages", "Size", ""];
   put(region, collections.length ? table(headings, collections.map(row)) : empty("None yet"));
 }

@@ -16,6 +16,7 @@ const HYBRID = { name: "Hybrid", about: "Both, blended", mode: "hybrid" };
 const RERANKED = { name: "Reranked", about: "Hybrid, blended with a reranker", rerank: true };
 
 const form = $("#search-form");
+const options = $("#options");
 const results = $("#results");
 let hasReranker = false;
 let requestedCollection;
@@ -156,7 +157,18 @@ function whyNoResults({ mode, filter, like, syntax, min_dense_score: lowestCosin
   return like ? "The collection has no other document." : "The collection is empty.";
 }
 
+/** The count reminds the user of the options that are set while their panel is collapsed. */
+function showOptionCount() {
+  const isSet = (input) =>
+    input.type === "checkbox" ? input.checked !== input.defaultChecked : input.value.trim();
+  const count = Array.from(options.querySelectorAll("input")).filter(isSet).length;
+  Object.assign($("#option-count"), { textContent: count, hidden: count === 0 });
+}
+
 onSubmit(form, search);
+options.oninput = showOptionCount;
+// A browser cannot point at an invalid field that is hidden.
+options.addEventListener("invalid", () => (options.open = true), { capture: true });
 form.elements.collection.onchange = refresh;
 form.elements.k.onchange = refresh;
 for (const box of form.querySelectorAll("[type=checkbox]")) box.onchange = refresh;
