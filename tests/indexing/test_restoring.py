@@ -39,7 +39,7 @@ def lines(original, tmp_path):
 def edit(path, change):
     rows = [json.loads(line) for line in path.read_bytes().splitlines()]
     change(rows)
-    path.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    path.write_text("".join(f"{json.dumps(dict(sorted(row.items())))}\n" for row in rows))
 
 
 @pytest.mark.parametrize("format_", FORMATS)

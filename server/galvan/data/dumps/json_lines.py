@@ -29,7 +29,13 @@ def write(path: Path, rows: Iterable[DumpRow]) -> None:
 
 def is_dump(file: File) -> bool:
     with file.binary() as stream:
-        return bool(_START_OF_ROW.search(stream.read(MB).removeprefix(codecs.BOM_UTF8)))
+        start = stream.read(MB).removeprefix(codecs.BOM_UTF8)
+    if _START_OF_ROW.search(start):
+        return True
+    if MARK.encode() not in start:
+        return False
+    _, first_row = next(read(file))  # A tool may have put the keys in another order.
+    return first_row is not None and MARK in first_row
 
 
 def count(file: File) -> int:

@@ -79,7 +79,8 @@ class _Row(BaseModel, strict=True):
 
 def to_rows(header: Header, entries: Iterable[Entry]) -> Iterator[DumpRow]:
     """An empty collection gives one row, which holds only its description."""
-    start: DumpRow = {MARK: FORMAT, "collection": header.model_dump_json().encode()}
+    description = header.model_dump_json(exclude_defaults=True).encode()
+    start: DumpRow = {MARK: FORMAT, "collection": description}
     if not header.documents:
         yield start
     for entry in entries:
