@@ -28,6 +28,7 @@ COMMANDS = typer.main.get_command(app).commands
 PARSED_ONLY = [
     "--device cuda",  # It needs a GPU.
     "--ray",  # A Ray cluster is slow to start.
+    "--watch",  # It runs until it is stopped.
     "torchrun",  # It trains a full-size model in several processes.
 ]
 """A command that contains one of these is parsed by the real command line, but is not run."""
