@@ -21,7 +21,11 @@ MODES = {
     "dense": {"mode": "dense"},
     "keyword": {"mode": "keyword"},
     "hybrid": {"mode": "hybrid"},
+    "feedback": {"feedback": True},
     "rerank": {"rerank": True},
+    "feedback+rerank": {"feedback": True, "rerank": True},
+    "dense+feedback": {"mode": "dense", "feedback": True},
+    "keyword+feedback": {"mode": "keyword", "feedback": True},
 }
 
 
@@ -55,9 +59,8 @@ def main() -> None:
                 collection.upsert(batch)
             rankings = {"bm25s": bm25s_rankings(documents, queries)}
             for mode in args.modes:
-                rankings[mode] = [
-                    [hit.id for hit in collection.search(query, **MODES[mode])] for query in queries
-                ]
+                pages = [collection.search(query, passages=0, **MODES[mode]) for query in queries]
+                rankings[mode] = [[hit.id for hit in page] for page in pages]
             cells = []
             for name, ranking in rankings.items():
                 ndcg = score_rankings(dataset.queries, ranking).metrics()["ndcg@10"]

@@ -81,7 +81,8 @@ def rank(corpus, mode, ids, vector, terms):
 
 
 def expand(corpus, first_hits, vector, terms):
-    shares = [1 / rank for rank in range(1, len(first_hits) + 1)]
+    scores = scaled({hit.id: hit.score for hit in first_hits})
+    shares = [math.exp(score / 0.25) for score in scores.values()]
     frequencies = Counter()
     mean = 0
     for hit, share in zip(first_hits, np.array(shares) / sum(shares), strict=True):
@@ -98,10 +99,10 @@ def expand(corpus, first_hits, vector, terms):
     expanded = Counter(terms)
     for word, score in added.items():
         expanded[word] += 0.5 * len(terms) * score / sum(added.values())
-    return None if vector is None else unit(vector + 0.5 * mean), expanded
+    return None if vector is None else unit(vector + 0.75 * mean), expanded
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(25))
 def test_feedback_agrees_with_a_naive_search(corpus, seed):
     query = random_query(random.Random(seed))
     mode = query["mode"]

@@ -13,12 +13,14 @@ import numpy as np
 from galvan.data.documents import with_title
 from galvan.search import analysis, facets
 from galvan.search.plan import SearchPlan
+from galvan.search.query import Extra
 from galvan.search.results import Hit
 from galvan.search.stores.protocols import Retriever
 from galvan_core.support.arrays import Floats
 
 _HITS = 10
-_VECTOR_WEIGHT = 0.5
+_TEMPERATURE = 0.25
+_VECTOR_WEIGHT = 0.75
 """What the hits' mean vector counts for, beside the query's."""
 _TERMS_WEIGHT = 0.5
 """What the added terms count for together, beside all of the query's."""
@@ -29,6 +31,7 @@ _MAX_CHARACTERS = 4000  # A document that is not split is one passage, however l
 
 def first_search(plan: SearchPlan) -> SearchPlan:
     """Plan the search for the hits to learn from. It is the same for every page."""
+    include: list[Extra] = [] if plan.mode == "keyword" else ["vector"]
     query = replace(
         plan.query,
         k=_HITS,
@@ -40,7 +43,7 @@ def first_search(plan: SearchPlan) -> SearchPlan:
         facets=(),
         highlight=False,
         passages=1,
-        include=() if plan.mode == "keyword" else ("vector",),
+        include=include,
     )
     return replace(plan, query=query)
 
@@ -67,8 +70,11 @@ def second_search(
 
 
 def _hit_weights(hits: Sequence[Hit]) -> list[float]:
-    inverse_ranks = 1 / np.arange(1, len(hits) + 1)
-    weights: list[float] = (inverse_ranks / inverse_ranks.sum()).tolist()
+    """Return a softmax of the scores. They are scaled first, since each mode has its own units."""
+    scores = np.array([hit.score for hit in hits])
+    scaled = (scores - scores.min()) / (np.ptp(scores) or 1)
+    exponentials = np.exp(scaled / _TEMPERATURE)
+    weights: list[float] = (exponentials / exponentials.sum()).tolist()
     return weights
 
 
