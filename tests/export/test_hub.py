@@ -7,6 +7,7 @@ from pathlib import Path
 import huggingface_hub
 import onnx
 import pytest
+import sentencepiece
 import transformers
 from numpy.testing import assert_allclose
 
@@ -76,11 +77,32 @@ def test_vocab_json_and_merges_are_downloaded_to_serve_and_to_train(
     )
 
 
-@pytest.mark.parametrize("file", ["spm.model", "spiece.model", "sentencepiece.bpe.model"])
-def test_a_sentencepiece_model_is_downloaded(hub, without_tokenizer_json, file):
-    hub.models["org/tiny"], _ = without_tokenizer_json
-    (hub.models["org/tiny"] / file).write_text("pieces")
-    assert (find_source("org/tiny").folder / file).read_text() == "pieces"
+@pytest.mark.parametrize(
+    ("file", "class_name"), [("spm.model", "DebertaV2"), ("sentencepiece.bpe.model", "XLMRoberta")]
+)
+def test_a_sentencepiece_model_is_downloaded_and_converted(
+    hub, without_tokenizer_json, file, class_name
+):
+    folder, _ = without_tokenizer_json
+    hub.models["org/tiny"] = folder
+    (folder / "vocab.json").unlink()
+    (folder / "merges.txt").unlink()
+    with (folder / file).open("wb") as pieces:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(models.sentences(200)),
+            model_writer=pieces,
+            vocab_size=50,
+            minloglevel=2,
+        )
+    settings = {"tokenizer_class": f"{class_name}Tokenizer", "model_max_length": 48}
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    texts = models.sentences(5, seed=1)
+    with Engine("org/tiny") as engine:
+        embedder = engine.embedder()
+        assert_allclose(embedder.embed(texts).vectors, expected_vectors(folder, texts), atol=1e-5)
+        words = embedder.tokenizer.backend.encode(texts[0], add_special_tokens=False).tokens
+    reference = sentencepiece.SentencePieceProcessor(str(folder / file))
+    assert words == reference.encode(texts[0], out_type=str)
 
 
 def test_the_files_of_such_a_tokenizer_name_the_space(without_tokenizer_json):
