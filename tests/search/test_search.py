@@ -78,11 +78,15 @@ def test_hybrid_scores_are_the_mean_of_scaled_cosines_and_bm25(collection, embed
     assert_ranking(collection.search("red cat", k=20), best(expected, 20), abs=1e-4)
 
 
-def test_reranking_fuses_the_logits_with_the_earlier_scores(collection, reranker_folder):
-    earlier = {hit.id: hit.score for hit in collection.search("red cat", k=20)}
+@pytest.mark.parametrize(("mode", "rankers"), [("hybrid", 2), ("dense", 1)])
+def test_the_reranker_counts_as_much_as_each_earlier_ranker(
+    collection, reranker_folder, mode, rankers
+):
+    earlier = {hit.id: hit.score for hit in collection.search("red cat", mode=mode, k=20)}
     logits = expected_logits(reranker_folder, "red cat", [TEXTS[int(id_)] for id_ in earlier])
-    expected = mean_of_scaled(earlier, dict(zip(earlier, logits, strict=True)))
-    assert_ranking(collection.search("red cat", rerank=True), best(expected, 10), abs=1e-3)
+    expected = mean_of_scaled(*[earlier] * rankers, dict(zip(earlier, logits, strict=True)))
+    hits = collection.search("red cat", mode=mode, rerank=True)
+    assert_ranking(hits, best(expected, 10), abs=1e-3)
 
 
 def test_min_score_applies_to_the_rerankers_score(collection):

@@ -32,13 +32,15 @@ def rerank(plan: SearchPlan, candidates: list[Candidate], reranker: Reranker) ->
     logits = result.logits.tolist()
     probabilities = result.scores.tolist()
 
+    # Each ranker has an equal vote, and a hybrid search's earlier score stands for two of them.
+    earlier_share = 2 / 3 if plan.mode == "hybrid" else 1 / 2
     reranked = []
     for start in range(0, len(candidates), plan.rerank_block):
         block_number = (plan.skipped + start) // plan.rerank_block
         block = range(start, min(start + plan.rerank_block, len(candidates)))
         earlier_scores = {position: candidates[position].hit.score for position in block}
         block_logits = {position: logits[position] for position in block}
-        for position, score in mean_of_scaled(earlier_scores, block_logits).items():
+        for position, score in mean_of_scaled(earlier_scores, block_logits, earlier_share).items():
             if plan.query.min_score is None or probabilities[position] >= plan.query.min_score:
                 candidate = candidates[position]
                 scores = replace(candidate.hit.scores, rerank=probabilities[position])
