@@ -20,7 +20,7 @@ import pytest
 from hypothesis import settings
 
 from galvan import Engine, EngineSettings
-from tests import models, runtimes
+from tests import models, output_models, runtimes
 from tests.servers import serving
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -89,4 +89,29 @@ def engine(embedder_folder, prompted_folder, reranker_folder, heads):
 def http(engine, tmp_path_factory):
     """A client of a real server on loopback."""
     with serving(engine, tmp_path_factory.mktemp("served")) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def output_folders(tmp_path_factory):
+    """A static, a sparse and a multi-vector model, by the names that they are served under."""
+    prompts = {"query": "query: "}
+    return {
+        "static": output_models.model2vec_model(tmp_path_factory.mktemp("static"), mapped=True),
+        "sparse": output_models.splade(tmp_path_factory.mktemp("terms"), prompts=prompts),
+        "multi": output_models.colbert(tmp_path_factory.mktemp("multi")),
+    }
+
+
+@pytest.fixture(scope="session")
+def outputs_engine(output_folders):
+    with Engine() as engine:
+        for name, folder in output_folders.items():
+            engine.load(folder, name=name)
+        yield engine
+
+
+@pytest.fixture(scope="session")
+def outputs_http(outputs_engine, tmp_path_factory):
+    with serving(outputs_engine, tmp_path_factory.mktemp("served")) as client:
         yield client

@@ -19,7 +19,7 @@ from galvan_core.bundle.manifest import MANIFEST, Bundle
 from galvan_core.runtime.selection import native_runtimes
 from galvan_core.support.errors import DamagedBundleError, ModelError
 from galvan_core.support.hashing import digest
-from galvan_export.checkpoint.source import ONNX_FILES, downloaded_source, local_source
+from galvan_export.checkpoint.source import HEAD_FILES, ONNX_FILES, downloaded_source, local_source
 from galvan_export.options import ExportOptions
 
 log = logging.getLogger("galvan")
@@ -203,7 +203,7 @@ def _cache_key(model: str, options: ExportOptions) -> str:
     source = local_source(model)
     if source is None:
         return digest(_KEY_VERSION, model, [], asdict(options))
-    names = {*source.files, *ONNX_FILES}
+    names = {*source.files, *ONNX_FILES, *HEAD_FILES}
     if names.isdisjoint(("tokenizer.json", "vocab.txt")):
         names.update(source.companions)
     paths = sorted(source.folder / name for name in names)

@@ -10,10 +10,10 @@ from galvan_core.bundle.identity import build_id, revised_space_id
 from galvan_core.bundle.manifest import ARCHITECTURE, MANIFEST, TOKENIZER, WEIGHTS, Bundle
 from galvan_core.runtime.native.runtime import NativeRuntime
 from galvan_core.runtime.protocol import Runtime
-from galvan_core.runtime.selection import native_runtimes, select_runtime
+from galvan_core.runtime.selection import native_runtimes, runtime_for, select_runtime
 from galvan_core.support.errors import ModelError
 from galvan_core.support.files import commit
-from galvan_export import released
+from galvan_export import released, static_table
 from galvan_export.checkpoint.source import ModelFiles
 from galvan_export.methods import BundleWriter, choose_method
 from galvan_export.options import ExportOptions
@@ -85,7 +85,10 @@ def _export(
     natives: list[NativeRuntime],
     against_original: bool,
 ) -> None:
-    bundle = _write_and_check(writer, options, natives, against_original)
+    if writer.method == "static":
+        bundle = _write_and_check_table(writer, options)
+    else:
+        bundle = _write_and_check(writer, options, natives, against_original)
     bundle = bundle.updated(space_id=released.space_id(writer.named_by))
     bundle.updated(build_id=build_id(bundle)).save_manifest()
     # A scratch folder is private, but a bundle is often served by another user.
@@ -115,6 +118,15 @@ def _write_and_check(
     runtimes: list[Runtime] = [native for native in natives if not native.obstacle(bundle)]
     checked = [checks.check(bundle, runtime, references) for runtime in (*runtimes, onnx)]
     return checked[0]
+
+
+def _write_and_check_table(writer: BundleWriter, options: ExportOptions) -> Bundle:
+    if options.precision == "float16":
+        name = writer.checkpoint.source.name
+        raise ModelError(f"{name} is a static model, which runs on a CPU in float32 or int8.")
+    bundle = writer.write(options.precision or "float32")
+    references = {"original": static_table.original_outputs(writer.checkpoint, sample.CHECK)}
+    return checks.check(bundle, runtime_for(bundle, select_runtime("onnx")), references)
 
 
 def _is_empty_or_a_bundle(path: Path) -> bool:

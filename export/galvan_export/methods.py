@@ -15,15 +15,16 @@ from galvan_core.runtime.selection import select_runtime
 from galvan_core.support.arrays import Floats
 from galvan_core.support.errors import ModelError
 from galvan_export import released
+from galvan_export.checkpoint.bundle_tokenizer import bundle_tokenizer
 from galvan_export.checkpoint.checkpoint import Checkpoint
 from galvan_export.checkpoint.source import ModelFiles, find_source, onnx_beside
-from galvan_export.checkpoint.vocabulary import build_tokenizer
 from galvan_export.families.describe import describe, unsupported_feature
 from galvan_export.graph.adoption import adopt
 from galvan_export.graph.tracing import trace
 from galvan_export.graph.tuned import write_graphs
 from galvan_export.notices import export_notices
 from galvan_export.options import ExportOptions
+from galvan_export.static_table import write_table
 from galvan_export.verify import checks, original
 
 log = logging.getLogger("galvan")
@@ -44,7 +45,7 @@ class BundleWriter:
     """The same model with its PyTorch weights, if it has them."""
     scratch: Path
     onnx_file: Path | None = None
-    """The file to adopt, unless the method is "tuned"."""
+    """The file to adopt, if the method is "adopted" or "traced"."""
     former: Checkpoint | None = None
     """The same model with the ONNX file that the first release served, which names its space."""
 
@@ -72,8 +73,10 @@ class BundleWriter:
         """For int8, `smoothing_scales` has an entry for each layer that is to be quantised."""
         checkpoint = self.checkpoint
         folder = self.new_folder()
-        build_tokenizer(checkpoint).save(str(folder / TOKENIZER))
-        if self.onnx_file:
+        bundle_tokenizer(checkpoint).save(str(folder / TOKENIZER))
+        if self.method == "static":
+            graphs = write_table(checkpoint, folder, precision)
+        elif self.onnx_file:
             graphs = adopt(checkpoint, self.onnx_file, folder, float16=precision == "float16")
         else:
             architecture, weights = describe(checkpoint)
@@ -95,7 +98,8 @@ class BundleWriter:
 def has_tuned_graph(model: str, options: ExportOptions) -> bool:
     if options.method not in (None, "tuned"):
         return False
-    return not unsupported_feature(_read_checkpoint(find_source(model), options))
+    checkpoint = _read_checkpoint(find_source(model), options)
+    return not checkpoint.modules.table_file and not unsupported_feature(checkpoint)
 
 
 def choose_method(model: str | ModelFiles, options: ExportOptions, scratch: Path) -> BundleWriter:
@@ -106,6 +110,10 @@ def choose_method(model: str | ModelFiles, options: ExportOptions, scratch: Path
     method = options.method
     checkpoint = _read_checkpoint(find_source(model) if isinstance(model, str) else model, options)
     name = checkpoint.source.name
+    if checkpoint.modules.table_file or checkpoint.modules.task or checkpoint.usage.template:
+        return _only_method(checkpoint, method, scratch)
+    if method == "static":
+        raise ModelError(f"--method static is for static models, and {name} is not one.")
 
     def adopted() -> BundleWriter | None:
         is_name = isinstance(model, str)
@@ -140,6 +148,18 @@ def choose_method(model: str | ModelFiles, options: ExportOptions, scratch: Path
     if not options.max_length:
         _bound_memory(writer)
     return writer
+
+
+def _only_method(checkpoint: Checkpoint, wanted: Method | None, scratch: Path) -> BundleWriter:
+    """No ONNX file or trace holds a table, or a head that is made of modules."""
+    name = checkpoint.source.name
+    method: Method = "static" if checkpoint.modules.table_file else "tuned"
+    if wanted not in (None, method):
+        raise ModelError(f"The only export method for {name} is {method}, not {wanted}.")
+    reason = method == "tuned" and unsupported_feature(checkpoint)
+    if reason:
+        raise ModelError(f"The head of {name} needs the tuned graph, and it has {reason}.")
+    return BundleWriter(method, checkpoint, checkpoint, scratch)
 
 
 def _adopting(

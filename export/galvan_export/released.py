@@ -31,6 +31,8 @@ def space_id(checkpoint: Checkpoint) -> str:
     """Return the id for a bundle of this checkpoint."""
     released_id = checkpoint.space_id()
     source = checkpoint.source
+    if checkpoint.modules.table_file:  # The release refused static models.
+        return released_id
     if not has_readable_vocabulary(checkpoint):  # The release refused it.
         return digest(released_id, file_hashes(source.folder, source.companions))
     if "document" in checkpoint.usage.misprompted_sides or _was_mistokenized(checkpoint):

@@ -32,7 +32,11 @@ def test_the_generated_types_are_current(http, tmp_path):
 
 
 @needs_node
-def test_it_compiles_and_works_against_a_server(proxy, embedder_folder, reranker_folder, tmp_path):
+def test_it_compiles_and_works_against_a_server(
+    proxy, embedder_folder, reranker_folder, outputs_engine, outputs_http, tmp_path
+):
+    (sparse,) = outputs_engine.sparse_embedder().embed(["cat"], input_type="query").vectors
+    (multi,) = outputs_engine.multi_embedder().embed(["cat"], input_type="query").vectors
     run("node", "node_modules/typescript/bin/tsc", "--outDir", tmp_path)
     (tmp_path / "package.json").write_text('{"type": "module"}')
     with socket.socket() as unused_socket:
@@ -44,6 +48,9 @@ def test_it_compiles_and_works_against_a_server(proxy, embedder_folder, reranker
             "texts": models.TEXTS,
             "vectors": models.expected_vectors(embedder_folder, models.TEXTS).tolist(),
             "scores": models.expected_scores(reranker_folder, "cat", models.TEXTS).tolist(),
+            "outputsUrl": str(outputs_http.base_url),
+            "sparse": {"indices": sparse.indices.tolist(), "values": sparse.values.tolist()},
+            "multi": multi.tolist(),
         }
         (tmp_path / "fixture.json").write_text(json.dumps(fixture))
         tests = tmp_path / "test" / "client.test.js"

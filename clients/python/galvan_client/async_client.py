@@ -161,6 +161,8 @@ class AsyncClient:
 
     embed = _method(models.embed)
     token_embeddings = _method(models.token_embeddings)
+    sparse_embeddings = _method(models.sparse_embeddings)
+    multi_embeddings = _method(models.multi_embeddings)
     rerank = _method(models.rerank)
     classify = _method(models.classify)
     tag = _method(models.tag)

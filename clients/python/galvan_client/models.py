@@ -2,7 +2,7 @@
 
 import base64
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any, Generic, Literal, TypeVar
 
@@ -12,7 +12,16 @@ from pydantic import AliasChoices, BaseModel, Field
 from galvan_client.batches import BATCH_SIZE, Items, send_in_batches
 from galvan_client.errors import InvalidInputError, TruncationWarning
 from galvan_client.requests import Plan, Server
-from galvan_client.results import Floats, Label, Model, Ranked, Span, Tag, TokenEmbeddings
+from galvan_client.results import (
+    Floats,
+    Label,
+    Model,
+    Ranked,
+    Span,
+    SparseVector,
+    Tag,
+    TokenEmbeddings,
+)
 
 T = TypeVar("T")
 Row = dict[str, Any]
@@ -117,6 +126,75 @@ def _to_token_embeddings(row: Row) -> TokenEmbeddings:
         vectors=vectors[: len(tokens)],
         spans=vectors[len(tokens) :],
     )
+
+
+def sparse_embeddings(
+    server: Server,
+    texts: str | Items[str],
+    *,
+    model: str | None = None,
+    input_type: str | None = None,
+    truncate: bool = True,
+    batch_size: int = 32,
+    progress: bool | None = None,
+) -> Plan[list[SparseVector]]:
+    """Return each text's terms and their weights, from a SPLADE model."""
+
+    def convert(row: Row) -> SparseVector:
+        indices = np.array(row["indices"], np.int32)
+        return SparseVector(indices=indices, values=np.array(row["values"], np.float32))
+
+    options = {"model": model, "input_type": input_type, "truncate": truncate}
+    vectors, truncated = yield from _embed_each(
+        server, "/v1/sparse-embeddings", texts, options, convert, batch_size, progress
+    )
+    _warn_of_truncation(truncated)
+    return vectors
+
+
+def multi_embeddings(
+    server: Server,
+    texts: str | Items[str],
+    *,
+    model: str | None = None,
+    input_type: str | None = None,
+    truncate: bool = True,
+    batch_size: int = 32,
+    progress: bool | None = None,
+) -> Plan[list[Floats]]:
+    """Return a matrix for each text, with a row for each token that a ColBERT model keeps."""
+
+    def convert(row: Row) -> Floats:
+        return np.array(row["embeddings"], np.float32)
+
+    options = {"model": model, "input_type": input_type, "truncate": truncate}
+    matrices, truncated = yield from _embed_each(
+        server, "/v1/multi-embeddings", texts, options, convert, batch_size, progress
+    )
+    _warn_of_truncation(truncated)
+    return matrices
+
+
+def _embed_each(
+    server: Server,
+    path: str,
+    texts: str | Items[str],
+    options: Row,
+    convert: Callable[[Row], T],
+    batch_size: int,
+    progress: bool | None,
+) -> Plan[tuple[list[T], list[int]]]:
+    """Return each text's result, and the positions of the texts that were truncated."""
+    truncated: list[int] = []
+
+    def send(batch: list[str], start: int) -> Plan[list[T]]:
+        body = {"input": batch, **options}
+        reply = yield from server.request("POST", path, _BatchReply[Row], body=body)
+        truncated.extend(start + index for index in reply.truncated)
+        return [convert(row) for row in reply.data]
+
+    batches = yield from send_in_batches(_as_items(texts), send, batch_size, progress)
+    return list(chain.from_iterable(batches)), truncated
 
 
 def rerank(

@@ -40,6 +40,13 @@ class TokenEmbeddings:
     """A row for each span that was asked for."""
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SparseVector:
+    indices: NDArray[np.int32]
+    """The terms' token ids, in rising order."""
+    values: Floats
+
+
 class Ranked(BaseModel, frozen=True):
     index: int
     """The document's index in the input."""

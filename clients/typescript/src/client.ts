@@ -54,6 +54,30 @@ export class Client {
     });
   }
 
+  /** Return each text's terms and their weights, from a SPLADE model. */
+  sparseEmbeddings(
+    texts: Items<string>,
+    options: Options<"SparseEmbeddingsRequest"> & Truncation = {},
+  ): Promise<Schemas["SparseEmbedding"][]> {
+    return sendInBatches(texts, { batchSize: 32, ...options }, async (input, start) => {
+      const route = "sparse-embeddings";
+      const reply = await this.#post<"SparseEmbeddingsReply">(route, { input }, options, start);
+      return reply.data;
+    });
+  }
+
+  /** For each text, return a vector for each token that a ColBERT model keeps. */
+  multiEmbeddings(
+    texts: Items<string>,
+    options: Options<"MultiEmbeddingsRequest"> & Truncation = {},
+  ): Promise<Schemas["MultiEmbedding"][]> {
+    return sendInBatches(texts, { batchSize: 32, ...options }, async (input, start) => {
+      const route = "multi-embeddings";
+      const reply = await this.#post<"MultiEmbeddingsReply">(route, { input }, options, start);
+      return reply.data;
+    });
+  }
+
   /** Order the documents by their relevance to the query, best first. */
   async rerank(
     query: string,

@@ -204,6 +204,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/embed_sparse": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Embed Sparse
+         * @description Return each input's terms with their weights, in the order of their token ids.
+         */
+        post: operations["embed_sparse_embed_sparse_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/similarity": {
         parameters: {
             query?: never;
@@ -676,6 +696,46 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/sparse-embeddings": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Sparse Embeddings
+         * @description Return each text's terms, as token ids in rising order, and their weights.
+         */
+        post: operations["sparse_embeddings_v1_sparse_embeddings_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/multi-embeddings": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Multi Embeddings
+         * @description Return a unit vector for each of a text's tokens, as ColBERT gives them.
+         */
+        post: operations["multi_embeddings_v1_multi_embeddings_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/classify": {
         parameters: {
             query?: never;
@@ -1072,6 +1132,22 @@ export interface components {
             /** Dimensions */
             dimensions?: number | null;
         };
+        /** EmbedSparseRequest */
+        EmbedSparseRequest: {
+            /** Model */
+            model?: string | null;
+            /**
+             * Truncate
+             * @default true
+             */
+            truncate?: boolean;
+            /** Truncation Direction */
+            truncation_direction?: ("left" | "right" | "Left" | "Right") | null;
+            /** Prompt Name */
+            prompt_name?: string | null;
+            /** Inputs */
+            inputs: string | number[] | (string | number[])[];
+        };
         /** Embedding */
         Embedding: {
             /**
@@ -1283,6 +1359,34 @@ export interface components {
             chunking?: components["schemas"]["Chunking"] | boolean | null;
             /** Language */
             language?: string | null;
+        };
+        /** MultiEmbedding */
+        MultiEmbedding: {
+            /** Embeddings */
+            embeddings: number[][];
+        };
+        /** MultiEmbeddingsReply */
+        MultiEmbeddingsReply: {
+            /** Model */
+            model: string;
+            /** Data */
+            data: components["schemas"]["MultiEmbedding"][];
+            /** Truncated */
+            truncated: number[];
+        };
+        /** MultiEmbeddingsRequest */
+        MultiEmbeddingsRequest: {
+            /** Input */
+            input: string | string[];
+            /** Input Type */
+            input_type?: string | null;
+            /**
+             * Truncate
+             * @default true
+             */
+            truncate?: boolean;
+            /** Model */
+            model?: string | null;
         };
         /** OllamaEmbedReply */
         OllamaEmbedReply: {
@@ -1704,6 +1808,43 @@ export interface components {
             end: number;
             /** Embedding */
             embedding: number[];
+        };
+        /** SparseEmbedding */
+        SparseEmbedding: {
+            /** Indices */
+            indices: number[];
+            /** Values */
+            values: number[];
+        };
+        /** SparseEmbeddingsReply */
+        SparseEmbeddingsReply: {
+            /** Model */
+            model: string;
+            /** Data */
+            data: components["schemas"]["SparseEmbedding"][];
+            /** Truncated */
+            truncated: number[];
+        };
+        /** SparseEmbeddingsRequest */
+        SparseEmbeddingsRequest: {
+            /** Input */
+            input: string | string[];
+            /** Input Type */
+            input_type?: string | null;
+            /**
+             * Truncate
+             * @default true
+             */
+            truncate?: boolean;
+            /** Model */
+            model?: string | null;
+        };
+        /** SparseValue */
+        SparseValue: {
+            /** Index */
+            index: number;
+            /** Value */
+            value: number;
         };
         /** Tag */
         Tag: {
@@ -2285,6 +2426,39 @@ export interface operations {
                 };
                 content: {
                     "application/json": number[][][];
+                };
+            };
+            /** @description An error, in the shape of the route's protocol. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
+                };
+            };
+        };
+    };
+    embed_sparse_embed_sparse_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["EmbedSparseRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SparseValue"][][];
                 };
             };
             /** @description An error, in the shape of the route's protocol. */
@@ -3269,6 +3443,72 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["TokenEmbeddingsReply"];
+                };
+            };
+            /** @description An error, in the shape of the route's protocol. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
+                };
+            };
+        };
+    };
+    sparse_embeddings_v1_sparse_embeddings_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SparseEmbeddingsRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SparseEmbeddingsReply"];
+                };
+            };
+            /** @description An error, in the shape of the route's protocol. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorReply"] | components["schemas"]["CohereErrorReply"] | components["schemas"]["TeiErrorReply"];
+                };
+            };
+        };
+    };
+    multi_embeddings_v1_multi_embeddings_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["MultiEmbeddingsRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["MultiEmbeddingsReply"];
                 };
             };
             /** @description An error, in the shape of the route's protocol. */

@@ -14,6 +14,10 @@ interface Fixture {
   /** What sentence-transformers gives for the texts. */
   vectors: number[][];
   scores: number[];
+  /** A second server, and what its sparse and multi-vector models give for the query "cat". */
+  outputsUrl: string;
+  sparse: { indices: number[]; values: number[] };
+  multi: number[][];
 }
 
 const fixture: Fixture = JSON.parse(readFileSync(process.argv[2]!, "utf8"));
@@ -190,4 +194,18 @@ test("a write that never connected is retried, and known not to be made", async 
   const unreachable = new galvan.Client({ url: fixture.closedUrl, retries: 2 });
   await assert.rejects(unreachable.collection("notes").drop(), galvan.UnreachableError);
   assert.equal(pauses.length, 2);
+});
+
+test("sparse and multi-vector embeddings", async () => {
+  const outputs = new galvan.Client({ url: fixture.outputsUrl });
+  const texts = ["dog ".repeat(99), "cat"];
+  const truncated: number[] = [];
+  const onTruncated = (indices: number[]) => void truncated.push(...indices);
+  const options = { input_type: "query", batchSize: 1, onTruncated };
+  const [, sparse] = await outputs.sparseEmbeddings(texts, options);
+  assert.deepEqual(sparse!.indices, fixture.sparse.indices);
+  assertClose(sparse!.values, fixture.sparse.values);
+  const [, multi] = await outputs.multiEmbeddings(texts, options);
+  assertClose(multi!.embeddings.flat(), fixture.multi.flat());
+  assert.deepEqual(truncated, [0, 0]);
 });

@@ -4,9 +4,10 @@ import re
 
 from galvan_core.bundle import identity
 from galvan_core.bundle.choices import TaskName
-from galvan_core.bundle.manifest import Pooling, Usage
+from galvan_core.bundle.manifest import MultiVector, Pooling, Usage
 from galvan_core.support.errors import ModelError
 from galvan_export.checkpoint import tokenizer_classes
+from galvan_export.checkpoint.module_files import class_name
 from galvan_export.checkpoint.modules import read_modules
 from galvan_export.checkpoint.source import ModelFiles
 from galvan_export.options import ExportOptions
@@ -19,6 +20,12 @@ _GENERIC_TOKENIZERS = ("PreTrainedTokenizerFast", "TokenizersBackend")
 _TWO_TOKEN_TYPES_BY_DEFAULT = ("bert", "electra", "albert", "xlnet")
 # These count positions from just after the padding id, which uses up the table's first rows.
 _POSITIONS_AFTER_PADDING = ("roberta", "xlm-roberta", "camembert", "mpnet")
+_MODEL_TYPES = ("SentenceTransformer", "CrossEncoder")
+_MODEL_TYPES_BY_TASK = {
+    "SparseEncoder": "sparse",
+    "MultiVectorEncoder": "multi",
+    "ColBERT": "multi",
+}
 _NO_LIMIT = 1_000_000
 # E5 was trained with these prompts, but its files declare none.
 _E5_NAME = re.compile(r"(^|/)(multilingual-)?e5-(small|base|large)(-v2|-unsupervised)?$", re.I)
@@ -35,32 +42,40 @@ class Checkpoint:
         self.tokenizer_class = tokenizer_classes.tokenizer_class(self.config, self.tokenizer_config)
         self._library_config: Config = source.read("config_sentence_transformers.json")
         self._refuse_unsupported_features()
-        self.modules = read_modules(source)
+        self.modules = read_modules(source, options)
         self.truncate_dim: int | None = self._library_config.get("truncate_dim")
         self.pooling_is_stated = bool(options.pooling or self.modules.pooling)
         self._pooling_option = options.pooling
-        self._notices: list[str] = []
+        self._notices = list(self.modules.notices)
 
         task, self.head = self._task_and_head(options.task)
         is_embedder = self.head is POOLED
+        if self.modules.table_file and options.pooling not in (None, "mean"):
+            raise ModelError(f"{source.name} is a static model, whose only pooling is the mean.")
         if options.pooling and not is_embedder:
             raise ModelError(f"--pooling is for embedders; add --task embed for {source.name}.")
         labels = self.head.labels(self.config)
+        takes_prompts = TASKS[task].takes_prompts
+        template = self.modules.template
+        max_length = self._max_length(options.max_length)
         self.usage = Usage(
             task=task,
-            max_length=self._max_length(options.max_length),
+            max_length=max_length,
             pooling=self._pooling(options) if is_embedder else None,
-            prompts=self._prompts() | options.prompts if is_embedder else {},
-            default_prompt=self._library_config.get("default_prompt_name"),
+            prompts=self._prompts() | options.prompts if takes_prompts else {},
+            default_prompt=None if template else self._library_config.get("default_prompt_name"),
             similarity=self._similarity(),
             labels=labels,
             activation=TASKS[task].activation(self.config, labels),
             token_types=self._has_token_types(),
             padding_id=self.config.get("pad_token_id") or 0,
             truncation_side=self.tokenizer_config.get("truncation_side", "right"),
+            is_model2vec=self.modules.is_model2vec,
+            sparse=self.modules.sparse,
+            multi_vector=self._multi_vector(max_length),
+            template=template,
         )
-        if not is_embedder and (self.usage.default_prompt or options.prompts):
-            raise source.unsupported(f"a prompt for the task {task}")
+        self._refuse_what_the_task_ignores(options)
         self._stated_max_length = self.usage.max_length
 
     def space_id(self) -> str:
@@ -76,8 +91,10 @@ class Checkpoint:
     def notices(self) -> list[str]:
         if self.pooling_is_stated or not self.usage.pooling:
             return self._notices
+        is_causal = self.usage.pooling.modes == ("lasttoken",)
+        how = "its last token's vector is taken" if is_causal else "its token vectors are averaged"
         notice = (
-            f"{self.source.name} declares no pooling, so its token vectors are averaged, over up "
+            f"{self.source.name} declares no pooling, so {how}, over up "
             f"to {self.usage.max_length} tokens. To choose otherwise, give --pooling or "
             "--max-length."
         )
@@ -120,14 +137,27 @@ class Checkpoint:
             raise self.source.unsupported("quantised weights (quantization_config)")
         if "adapter_config.json" in self.source.files:
             raise self.source.unsupported("an adapter that is not merged (adapter_config.json)")
+
+    def _refuse_what_the_task_ignores(self, options: ExportOptions) -> None:
+        source = self.source
+        task = self.usage.task
         model_type = self._library_config.get("model_type", "SentenceTransformer")
-        if model_type not in ("SentenceTransformer", "CrossEncoder"):
-            raise self.source.unsupported(f"the model type {model_type}")
+        if model_type not in _MODEL_TYPES and _MODEL_TYPES_BY_TASK.get(model_type) != task:
+            raise source.unsupported(f"the model type {model_type} for the task {task}")
+        prompts = options.prompts.keys() - ({"query"} if self.usage.template else set())
+        if not TASKS[task].takes_prompts and (self.usage.default_prompt or prompts):
+            raise source.unsupported(f"a prompt for the task {task}")
+        if self.usage.template and task != "rerank":
+            raise source.unsupported(f"a chat template for the task {task}")
+        if task == "multi" and (self.truncate_dim or self._library_config.get("token_pooling")):
+            raise source.unsupported("truncate_dim or token_pooling on token vectors")
 
     def _task_and_head(self, wanted: TaskName | None) -> tuple[TaskName, Head]:
-        class_name = (self.config.get("architectures") or [""])[0]
+        if self.modules.task:
+            return self._task_of_modules(self.modules.task, wanted)
+        saved_class = class_name(self.config)
         heads = [head for task in TASKS.values() for head in task.heads]
-        head = next((head for head in heads if class_name.endswith(head.class_suffixes)), POOLED)
+        head = next((head for head in heads if saved_class.endswith(head.class_suffixes)), POOLED)
         if wanted == "embed" or (not wanted and self.modules.pooling):
             head = POOLED
         if head is SEQUENCE:
@@ -140,9 +170,25 @@ class Checkpoint:
                 return name, head
         detail = " (one score for a pair)" if wanted == "rerank" else ""
         raise ModelError(
-            f"{self.source.name} is a {class_name or 'bare encoder'}, with no head for "
+            f"{self.source.name} is a {saved_class or 'bare encoder'}, with no head for "
             f"--task {wanted}{detail}."
         )
+
+    def _task_of_modules(self, task: TaskName, wanted: TaskName | None) -> tuple[TaskName, Head]:
+        if wanted not in (None, task) and (task, wanted) != ("multi", "rerank"):
+            raise ModelError(f"The modules of {self.source.name} are for {task}, not {wanted}.")
+        return task, next(head for head in TASKS[task].heads if head.from_modules)
+
+    def _multi_vector(self, max_length: int) -> MultiVector | None:
+        settings = self.modules.multi_vector
+        if settings is None:
+            return None
+        if settings.expansion_length > max_length:
+            raise ModelError(
+                f"{self.source.name} expands a query to {settings.expansion_length} tokens, so "
+                "--max-length must be at least that."
+            )
+        return settings.model_copy(update={"query_length": min(settings.query_length, max_length)})
 
     def _has_token_types(self) -> bool:
         """Whether the second text of a pair is marked with token type 1."""
@@ -178,10 +224,13 @@ class Checkpoint:
         if options.pooling:
             include_prompt = declared is None or declared.include_prompt
             return Pooling(modes=(options.pooling,), include_prompt=include_prompt)
-        return declared or Pooling(modes=("mean",))
+        # Only the last token of a causal model has seen the whole text.
+        is_causal = class_name(self.config).endswith("ForCausalLM")
+        is_causal = is_causal and self.config.get("is_causal", True)
+        return declared or Pooling(modes=("lasttoken" if is_causal else "mean",))
 
     def _prompts(self) -> dict[str, str]:
-        declared: dict[str, str] = self._library_config.get("prompts") or {}
+        declared: dict[str, str] = self.modules.prompts or self._library_config.get("prompts") or {}
         prompts = {name: prompt for name, prompt in declared.items() if prompt}
         for alias in ("passage", "corpus"):
             if alias in prompts:
@@ -193,6 +242,10 @@ class Checkpoint:
 
     def _similarity(self) -> str:
         declared: str = self._library_config.get("similarity_fn_name") or "cosine"
+        if self.modules.task == "multi":
+            return "meanmaxsim" if declared == "meanmaxsim" else "maxsim"
+        if self.modules.task == "sparse":
+            return self._library_config.get("similarity_fn_name") or "dot"
         # On unit vectors, the dot product and Euclidean distance rank as the cosine does.
         if self.modules.ends_normalized and declared in ("dot", "euclidean"):
             return "cosine"

@@ -11,6 +11,8 @@ from typing import Any
 from galvan_core.support.errors import ModelError
 
 ONNX_FILES = ("model.onnx", "onnx/model.onnx")
+HEAD_FILES = ("chat_template.jinja", "artifact.metadata")
+"""A causal reranker's template, and the settings of a ColBERT from Stanford's library."""
 
 # `space_id` hashes the files that these patterns select, so a new pattern can change it.
 _SETTINGS_PATTERNS = (
@@ -26,8 +28,10 @@ _SETTINGS_PATTERNS = (
     "[0-9]*_*/config.json",
     "[0-9]*_*/model.safetensors",
 )
+_STATIC_FILES = ("0_StaticEmbedding/model.safetensors", "0_StaticEmbedding/tokenizer.json")
 # These are in order of preference. Only the first format that a model has is downloaded and used.
 _WEIGHT_FORMATS = (
+    _STATIC_FILES,
     ("model.safetensors",),
     ("model.safetensors.index.json", "model-*-of-*.safetensors"),
     *((file, f"{file}_data", f"{file}.data") for file in ONNX_FILES),
@@ -35,7 +39,7 @@ _WEIGHT_FORMATS = (
     ("pytorch_model.bin.index.json", "pytorch_model-*-of-*.bin"),
 )
 # These are read too, but the first release left them out of `space_id`.
-_COMPANION_PATTERNS = ("special_tokens_map.json",)
+_COMPANION_PATTERNS = ("special_tokens_map.json", *HEAD_FILES)
 _VOCABULARY_PATTERNS = ("vocab.json", "merges.txt", "bpe.codes", "*.model")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*(@[\w./-]+)?")
 
@@ -154,7 +158,7 @@ def _matching(names: list[str], patterns: Iterable[str]) -> tuple[str, ...]:
 
 
 def _needed_files(model: str, files: list[str], prefer_onnx: bool) -> tuple[str, ...]:
-    if "config.json" not in files:
+    if "config.json" not in files and "modules.json" not in files:
         raise ModelError(f"{model} has no config.json, so it is not a Hugging Face model.")
     formats = [patterns for patterns in _WEIGHT_FORMATS if patterns[0] in files]
     if not formats:

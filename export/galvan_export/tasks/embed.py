@@ -13,4 +13,4 @@ POOLED = Head(
     from_modules=True,
 )
 
-TASK = ExportTask(heads=(POOLED,))
+TASK = ExportTask(heads=(POOLED,), takes_prompts=True)

@@ -1,8 +1,19 @@
-"""Reranking, by a sequence classifier that gives a query and a document one score."""
+"""Reranking, by a head that gives a query and a document one score."""
 
+from galvan_core.bundle.manifest import LOGITS
 from galvan_export.tasks.classify import SEQUENCE
-from galvan_export.tasks.task import ExportTask, label_activation
+from galvan_export.tasks.task import ExportTask, Head, label_activation
+
+SCORE = Head(
+    name="modules",
+    output=LOGITS,
+    auto_class="AutoModel",
+    optimum_task=None,
+    labels=lambda _: ("LABEL_0",),
+    from_modules=True,
+)
+"""The head of a modular reranker, or of a causal model that answers yes or no."""
 
 TASK = ExportTask(
-    heads=(SEQUENCE,), takes_pairs=True, needs_one_label=True, activation=label_activation
+    heads=(SEQUENCE, SCORE), takes_pairs=True, needs_one_label=True, activation=label_activation
 )

@@ -9,7 +9,7 @@ from galvan_core.bundle.choices import Activation
 Config = dict[str, Any]
 """The contents of a model's config.json."""
 
-HeadName = Literal["pooled", "sequence", "token", "replaced", "span"]
+HeadName = Literal["pooled", "sequence", "token", "replaced", "span", "modules"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +39,7 @@ class Head:
 class ExportTask:
     heads: tuple[Head, ...]
     takes_pairs: bool = False
+    takes_prompts: bool = False
     needs_one_label: bool = False
     activation: Callable[[Config, tuple[str, ...]], Activation] = lambda _config, _labels: (
         "identity"

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from galvan_core.bundle.choices import Precision
-from galvan_core.bundle.manifest import EMBEDDING, Bundle, Manifest
+from galvan_core.bundle.manifest import EMBEDDING, TOKEN_EMBEDDINGS, Bundle, Manifest
+from galvan_core.bundle.sparse import term_weights
 from galvan_core.bundle.tokenizer import Tokenizer, Tokens
 from galvan_core.runtime.protocol import Runtime, Session
 from galvan_core.runtime.selection import select_runtime
@@ -93,7 +94,7 @@ def _probe_gpu(
             _check_finite(manifest, long_result)
         with closing(select_runtime("onnx", lone_threads=None).load(bundle, "task")) as on_cpu:
             expected = _run(on_cpu, manifest, short_inputs, batch_size=1)
-            expected += on_cpu.run([long_input], manifest.task_output, lone=True)
+            expected += _run(on_cpu, manifest, [long_input], batch_size=1, lone=True)
         worst = distances(short_results + long_result, expected, manifest).max()
         if not worst <= _DEVICE_LIMIT:
             raise _failed(manifest, f"{device} differs from the CPU by {worst:.2g}")
@@ -111,8 +112,10 @@ def distances(
         return np.array([np.inf])  # The texts were not tokenised alike.
     errors = np.array([_root_mean_square(first - second) for first, second in pairs])
     sizes = np.array([_root_mean_square(output) for output in expected])
-    if manifest.task_output == EMBEDDING:
+    if manifest.task_output in (EMBEDDING, TOKEN_EMBEDDINGS):
         return np.asarray(errors / np.maximum(sizes, 1e-12))
+    if manifest.sparse:  # A text may have hardly any terms, so all texts share one scale.
+        return np.asarray(errors / max(1e-12, float(sizes.mean())))
     # A logit near zero is no more exact than another, so all logits share one scale.
     return np.asarray(errors / max(1.0, float(sizes.mean())))
 
@@ -146,14 +149,21 @@ def _check_batches(
 
 
 def _run(
-    session: Session, manifest: Manifest, inputs: Sequence[Tokens], batch_size: int
+    session: Session,
+    manifest: Manifest,
+    inputs: Sequence[Tokens],
+    batch_size: int,
+    *,
+    lone: bool = False,
 ) -> list[Floats]:
     results = []
     try:
         for batch in batched(inputs, batch_size):
-            results += session.run(batch, manifest.task_output)
+            results += session.run(batch, manifest.task_output, lone=lone)
     except Exception as error:  # A runtime's errors need not share a base class.
         raise _failed(manifest, f"it does not run ({error})") from error
+    if manifest.sparse:  # Most logits are far below zero, where their errors do not matter.
+        return [term_weights(logits, manifest.sparse) for logits in results]
     return results
 
 

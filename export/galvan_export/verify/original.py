@@ -10,7 +10,7 @@ from galvan_core.support.arrays import Floats
 from galvan_core.support.errors import ModelError, summarize
 from galvan_export.checkpoint.checkpoint import Checkpoint
 from galvan_export.tasks.embed import POOLED
-from galvan_export.verify import sample
+from galvan_export.verify import modular, sample
 
 _ENCODER_DECODERS = ("t5", "mt5", "umt5")
 
@@ -39,6 +39,8 @@ def can_run(checkpoint: Checkpoint) -> bool:
         return False
     if not installed("torch", "transformers"):
         return False
+    if modular.is_needed(checkpoint):
+        return installed("sentence_transformers")
     if checkpoint.head is not POOLED:
         return True
     return installed("sentence_transformers") or _has_plain_pooling(checkpoint)
@@ -76,6 +78,9 @@ def outputs(checkpoint: Checkpoint) -> list[Floats]:
     """Return the original's outputs on the check sample, tokenised by its own tokenizer."""
     examples = sample.examples(sample.CHECK, checkpoint.usage.task)
     try:
+        if modular.is_needed(checkpoint):
+            _prepare_transformers(checkpoint)
+            return modular.outputs(checkpoint, examples)
         if checkpoint.head is POOLED and installed("sentence_transformers"):
             return _from_sentence_transformers(checkpoint, examples)
         return _from_transformers(checkpoint, examples)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from importlib.resources import files
 
 from galvan_core.bundle.choices import TaskName
+from galvan_core.bundle.multi_vector import MultiVectorTokens
+from galvan_core.bundle.templates import encode_pairs
 from galvan_core.bundle.tokenizer import Tokenizer, Tokens
 from galvan_export.tasks import TASKS
 
@@ -25,17 +27,32 @@ def examples(texts: Sequence[str], task: TaskName) -> list[Example]:
 
 def encode(tokenizer: Tokenizer, texts: Sequence[str], task: TaskName) -> list[Tokens]:
     inputs = []
-    for example in examples(texts, task):
-        if isinstance(example, str):
+    for index, example in enumerate(examples(texts, task)):
+        if isinstance(example, str) and task == "multi":
+            inputs += _encode_side(tokenizer, example, side_of(index))
+        elif isinstance(example, str):
             inputs += tokenizer.encode([example])
         else:
-            inputs += tokenizer.encode_pairs([example])
+            inputs += encode_pairs(tokenizer, [example])
     return inputs
+
+
+def side_of(index: int) -> str:
+    """A multi-vector model reads the two sides of a search differently, so its texts take turns."""
+    return "document" if index % 2 == 0 else "query"
+
+
+def _encode_side(tokenizer: Tokenizer, text: str, side: str) -> list[Tokens]:
+    prompt = tokenizer.bundle.manifest.prompts.get(side, "")
+    if side == "document":
+        return tokenizer.encode([text], prompt=prompt)
+    rules = MultiVectorTokens(tokenizer)
+    return rules.expand(tokenizer.encode([text], prompt=prompt, limit=rules.query_limit(prompt)))
 
 
 def encode_long(tokenizer: Tokenizer, length: int, task: TaskName) -> Tokens:
     """Return an input of `length` tokens or, below the model's limit, of a few more."""
     text = " ".join([_LONG_TEXT] * (length // max(tokenizer.count(_LONG_TEXT), 1) + 2))
     if TASKS[task].takes_pairs:
-        return tokenizer.encode_pairs([(text[:40], text)], limit=length)[0]
+        return encode_pairs(tokenizer, [(text[:40], text)], limit=length)[0]
     return tokenizer.encode([text], limit=length)[0]

@@ -6,7 +6,9 @@ from galvan.engine.settings import EngineSettings
 from galvan.engine.tasks.answer import Answer, Answerer
 from galvan.engine.tasks.classify import Classes, Classifier, Label
 from galvan.engine.tasks.embed import Embedder, Embeddings
+from galvan.engine.tasks.multi import MultiEmbedder, MultiEmbeddings
 from galvan.engine.tasks.rerank import Ranking, Reranker
+from galvan.engine.tasks.sparse import SparseEmbedder, SparseEmbeddings, SparseVector
 from galvan.engine.tasks.tag import Tag, Tagger
 from galvan.engine.token_vectors import TokenVectors
 
@@ -21,8 +23,13 @@ __all__ = [
     "EngineSettings",
     "Label",
     "Model",
+    "MultiEmbedder",
+    "MultiEmbeddings",
     "Ranking",
     "Reranker",
+    "SparseEmbedder",
+    "SparseEmbeddings",
+    "SparseVector",
     "Tag",
     "Tagger",
     "TokenVectors",

@@ -8,11 +8,13 @@ from typing import Self, TypeVar
 from galvan.engine.model import Model
 from galvan.engine.registry import ModelRegistry
 from galvan.engine.settings import EngineSettings
-from galvan.engine.tasks import TASKS
+from galvan.engine.tasks import model_class
 from galvan.engine.tasks.embed import Embedder
+from galvan.engine.tasks.multi import MultiEmbedder
 from galvan.engine.tasks.rerank import Reranker
+from galvan.engine.tasks.sparse import SparseEmbedder
 from galvan.engine.workers import Workers
-from galvan_core.runtime.selection import select_runtime
+from galvan_core.runtime.selection import runtime_for, select_runtime
 from galvan_core.support.errors import InvalidInputError, UnknownModelError
 from galvan_export.cache import find_bundle
 from galvan_export.options import ExportOptions
@@ -74,11 +76,11 @@ class Engine:
             log.warning("%s", notice)
         folder = Path(model).expanduser()
         location = str(folder.resolve() if folder.is_dir() else model)
-        loaded = TASKS[bundle.manifest.task](
+        loaded = model_class(bundle.manifest)(
             name,
             bundle,
             origin=(location, options),
-            runtime=self._runtime,
+            runtime=runtime_for(bundle, self._runtime),
             workers=self.workers,
             registry=self.models,
         )
@@ -90,6 +92,12 @@ class Engine:
 
     def reranker(self, name: str | None = None) -> Reranker:
         return self.find(Reranker, name)
+
+    def sparse_embedder(self, name: str | None = None) -> SparseEmbedder:
+        return self.find(SparseEmbedder, name)
+
+    def multi_embedder(self, name: str | None = None) -> MultiEmbedder:
+        return self.find(MultiEmbedder, name)
 
     def all(self, kind: type[ModelT]) -> list[ModelT]:
         return [model for model in self.models.values() if isinstance(model, kind)]

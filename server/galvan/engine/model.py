@@ -22,6 +22,7 @@ from galvan_core.bundle.manifest import LAST_LAYER, Bundle
 from galvan_core.bundle.tokenizer import Tokenizer, Tokens
 from galvan_core.runtime.protocol import Runtime, Session
 from galvan_core.support.arrays import Floats
+from galvan_core.support.batching import batched
 from galvan_core.support.errors import InvalidInputError, TooLongError
 from galvan_export.options import ExportOptions
 from galvan_export.verify.checks import probe
@@ -41,6 +42,7 @@ _INPUT_TYPES = {
     "passage": "document",
 }
 _MAX_CHARACTERS_PER_TOKEN = 8  # For nearly all text, this gives a lower bound on its tokens.
+_PART_BYTES = 2**24
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -188,8 +190,7 @@ class Model:
     ) -> tuple[str | None, list[Tokens]]:
         """Return the name of the prompt that was added, if any was, and the inputs."""
         prompt_name, prompt = self.prompt(input_type)
-        # Clients of other servers write a model's prompts themselves, and a second would do harm.
-        known_prompts = () if input_type else tuple(filter(None, self.manifest.prompts.values()))
+        known_prompts = self._known_prompts(input_type)
         with self._tokenizing(texts):
             inputs = self.tokenizer.encode(
                 texts,
@@ -203,6 +204,10 @@ class Model:
         if all(text.startswith(known_prompts) for text in texts):
             prompt_name = None
         return prompt_name, inputs
+
+    def _known_prompts(self, input_type: str | None) -> tuple[str, ...]:
+        """Clients of other servers write a model's prompts themselves, and a second does harm."""
+        return () if input_type else tuple(filter(None, self.manifest.prompts.values()))
 
     def _check_truncation(self, inputs: list[Tokens], truncate: Truncate) -> None:
         if truncate:
@@ -223,6 +228,18 @@ class Model:
         """Return the task's output as a new matrix, with one row for each input."""
         rows = np.array(self._run(self._output, inputs), np.float32)
         return rows.reshape(len(inputs), self.manifest.dimensions)
+
+    def _run_in_parts(self, inputs: Sequence[Tokens]) -> Iterator[Floats]:
+        """Yield the task's output for each input, holding only a few of them at a time."""
+        output = self._output
+        memory = current_caller().memory
+        parts = batched(
+            inputs, weight=lambda tokens: output.memory(1, len(tokens)), max_weight=_PART_BYTES
+        )
+        with self._lease():
+            for part in parts:
+                yield from self._run(output, part)
+                memory.resize(memory.size - output.memory(len(part), count_tokens(part)))
 
     def _run_in_windows(
         self, texts: Sequence[str], output: GraphOutput, prompt: str = ""
@@ -248,6 +265,10 @@ def with_manifest(model: ModelT, **changes: object) -> ModelT:
     view = copy(model)
     view.manifest = model.manifest.model_copy(update=changes)
     return view
+
+
+def is_query(input_type: str | None) -> bool:
+    return _INPUT_TYPES.get(input_type or "") == "query"
 
 
 def truncation_side(truncate: Truncate) -> Side | None:

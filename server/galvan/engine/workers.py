@@ -133,6 +133,16 @@ class Workers:
         if not self._scheduler.has_capacity(priority):
             raise OverloadedError("The queue is full. Try again shortly.")
 
+    def record(self, inputs: int, tokens: int, seconds: float) -> None:
+        """Count work that the caller has done on its own thread."""
+        caller = current_caller()
+        caller.seconds["inference"] += seconds
+        caller.tokens += tokens
+        with self._changed:
+            self.inputs["computed"] += inputs
+        if self.on_batch:
+            self.on_batch(inputs, tokens, seconds)
+
     def run(self, output: GraphOutput, inputs: Sequence[Tokens]) -> list[Floats]:
         """Queue the inputs, all or none, and wait for their results, which are read-only."""
         queued_at = time.perf_counter()

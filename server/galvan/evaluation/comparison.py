@@ -172,7 +172,7 @@ def _can_search(model: Model) -> bool:
 
 def _predicts_scores(model: Model) -> bool:
     """Such models are comparable whatever their tasks, since all are scored by correlation."""
-    return isinstance(model, Embedder) or len(model.manifest.labels) == 1
+    return model.manifest.task in ("embed", "sparse", "multi") or len(model.manifest.labels) == 1
 
 
 def _per_second(count: int, started: float) -> float:

@@ -2,10 +2,11 @@
 
 from typing import Literal
 
-TaskName = Literal["embed", "rerank", "classify", "tag", "answer"]
+TaskName = Literal["embed", "rerank", "classify", "tag", "answer", "sparse", "multi"]
+TuningTaskName = Literal["embed", "rerank", "classify", "tag", "answer"]
 Precision = Literal["float32", "int8", "float16"]
 PoolingMode = Literal["cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken"]
-Method = Literal["tuned", "adopted", "traced"]
+Method = Literal["tuned", "adopted", "traced", "static"]
 Activation = Literal["softmax", "sigmoid", "identity"]
 Side = Literal["left", "right"]
 RuntimeName = Literal["auto", "onnx", "native"]

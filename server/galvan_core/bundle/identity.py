@@ -14,7 +14,7 @@ from galvan_core.bundle.manifest import (
 )
 from galvan_core.support.hashing import digest, file_hashes
 
-# These keys of the manifest decide what a bundle computes. Stored build ids cover exactly these.
+# These keys of the manifest decide what a bundle computes. Format 1's build ids cover just these.
 _DECIDING_KEYS = {
     "task",
     "max_length",
@@ -41,7 +41,9 @@ def space_id(usage: Usage, folder: Path, files: Iterable[str]) -> str:
     It hashes the files as their makers saved them, not what a library makes of them today.
     """
     pooling = usage.pooling and [usage.pooling.modes, usage.pooling.include_prompt]
-    choices = [usage.task, pooling, usage.prompts, usage.max_length]
+    choices: list[object] = [usage.task, pooling, usage.prompts, usage.max_length]
+    if newer_fields := usage.newer_fields():
+        choices.append(newer_fields)
     return digest(choices, file_hashes(folder, files))
 
 
@@ -68,7 +70,8 @@ def check_intact(bundle: Bundle) -> None:
 
 
 def _build_id(manifest: Manifest, hashes: dict[str, str]) -> str:
-    return digest(manifest.model_dump(mode="json", include=_DECIDING_KEYS), hashes)
+    settings = manifest.model_dump(mode="json", include=_DECIDING_KEYS)
+    return digest(settings | manifest.newer_fields(), hashes)
 
 
 def _hashes(bundle: Bundle) -> dict[str, str]:

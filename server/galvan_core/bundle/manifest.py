@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt
 
 from galvan_core.bundle.choices import Activation, Method, PoolingMode, Precision, Side, TaskName
 from galvan_core.support.errors import DamagedBundleError, ModelError, summarize
 
-FORMAT = 1
+FORMAT = 2
+FORMAT_2_KEYS = frozenset({"is_model2vec", "sparse", "multi_vector", "template"})
 MANIFEST = "galvan.json"
 ARCHITECTURE = "architecture.json"
 TOKENIZER = "tokenizer.json"
@@ -23,9 +24,11 @@ GraphName = Literal["task", "tokens"]
 EMBEDDING = "embedding"
 LOGITS = "logits"
 TOKEN_LOGITS = "token_logits"
+TERM_LOGITS = "term_logits"
+TOKEN_EMBEDDINGS = "token_embeddings"
 LAST_LAYER = "last_layer"  # An adopted graph gives the token vectors of no other layer.
 
-POOLED_OUTPUTS = frozenset({EMBEDDING, LOGITS})
+POOLED_OUTPUTS = frozenset({EMBEDDING, LOGITS, TERM_LOGITS})
 """These outputs have one row for each input. All others have one row for each token."""
 
 
@@ -44,6 +47,34 @@ class Pooling(Frozen):
     include_prompt: bool = True
 
 
+class Sparse(Frozen):
+    """How a SPLADE model's logits become its terms' weights."""
+
+    activation: Literal["relu", "log1p_relu"] = "relu"
+    max_terms: PositiveInt | None = None
+
+
+class MultiVector(Frozen):
+    """How a ColBERT model reads a query, and which tokens get no vector."""
+
+    query_length: PositiveInt
+    expansion_length: NonNegativeInt
+    """A shorter query is padded to this length with `expansion_token`."""
+    expansion_token: str
+    attends_to_expansion: bool
+    skipped_tokens: tuple[str, ...]
+    skipped_in: tuple[str, ...]
+    """Whether those tokens are skipped in a "document", in a "query", or in both."""
+
+
+class Template(Frozen):
+    """The text that a reranker is given around its query and its document."""
+
+    before: str
+    between: str
+    after: str
+
+
 class Usage(Frozen):
     """How a model is to be used: what it is for, how text goes in, and what its outputs mean."""
 
@@ -58,6 +89,16 @@ class Usage(Frozen):
     token_types: bool = True
     padding_id: int = 0
     truncation_side: Side = "right"
+    is_model2vec: bool = False
+    """Whether this static model drops unknown tokens and truncates as model2vec does."""
+    sparse: Sparse | None = None
+    multi_vector: MultiVector | None = None
+    template: Template | None = None
+
+    def newer_fields(self) -> dict[str, object]:
+        """Return those of format 2's keys that this model uses. The others are never written."""
+        used = {key for key in FORMAT_2_KEYS if getattr(self, key)}
+        return self.model_dump(mode="json", include=used)
 
     @property
     def misprompted_sides(self) -> list[str]:
@@ -68,9 +109,9 @@ class Usage(Frozen):
 
 
 class Manifest(Usage):
-    """The contents of `galvan.json`. Releases refuse unknown keys, so a new one needs format 2."""
+    """The contents of `galvan.json`. A release refuses unknown keys, so they need a new format."""
 
-    format: int = FORMAT
+    format: int = 1
     source: str
     revision: str | None
     method: Method
@@ -108,7 +149,12 @@ class Bundle:
         return Bundle(self.path, self.manifest.model_copy(update=changes))
 
     def save_manifest(self) -> None:
-        (self.path / MANIFEST).write_text(self.manifest.model_dump_json(indent=2), "utf-8")
+        """Save it in the oldest format that can hold it, which the most releases read."""
+        used = self.manifest.newer_fields().keys()
+        is_newer = bool(used) or self.manifest.method == "static"
+        manifest = self.manifest.model_copy(update={"format": 2 if is_newer else 1})
+        text = manifest.model_dump_json(indent=2, exclude=set(FORMAT_2_KEYS - used))
+        (self.path / MANIFEST).write_text(text, "utf-8")
 
     @property
     def size(self) -> int:

@@ -71,13 +71,14 @@ class _Excerpt:
 
 class Tokenizer:
     def __init__(self, bundle: Bundle, *, threads: int = 1, guard: Guard | None = None) -> None:
-        self._guard = guard or Guard()
+        self.guard = guard or Guard()
+        self.bundle = bundle
         self._usage = bundle.manifest
         try:
             self.backend = tokenizers.Tokenizer.from_file(str(bundle.path / TOKENIZER))
         except Exception as error:  # The tokenizers library raises nothing narrower.
             raise damaged(bundle.path, error) from error
-        self.piecewise = PiecewiseTokenizer(self.backend, threads, self._guard)
+        self.piecewise = PiecewiseTokenizer(self.backend, threads, self.guard)
 
         self.prefix_ids, self.suffix_ids = _special_ids(self.backend.encode("a"))
         self.token_budget = self._usage.max_length - len(self.prefix_ids) - len(self.suffix_ids)
@@ -103,8 +104,8 @@ class Tokenizer:
             whole = Encoded([])
             for piece in pieces:
                 total += len(piece.ids)
-                self._guard.check_size(total)
-                self._guard.reserve(len(piece.ids) * _BYTES_PER_SPLIT_TOKEN)
+                self.guard.check_size(total)
+                self.guard.reserve(len(piece.ids) * _BYTES_PER_SPLIT_TOKEN)
                 whole.ids += piece.ids
                 whole.offsets += piece.offsets
                 whole.word_ids += piece.word_ids
@@ -143,7 +144,7 @@ class Tokenizer:
             for text, written in zip(texts, written_prompts, strict=True)
         ]
         known_ids = known_ids or {}
-        from_end = self._keeps_end(side)
+        from_end = self.keeps_end(side)
         unknown_texts = (text for text in prompted_texts if text not in known_ids)
         streams = self.piecewise.encode(unknown_texts, from_end=from_end)
 
@@ -153,7 +154,7 @@ class Tokenizer:
                 prompt_length = prompt_lengths[written or prompt]
                 yield self._build_input(text, pieces, prompt_length, from_end, limit)
 
-        return self._gather(inputs())
+        return self.gather(inputs())
 
     def _build_input(
         self,
@@ -171,7 +172,7 @@ class Tokenizer:
         if prompt_length and from_end and not read.is_whole:
             start = _Excerpt(next(self.piecewise.encode([text])), prompt_length)
         prompt_ids = start.ids[: min(prompt_length, budget)]
-        text_ids = _truncate(read.ids[len(prompt_ids) :], budget - len(prompt_ids), from_end)
+        text_ids = truncate_ids(read.ids[len(prompt_ids) :], budget - len(prompt_ids), from_end)
         pooling = self._usage.pooling
         skips_prompt = prompt_length > 0 and pooling is not None and not pooling.include_prompt
         return Tokens(
@@ -192,7 +193,7 @@ class Tokenizer:
 
         `limit` is the most tokens that the second text may keep.
         """
-        from_end = self._keeps_end(side)
+        from_end = self.keeps_end(side)
         # A query stands in every pair of a request, and is tokenised only once.
         groups = [
             (first, [second for _, second in group])
@@ -210,28 +211,29 @@ class Tokenizer:
                 for second in islice(excerpts, len(seconds)):
                     yield self._build_pair(first, second, from_end, limit or sys.maxsize)
 
-        return self._gather(inputs())
+        return self.gather(inputs())
 
     def _build_pair(self, first: _Excerpt, second: _Excerpt, from_end: bool, limit: int) -> Tokens:
         if self.pair_token_budget % 2:  # The odd token goes to the longer text.
             _read_until_comparable(first, second, limit)
-        first_kept, second_kept = _longest_first(
+        first_kept, second_kept = longest_first(
             self.pair_token_budget, first.count, min(second.count, limit)
         )
         tokens = self.join(
-            _truncate(first.ids, first_kept, from_end), _truncate(second.ids, second_kept, from_end)
+            truncate_ids(first.ids, first_kept, from_end),
+            truncate_ids(second.ids, second_kept, from_end),
         )
         truncated = first.count + second.count - first_kept - second_kept
         return replace(tokens, truncated=truncated, is_counted=first.is_whole and second.is_whole)
 
-    def _gather(self, inputs: Iterable[Tokens]) -> list[Tokens]:
+    def gather(self, inputs: Iterable[Tokens]) -> list[Tokens]:
         """List the inputs, stopping as soon as they pass a limit."""
         gathered = []
         total = 0
         for tokens in inputs:
             total += len(tokens)
-            self._guard.check_size(total)
-            self._guard.reserve(tokens.ids.nbytes)
+            self.guard.check_size(total)
+            self.guard.reserve(tokens.ids.nbytes)
             gathered.append(tokens)
         return gathered
 
@@ -248,7 +250,7 @@ class Tokenizer:
         return len(before) + len(first) + len(between)
 
     def decode(self, ids: Sequence[int], *, special: bool = False) -> str:
-        self._guard.check_cancelled()
+        self.guard.check_cancelled()
         characters = 0
         for token_id, count in Counter(ids).items():
             token = self.backend.id_to_token(token_id)
@@ -256,17 +258,17 @@ class Tokenizer:
                 raise InvalidInputError("A token id is not in this model's vocabulary.")
             characters += count * len(token)
         memory = len(ids) * _DECODING_BYTES_PER_TOKEN + characters * _DECODING_BYTES_PER_CHARACTER
-        with self._guard.borrowing(memory):
+        with self.guard.borrowing(memory):
             # Unlike `decode`, this releases the GIL.
             (text,) = self.backend.decode_batch([list(ids)], skip_special_tokens=not special)
-        self._guard.reserve(sys.getsizeof(text))
+        self.guard.reserve(sys.getsizeof(text))
         return str(text)
 
-    def _keeps_end(self, side: Side | None) -> bool:
+    def keeps_end(self, side: Side | None) -> bool:
         return (side or self._usage.truncation_side) == "left"
 
 
-def _truncate(ids: list[int], length: int, from_end: bool) -> list[int]:
+def truncate_ids(ids: list[int], length: int, from_end: bool) -> list[int]:
     return ids[max(len(ids) - length, 0) :] if from_end else ids[:length]
 
 
@@ -291,7 +293,7 @@ def _special_ids(encoding: tokenizers.Encoding) -> list[list[int]]:
     return runs
 
 
-def _longest_first(budget: int, first: int, second: int) -> tuple[int, int]:
+def longest_first(budget: int, first: int, second: int) -> tuple[int, int]:
     """Return how many tokens each text of a pair keeps, by transformers' rule of that name."""
     if first + second <= budget:
         return first, second

@@ -12,6 +12,7 @@ from galvan_core.runtime.native.runtime import NativeRuntime
 from galvan_core.runtime.onnx.device import CPU, find_device
 from galvan_core.runtime.onnx.runtime import OnnxRuntime
 from galvan_core.runtime.protocol import Runtime, Session
+from galvan_core.runtime.static.runtime import StaticRuntime
 from galvan_core.support.errors import InvalidInputError, ModelError
 
 log = logging.getLogger("galvan")
@@ -67,6 +68,13 @@ def select_runtime(
         return onnx
     native = NativeRuntime(instruction_set, workers=workers, lone_threads=lone_threads, arena=arena)
     return native if name == "native" else _NativeWherePossible(native, onnx)
+
+
+def runtime_for(bundle: Bundle, selected: Runtime) -> Runtime:
+    """A static model is only a table, so it has one runtime whichever has been selected."""
+    if bundle.manifest.method != "static":
+        return selected
+    return StaticRuntime(workers=selected.workers if selected.device == "cpu" else None)
 
 
 def prefers_native(instruction_set: str) -> bool:

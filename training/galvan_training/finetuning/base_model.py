@@ -28,6 +28,8 @@ class BaseCheckpoint:
         self.folder = str(source.folder)
         # It is read as the server reads it, so that training has the same limit and prompts.
         self.checkpoint = Checkpoint(source, ExportOptions(task="embed", max_length=max_length))
+        if self.checkpoint.modules.table_file:
+            raise ModelError(f"{model} is a static model. Only transformers can be fine-tuned.")
         self.training_max_length = self.checkpoint.usage.max_length
         self.saved_max_length = self.training_max_length
         if max_length and self._declares_max_length():

@@ -186,7 +186,7 @@ def _model_card(model: Model) -> ModelCard:
         created=model.loaded_at,
         owned_by="galvan",
         task=manifest.task,
-        dimensions=model.dimensions if isinstance(model, Embedder) else None,
+        dimensions=manifest.dimensions if manifest.task in ("embed", "sparse", "multi") else None,
         max_length=manifest.max_length,
         precision=manifest.precision,
         method=manifest.method,

@@ -28,8 +28,8 @@ from galvan.api.schemas import (
     within_limits,
 )
 from galvan.api.settings import MAX_INPUTS, MAX_TOKEN_VECTORS
-from galvan.engine import Classes, Classifier, Embedder, Label, Model, Reranker
-from galvan.engine.caller import current_caller
+from galvan.engine import Classes, Classifier, Embedder, Label, Model, Reranker, SparseEmbedder
+from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.engine.model import Result
 from galvan.engine.tasks.classify import SequenceModel
 from galvan_core.bundle.choices import Activation
@@ -39,6 +39,7 @@ router = make_router("TEI")
 error_format = tei_error
 
 _TOKEN_BYTES = 300  # This is what a `Token` takes, with its offsets.
+_SPARSE_VALUE_BYTES = 300
 
 _PromptName = Annotated[
     str | None, Field(validation_alias=AliasChoices("prompt_name", "input_type"))
@@ -78,7 +79,32 @@ def embed_all(body: EmbedRequest, models: Models) -> Response:
     return json_response(result.rows, result)
 
 
-def _input_texts(body: EmbedRequest, model: Model) -> list[str]:
+class EmbedSparseRequest(TruncationOptions):
+    prompt_name: _PromptName = None
+    inputs: TextsOrIds
+
+
+class SparseValue(TypedDict):
+    index: int
+    value: float
+
+
+@router.post("/embed_sparse", response_model=list[list[SparseValue]])
+def embed_sparse(body: EmbedSparseRequest, models: Models) -> Response:
+    """Return each input's terms with their weights, in the order of their token ids."""
+    embedder = models.find(SparseEmbedder, body.model)
+    texts = _input_texts(body, embedder)
+    result = embedder.embed(texts, input_type=body.prompt_name, truncate=body.truncation)
+    data = []
+    for vector in result.vectors:
+        stop_if_abandoned()
+        current_caller().memory.reserve(len(vector.indices) * _SPARSE_VALUE_BYTES)
+        terms = zip(vector.indices.tolist(), vector.values, strict=True)
+        data.append([SparseValue(index=index, value=value) for index, value in terms])
+    return json_response(data, result)
+
+
+def _input_texts(body: EmbedRequest | EmbedSparseRequest, model: Model) -> list[str]:
     return within_limits(
         item if isinstance(item, str) else model.tokenizer.decode(item) for item in body.inputs
     )
@@ -272,9 +298,12 @@ async def info(request: Request, models: Models) -> dict[str, Any]:
 
 
 def _model_type(model: Model) -> dict[str, Any]:
+    if isinstance(model, SparseEmbedder):
+        return {"embedding": {"pooling": "splade"}}
     if isinstance(model, Embedder):
         pooling = model.manifest.pooling
         return {"embedding": {"pooling": "+".join(pooling.modes) if pooling else None}}
     id2label = dict(enumerate(model.manifest.labels))
     label2id = {label: index for index, label in id2label.items()}
-    return {model.kind: {"id2label": id2label, "label2id": label2id}}
+    kind = Reranker.kind if isinstance(model, Reranker) else model.kind
+    return {kind: {"id2label": id2label, "label2id": label2id}}

@@ -1,4 +1,4 @@
-"""The routes for contextual token vectors, and for classifying, tagging and answering."""
+"""The routes for token, sparse and multi-vector embeddings, classes, tags and answers."""
 
 from typing import Annotated
 
@@ -12,7 +12,18 @@ from galvan.api.responses import json_response
 from galvan.api.routers import make_router
 from galvan.api.schemas import Batch, ListOf, Positive, StrictBody, Text, Texts, TopK, Vector
 from galvan.api.settings import MAX_TOKEN_VECTORS
-from galvan.engine import Answer, Answerer, Classifier, Label, Model, Tag, Tagger, TokenVectors
+from galvan.engine import (
+    Answer,
+    Answerer,
+    Classifier,
+    Label,
+    Model,
+    MultiEmbedder,
+    SparseEmbedder,
+    Tag,
+    Tagger,
+    TokenVectors,
+)
 from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.engine.model import Result
 from galvan.engine.tasks.answer import MAX_ANSWER_TOKENS
@@ -97,6 +108,65 @@ def _span_embeddings(tokens: TokenVectors, spans: list[tuple[int, int]]) -> list
         stop_if_abandoned()
         embeddings.append(SpanEmbedding(start=start, end=end, embedding=tokens.span(start, end)))
     return embeddings
+
+
+class SparseEmbeddingsRequest(StrictBody):
+    input: Texts
+    input_type: str | None = None
+    truncate: bool = True
+    model: str | None = None
+
+
+class SparseEmbedding(TypedDict):
+    indices: list[int]
+    values: Vector
+
+
+class SparseEmbeddingsReply(TypedDict):
+    model: str
+    data: list[SparseEmbedding]
+    truncated: list[int]
+
+
+@router.post("/sparse-embeddings", response_model=SparseEmbeddingsReply)
+def sparse_embeddings(body: SparseEmbeddingsRequest, models: Models) -> Response:
+    """Return each text's terms, as token ids in rising order, and their weights."""
+    embedder = models.find(SparseEmbedder, body.model)
+    result = embedder.embed(body.input, input_type=body.input_type, truncate=body.truncate)
+    data = [
+        SparseEmbedding(indices=vector.indices.tolist(), values=vector.values)
+        for vector in result.vectors
+    ]
+    content = SparseEmbeddingsReply(model=embedder.name, data=data, truncated=result.truncated)
+    return json_response(content, result)
+
+
+class MultiEmbeddingsRequest(StrictBody):
+    input: Texts
+    input_type: str | None = None
+    truncate: bool = True
+    model: str | None = None
+
+
+class MultiEmbedding(TypedDict):
+    embeddings: list[Vector]
+
+
+class MultiEmbeddingsReply(TypedDict):
+    model: str
+    data: list[MultiEmbedding]
+    truncated: list[int]
+
+
+@router.post("/multi-embeddings", response_model=MultiEmbeddingsReply)
+def multi_embeddings(body: MultiEmbeddingsRequest, models: Models) -> Response:
+    """Return a unit vector for each of a text's tokens, as ColBERT gives them."""
+    embedder = models.find(MultiEmbedder, body.model)
+    current_caller().token_limit = MAX_TOKEN_VECTORS
+    result = embedder.embed(body.input, input_type=body.input_type, truncate=body.truncate)
+    data = [MultiEmbedding(embeddings=list(matrix)) for matrix in result.vectors]
+    content = MultiEmbeddingsReply(model=embedder.name, data=data, truncated=result.truncated)
+    return json_response(content, result)
 
 
 class ClassifyRequest(StrictBody):

@@ -11,7 +11,7 @@ from galvan.cli.options import columns, reading, training
 from galvan.cli.options import common as flags
 from galvan.cli.options.training import flag
 from galvan.cli.terminal import print_json, print_line, print_table
-from galvan_core.bundle.choices import TaskName
+from galvan_core.bundle.choices import TuningTaskName
 from galvan_core.support.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ def finetune(
     data: Annotated[
         Path, Argument(help="A table, a BEIR folder, documents, a CoNLL file or a SQuAD file.")
     ],
-    task: Annotated[TaskName, Option(help="The task to train the model for.")],
+    task: Annotated[TuningTaskName, Option(help="The task to train the model for.")],
     out: training.Out,
     dev: Annotated[
         Path | None,

@@ -16,7 +16,9 @@ from galvan.engine.model import (
     truncation_side,
 )
 from galvan_core.bundle.choices import Activation, Side
+from galvan_core.bundle.templates import encode_pairs
 from galvan_core.bundle.tokenizer import Tokens
+from galvan_core.support.errors import InvalidInputError
 
 _LABEL_BYTES = 130  # Each input gets every label, and a model may have thousands.
 
@@ -65,8 +67,10 @@ class SequenceModel(Model):
     ) -> list[Tokens]:
         texts = [item for item in inputs if isinstance(item, str)]
         pairs = [item for item in inputs if not isinstance(item, str)]
+        if texts and self.manifest.template:
+            raise InvalidInputError(f"{self.name} scores only pairs of a query and a document.")
         encoded_texts = iter(self.tokenizer.encode(texts, side=side))
-        encoded_pairs = iter(self.tokenizer.encode_pairs(pairs, side=side))
+        encoded_pairs = iter(encode_pairs(self.tokenizer, pairs, side=side))
         return [next(encoded_texts if isinstance(item, str) else encoded_pairs) for item in inputs]
 
 

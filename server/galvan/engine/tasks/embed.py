@@ -51,14 +51,28 @@ class Embedder(Model):
         max_tokens: int | None = None,
     ) -> Embeddings:
         """Embed texts as "document" (the default), "query" or another of the model's prompts."""
-        if dimensions is not None and not 1 <= dimensions <= self.dimensions:
-            raise InvalidInputError(
-                f"dimensions must be 1 to {self.dimensions} for {self.name}, not {dimensions}."
-            )
+        self._check_dimensions(dimensions)
         prompt_name, inputs = self._encode(texts, input_type, truncate, max_tokens)
         vectors = self._run_pooled(inputs)[:, :dimensions]
         return Embeddings(
             vectors=unit_length(vectors) if normalize else np.ascontiguousarray(vectors),
+            prompt=prompt_name,
+            tokens=count_tokens(inputs),
+            truncated=truncated_positions(inputs),
+        )
+
+    def _check_dimensions(self, dimensions: int | None) -> None:
+        if dimensions is not None and not 1 <= dimensions <= self.dimensions:
+            raise InvalidInputError(
+                f"dimensions must be 1 to {self.dimensions} for {self.name}, not {dimensions}."
+            )
+
+    def _embed_documents(
+        self, texts: Sequence[str], token_ids: Mapping[str, list[int]]
+    ) -> Embeddings:
+        prompt_name, inputs = self._encode(texts, "document", truncate=True, known_ids=token_ids)
+        return Embeddings(
+            vectors=unit_length(self._run_pooled(inputs)),
             prompt=prompt_name,
             tokens=count_tokens(inputs),
             truncated=truncated_positions(inputs),
@@ -69,13 +83,7 @@ def embed_documents(
     embedder: Embedder, texts: Sequence[str], token_ids: Mapping[str, list[int]]
 ) -> Embeddings:
     """Embed documents. Those in `token_ids`, with their prompt, are not tokenised again."""
-    prompt_name, inputs = embedder._encode(texts, "document", truncate=True, known_ids=token_ids)
-    return Embeddings(
-        vectors=unit_length(embedder._run_pooled(inputs)),
-        prompt=prompt_name,
-        tokens=count_tokens(inputs),
-        truncated=truncated_positions(inputs),
-    )
+    return embedder._embed_documents(texts, token_ids)
 
 
 def unit_length(vectors: Floats) -> Floats:

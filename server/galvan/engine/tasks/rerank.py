@@ -14,6 +14,7 @@ from galvan.engine.model import (
     truncation_side,
 )
 from galvan.engine.tasks.classify import SequenceModel
+from galvan_core.bundle.templates import encode_pairs
 from galvan_core.support.arrays import Floats
 
 
@@ -48,7 +49,7 @@ class Reranker(SequenceModel):
         with self._tokenizing(documents):
             pairs = [(query, document) for document in documents]
             side = truncation_side(truncate)
-            inputs = self.tokenizer.encode_pairs(pairs, side=side, limit=max_document_tokens)
+            inputs = encode_pairs(self.tokenizer, pairs, side=side, limit=max_document_tokens)
         self._check_truncation(inputs, truncate)
         return Ranking(
             logits=self._run_pooled(inputs)[:, 0],

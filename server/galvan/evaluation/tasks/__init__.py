@@ -5,7 +5,7 @@ from typing import Any
 
 from galvan.data.datasets.files import DatasetFile
 from galvan.evaluation.scores import ExampleScores
-from galvan.evaluation.tasks import answer, classify, embed, rerank, tag
+from galvan.evaluation.tasks import answer, classify, embed, multi, rerank, sparse, tag
 from galvan_core.bundle.choices import TaskName
 
 Evaluator = Callable[[Any, DatasetFile], Callable[[], ExampleScores]]
@@ -20,4 +20,6 @@ TASKS: dict[TaskName, Evaluator] = {
     "classify": classify.prepare,
     "tag": tag.prepare,
     "answer": answer.prepare,
+    "sparse": sparse.prepare,
+    "multi": multi.prepare,
 }

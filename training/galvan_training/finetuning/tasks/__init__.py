@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from galvan_core.bundle.choices import TaskName
+from galvan_core.bundle.choices import TuningTaskName
 from galvan_training.finetuning.task import TuningTask
 from galvan_training.finetuning.tasks.answer import AnswerTask
 from galvan_training.finetuning.tasks.classify import ClassifyTask
@@ -10,7 +10,7 @@ from galvan_training.finetuning.tasks.embed import EmbedTask
 from galvan_training.finetuning.tasks.rerank import RerankTask
 from galvan_training.finetuning.tasks.tag import TagTask
 
-TASKS: dict[TaskName, type[TuningTask[Any]]] = {
+TASKS: dict[TuningTaskName, type[TuningTask[Any]]] = {
     "embed": EmbedTask,
     "rerank": RerankTask,
     "classify": ClassifyTask,
