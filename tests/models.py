@@ -23,6 +23,38 @@ TEXTS = [
     " ".join(WORDS[i * 7 % len(WORDS)] for i in range(150)),
 ]
 
+_DECODER = {"num_key_value_heads": 2, "head_dim": 12, "rope_theta": 300.0}
+_FAMILY_SETTINGS = {
+    "albert": {"embedding_size": 16},
+    "electra": {"embedding_size": 16},
+    "distilbert": {"hidden_dim": 64},
+    "modernbert": {"local_attention": 8, "global_attn_every_n_layers": 2}
+    | dict.fromkeys(("bos_token_id", "cls_token_id"), 0)
+    | dict.fromkeys(("eos_token_id", "sep_token_id"), 2),
+    "deberta-v2": {
+        "relative_attention": True,
+        "position_buckets": 8,
+        "max_relative_positions": 30,
+        "pos_att_type": "p2c|c2p",
+        "share_att_key": True,
+        "norm_rel_ebd": "layer_norm",
+        "position_biased_input": False,
+    },
+    "gte": {"type_vocab_size": 2},
+    "llama": _DECODER,
+    "mistral": _DECODER | {"sliding_window": 7},
+    "qwen2": _DECODER | {"use_sliding_window": True, "sliding_window": 7, "max_window_layers": 1},
+    "qwen3": _DECODER,
+    "gemma3_text": _DECODER
+    | {
+        "use_bidirectional_attention": True,
+        "query_pre_attn_scalar": 20,
+        "sliding_window": 10,
+        "sliding_window_pattern": 2,
+        "rope_local_base_freq": 40.0,
+    },
+}
+
 
 def word_piece_tokenizer():
     import transformers
@@ -46,27 +78,33 @@ def byte_tokenizer():
     return untrained.train_new_from_iterator([" ".join(WORDS)] * 3, 360, show_progress=False)
 
 
+def randomize(model):
+    """New weights are tiny and new biases zero, which would hide faults."""
+    import torch
+
+    norm_mean = 0.0 if model.config.model_type == "gemma3_text" else 1.0  # Gemma adds the 1.
+    with torch.no_grad():
+        for name, weight in model.named_parameters():
+            is_scale = "norm" in name.lower() and name.endswith("weight")
+            if weight.requires_grad:
+                weight.normal_(norm_mean if is_scale else 0.0, 0.15)
+
+
 def checkpoint(folder, family="bert", head="", *, seed=0, **settings):
     """Save a model of `family` with the head of `AutoModelFor{head}`."""
     import torch
     import transformers
 
     torch.manual_seed(seed)
-    byte_level = family in ("roberta", "xlm-roberta", "modernbert")
+    decoders = ("llama", "mistral", "qwen2", "qwen3", "gemma3_text")
+    byte_level = family in ("roberta", "xlm-roberta", "modernbert", *decoders)
     tokenizer = byte_tokenizer() if byte_level else word_piece_tokenizer()
     if family in ("distilbert", "mpnet", "gpt2"):
         tokenizer = transformers.DistilBertTokenizer(
             vocab=tokenizer.get_vocab(), model_max_length=MAX_LENGTH
         )
     sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4}
-    family_settings = {
-        "albert": {"embedding_size": 16},
-        "electra": {"embedding_size": 16},
-        "distilbert": {"hidden_dim": 64},
-        "modernbert": {"local_attention": 8, "global_attn_every_n_layers": 2}
-        | dict.fromkeys(("bos_token_id", "cls_token_id"), 0)
-        | dict.fromkeys(("eos_token_id", "sep_token_id"), 2),
-    }.get(family, {})
+    family_settings = _FAMILY_SETTINGS.get(family, {})
     shared = {"vocab_size": len(tokenizer), "pad_token_id": 1, "intermediate_size": 64}
     shared |= {"max_position_embeddings": 200}
     config = transformers.AutoConfig.for_model(
@@ -74,10 +112,7 @@ def checkpoint(folder, family="bert", head="", *, seed=0, **settings):
     )
     auto_class = getattr(transformers, f"AutoModelFor{head}" if head else "AutoModel")
     model = auto_class.from_config(config)
-    with torch.no_grad():  # New weights are tiny and new biases zero, which would hide faults.
-        for name, weight in model.named_parameters():
-            is_scale = "norm" in name.lower() and name.endswith("weight")
-            weight.normal_(1.0 if is_scale else 0.0, 0.15)
+    randomize(model)
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder

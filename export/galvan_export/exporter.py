@@ -107,17 +107,19 @@ def _write_and_check(
     references = {}
     if options.precision in ("int8", "float16"):
         references["float32"] = checks.outputs(bundle, onnx, checks.check_inputs(bundle))
-    if options.precision == "int8":
-        texts = options.calibration or sample.CALIBRATION
-        bundle = quantize(writer, bundle, texts, onnx, natives[0] if natives else None)
-    elif options.precision == "float16":
-        bundle = writer.write("float16")
     if (against_original or writer.method != "tuned") and original.can_run(writer.original):
         references["original"] = original.outputs(writer.original)
-    # Any of them may serve the bundle. The results that are kept are the first one's.
-    runtimes: list[Runtime] = [native for native in natives if not native.obstacle(bundle)]
-    checked = [checks.check(bundle, runtime, references) for runtime in (*runtimes, onnx)]
-    return checked[0]
+
+    def check(candidate: Bundle) -> Bundle:
+        # Any of them may serve the bundle. The results that are kept are the first one's.
+        runtimes: list[Runtime] = [native for native in natives if not native.obstacle(candidate)]
+        checked = [checks.check(candidate, runtime, references) for runtime in (*runtimes, onnx)]
+        return checked[0]
+
+    if options.precision == "int8":
+        texts = options.calibration or sample.CALIBRATION
+        return quantize(writer, bundle, texts, onnx, natives[0] if natives else None, check)
+    return check(writer.write("float16") if options.precision == "float16" else bundle)
 
 
 def _write_and_check_table(writer: BundleWriter, options: ExportOptions) -> Bundle:

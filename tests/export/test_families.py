@@ -14,6 +14,13 @@ from tests.models import TEXTS
 from tests.runtimes import every_runtime
 
 PAIRS = [(TEXTS[1], text) for text in TEXTS] + [(TEXTS[-1], TEXTS[-1][:90])]
+# These have Llama's heads.
+WITH_OWN_HEADS = [
+    name for name in FAMILIES if name not in ("mistral", "qwen2", "qwen3", "gemma3_text")
+]
+WITH_NO_ANSWERS = ("nomic_bert", "gte")
+YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 50}
+LLAMA3 = YARN | {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 
 
 def original_outputs(folder, head, inputs):
@@ -29,12 +36,13 @@ def original_outputs(folder, head, inputs):
 
 
 def assert_outputs(bundle, inputs, expected, layer=None):
-    """Check the task's output, or a layer's token vectors."""
+    """Check the task's output, or a layer's token vectors, in a batch and alone."""
     graph = "task" if layer is None else "tokens"
     output = bundle.manifest.task_output if layer is None else f"layer_{layer}"
     for runtime in every_runtime():
         session = runtime.load(bundle, graph)
-        for result, original in zip(session.run(inputs, output), expected, strict=True):
+        results = session.run(inputs, output) + session.run(inputs[-1:], output)
+        for result, original in zip(results, [*expected, expected[-1]], strict=True):
             name = session.instruction_set or session.runtime
             assert_allclose(result, original, atol=3e-5, err_msg=name)
 
@@ -62,7 +70,7 @@ def test_every_layer_and_the_mean(tmp_path, family):
     assert "declares no pooling" in bundle.manifest.notices[0]
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", WITH_OWN_HEADS)
 @pytest.mark.parametrize(
     ("head", "task"), [("SequenceClassification", "classify"), ("TokenClassification", "tag")]
 )
@@ -72,7 +80,7 @@ def test_class_heads(tmp_path, family, head, task):
     assert (manifest.task, len(manifest.labels)) == (task, 3)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [name for name in WITH_OWN_HEADS if name not in WITH_NO_ANSWERS])
 def test_answer_head(tmp_path, family):
     folder = models.checkpoint(tmp_path, family, "QuestionAnswering")
     assert_pair_outputs(
@@ -99,6 +107,21 @@ def test_replaced_token_head(tmp_path):
         ("modernbert", {"classifier_pooling": "cls", "num_hidden_layers": 4}),
         ("modernbert", dict.fromkeys(("attention_bias", "mlp_bias", "norm_bias"), True)),
         ("modernbert", {"global_rope_theta": 500.0, "local_rope_theta": 50.0}),
+        ("modernbert", {"position_embedding_type": "sans_pos"}),  # As in mmBERT and Ettin.
+        ("deberta-v2", {"conv_kernel_size": 3, "conv_act": "gelu", "attention_head_size": 8}),
+        ("deberta-v2", {"pos_att_type": "c2p", "share_att_key": False, "position_buckets": -1}),
+        ("deberta-v2", {"relative_attention": False, "position_biased_input": True}),
+        ("llama", {"attention_bias": True, "mlp_bias": True, "pad_token_id": 2}),
+        ("llama", {"rope_scaling": LLAMA3, "pad_token_id": None}),
+        ("qwen3", {"rope_scaling": YARN, "num_key_value_heads": 1}),
+        ("mistral", {"is_causal": False}),
+        (
+            "gemma3_text",
+            {
+                "use_bidirectional_attention": False,
+                "rope_scaling": {"rope_type": "linear", "factor": 8.0},
+            },
+        ),
     ],
 )
 def test_settings_that_change_the_arithmetic(tmp_path, family, settings):

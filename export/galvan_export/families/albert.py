@@ -24,7 +24,7 @@ def _heads(_: Config) -> Heads:
 
 
 FAMILY = Family(
-    prefix="albert.",
+    prefixes=("albert.",),
     layer=_layer,
     heads=_heads,
     embedding_projection="encoder.embedding_hidden_mapping_in",

@@ -21,9 +21,9 @@ def layer(_: Config, index: int) -> TransformerLayer:
     )
 
 
-def _heads(_: Config) -> Heads:
+def heads(_: Config) -> Heads:
     sequence = (Dense(linear="pooler.dense", nonlinearity="tanh"), Dense(linear="classifier"))
     return linear_token_heads() | {"sequence": sequence}
 
 
-FAMILY = Family(prefix="bert.", layer=layer, heads=_heads)
+FAMILY = Family(prefixes=("bert.",), layer=layer, heads=heads)

@@ -23,7 +23,7 @@ def _heads(_: Config) -> Heads:
 
 
 FAMILY = Family(
-    prefix="distilbert.",
+    prefixes=("distilbert.",),
     layer=_layer,
     heads=_heads,
     config_names={

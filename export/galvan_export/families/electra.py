@@ -20,5 +20,8 @@ def _heads(config: Config) -> Heads:
 
 
 FAMILY = Family(
-    prefix="electra.", layer=bert.layer, heads=_heads, embedding_projection="embeddings_project"
+    prefixes=("electra.",),
+    layer=bert.layer,
+    heads=_heads,
+    embedding_projection="embeddings_project",
 )

@@ -1,16 +1,23 @@
 """ModernBERT: pre-norm, RoPE, a gated feed-forward network, and local attention in most layers."""
 
 from galvan_core.bundle.architecture import Dense, TransformerLayer
-from galvan_export.families.family import NONLINEARITIES, Family, Heads
+from galvan_export.families.family import (
+    GLOBAL,
+    LOCAL,
+    Family,
+    Fields,
+    Heads,
+    nonlinearity,
+    stated_layer_type,
+)
+from galvan_export.families.rope import rope_from
 from galvan_export.tasks.task import Config
-
-_LOCAL = "sliding_attention"
-_GLOBAL = "full_attention"
 
 
 def _layer(config: Config, index: int) -> TransformerLayer:
     prefix = f"layers.{index}"
-    layer_type = _layer_type(config, index)
+    usual_type = LOCAL if index % config["global_attn_every_n_layers"] else GLOBAL
+    layer_type = stated_layer_type(config, index) or usual_type
     return TransformerLayer(
         qkv=(f"{prefix}.attn.Wqkv",),
         attention_output=f"{prefix}.attn.Wo",
@@ -19,38 +26,33 @@ def _layer(config: Config, index: int) -> TransformerLayer:
         up=f"{prefix}.mlp.Wi",
         down=f"{prefix}.mlp.Wo",
         feed_forward_norm=f"{prefix}.mlp_norm",
-        rope_theta=_rope_theta(config, layer_type),
-        window=config["local_attention"] // 2 if layer_type == _LOCAL else None,
+        window=config["local_attention"] // 2 if layer_type == LOCAL else None,
+        **_rope(config, layer_type),
     )
 
 
-def _layer_type(config: Config, index: int) -> str:
-    if config.get("layer_types"):
-        return str(config["layer_types"][index])
-    return _LOCAL if index % config["global_attn_every_n_layers"] else _GLOBAL
-
-
-def _rope_theta(config: Config, layer_type: str) -> float:
-    """transformers 5 saves `rope_parameters`, and earlier versions save two settings."""
-    stated = (config.get("rope_parameters") or {}).get(layer_type, {}).get("rope_theta")
-    earlier = config["local_rope_theta" if layer_type == _LOCAL else "global_rope_theta"]
-    return float(stated or earlier or config["global_rope_theta"])
+def _rope(config: Config, layer_type: str) -> Fields:
+    """transformers 5 saves `rope_parameters`, and earlier versions save three settings."""
+    theta = config["local_rope_theta" if layer_type == LOCAL else "global_rope_theta"]
+    earlier = {"rope_theta": theta or config["global_rope_theta"]}
+    stated = (config.get("rope_parameters") or {}).get(layer_type) or {}
+    return rope_from(config, earlier | stated | (config.get("rope_scaling") or {}))
 
 
 def _heads(config: Config) -> Heads:
-    nonlinearity = NONLINEARITIES[config["classifier_activation"]]
+    activation = nonlinearity(config, "classifier_activation")
     head = (
-        Dense(linear="head.dense", nonlinearity=nonlinearity, norm="head.norm"),
+        Dense(linear="head.dense", nonlinearity=activation, norm="head.norm"),
         Dense(linear="classifier"),
     )
     return {"sequence": head, "token": head, "span": head}
 
 
 FAMILY = Family(
-    prefix="model.",
+    prefixes=("model.",),
     layer=_layer,
     heads=_heads,
-    positions="rotary",
+    positions="relative",
     pre_norm=True,
     gated=True,
     word_embeddings="embeddings.tok_embeddings",
@@ -65,4 +67,6 @@ FAMILY = Family(
         "global_rope_theta": 160_000.0,
         "local_rope_theta": 10_000.0,
     },
+    # mmBERT and Ettin state a position_embedding_type, but transformers does not read it.
+    fixed_settings={},
 )

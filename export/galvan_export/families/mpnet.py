@@ -24,5 +24,8 @@ def _layer(_: Config, index: int) -> TransformerLayer:
 
 
 FAMILY = replace(
-    roberta.FAMILY, prefix="mpnet.", layer=_layer, relative_bias="encoder.relative_attention_bias"
+    roberta.FAMILY,
+    prefixes=("mpnet.",),
+    layer=_layer,
+    relative_bias="encoder.relative_attention_bias",
 )

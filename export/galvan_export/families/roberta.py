@@ -14,4 +14,4 @@ def _heads(_: Config) -> Heads:
     return linear_token_heads() | {"sequence": sequence}
 
 
-FAMILY = Family(prefix="roberta.", layer=bert.layer, heads=_heads, positions="after_padding")
+FAMILY = Family(prefixes=("roberta.",), layer=bert.layer, heads=_heads, positions="after_padding")

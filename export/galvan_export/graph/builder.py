@@ -80,6 +80,7 @@ class Graph:
             ir_version=10,
         )
         self._graph = self._model.graph
+        self._nodes = self._graph.node  # While a loop's body is written, these are its nodes.
         self._name_count = 0
         self._weight_names: set[str] = set()
 
@@ -101,7 +102,7 @@ class Graph:
 
     def op(self, operator: str, *inputs: str, **attributes: Any) -> str:
         name = self._new_name(operator)
-        self._graph.node.append(helper.make_node(operator, inputs, [name], name, **attributes))
+        self._nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
         return name
 
     def constant(self, value: Any, dtype: DTypeLike = np.int64) -> str:
@@ -127,6 +128,35 @@ class Graph:
         ends = self.constant([end])
         axes = self.constant([1])
         return self.op("Slice", matrix, starts, ends, axes)
+
+    def slice(self, tensor: str, start: str, end: str) -> str:
+        """Cut the second axis at two scalar tensors."""
+        bounds = self.reshape(start, 1), self.reshape(end, 1)
+        return self.op("Slice", tensor, *bounds, self.constant([1]))
+
+    def halves(self, matrix: str) -> list[str]:
+        """Split a matrix's columns in two."""
+        names = [self._new_name("half"), self._new_name("half")]
+        self._nodes.append(helper.make_node("Split", [matrix], names, axis=1, num_outputs=2))
+        return names
+
+    def loop(self, count: str, write_body: Callable[[str], str], dtype: DTypeLike) -> str:
+        """Stack the results of a body, which is given each index below `count` in turn."""
+        index = self._new_name("index")
+        goes_on = self._new_name("goes_on")
+        body = helper.make_graph([], self._new_name("body"), [], [])
+        outer_nodes = self._nodes
+        self._nodes = body.node
+        result = write_body(index)
+        still_goes_on = self.op("Identity", goes_on)
+        self._nodes = outer_nodes
+
+        declare = helper.make_tensor_value_info
+        body.input.append(declare(index, onnx.TensorProto.INT64, []))
+        body.input.append(declare(goes_on, onnx.TensorProto.BOOL, []))
+        body.output.append(declare(still_goes_on, onnx.TensorProto.BOOL, []))
+        body.output.append(declare(result, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), None))
+        return self.op("Loop", count, self.constant(True, np.bool_), body=body)
 
     def activate(self, tensor: str, nonlinearity: Nonlinearity) -> str:
         operator, attributes = OPERATORS[nonlinearity]

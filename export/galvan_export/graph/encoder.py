@@ -1,28 +1,25 @@
 """Lowers an architecture's encoder to ONNX, over the packed layout."""
 
-from functools import cached_property
-
 import numpy as np
 
-from galvan_core.bundle.architecture import (
-    RELATIVE_BIAS,
-    Architecture,
-    TransformerLayer,
-    rope_tables,
-)
+from galvan_core.bundle.architecture import Architecture, Dense, TransformerLayer
+from galvan_export.graph.attention import Attention
 from galvan_export.graph.layers import Layers
 from galvan_export.graph.packing import Packing
+
+# Given a mask or a bias, CUDA has a fused attention only for a multiple of this many keys.
+_CUDA_KEY_MULTIPLE = 4
 
 
 class Encoder:
     def __init__(self, layers: Layers, architecture: Architecture) -> None:
-        self.packing = Packing(layers.graph)
+        is_for_gpu = layers.dtype == np.float16
+        multiple = _CUDA_KEY_MULTIPLE if is_for_gpu else 1
+        self.packing = Packing(layers.graph, architecture.max_length, multiple)
         self._graph = layers.graph
         self._layers = layers
         self._architecture = architecture
-        self._key_lengths = self.packing.lengths
-        if architecture.has_unattended_suffix:
-            self._key_lengths = self._graph.input("key_lengths", "inputs")
+        self._attention = Attention(layers, architecture, self.packing)
 
     def hidden_states(self, *, first_only: bool = False) -> list[str]:
         """Return the embeddings and then each layer's output, all of shape [tokens, width].
@@ -34,7 +31,10 @@ class Encoder:
         states = [self._embed()]
         for number, layer in enumerate(architecture.layers, start=1):
             is_last = number == len(architecture.layers)
-            states.append(self._layer(states[-1], layer, first_only and is_last))
+            rows = self._layer(states[-1], layer, first_only and is_last)
+            if number == 1 and architecture.convolution:
+                rows = self._add_convolution(architecture.convolution, states[0], rows)
+            states.append(rows)
         states[-1] = self._norm(states[-1], architecture.final_norm)
         return states
 
@@ -58,105 +58,76 @@ class Encoder:
         return rows
 
     def _layer(self, rows: str, layer: TransformerLayer, first_only: bool) -> str:
-        graph = self._graph
         residual = self.packing.first_tokens(rows) if first_only else rows
         if self._architecture.pre_norm:
             attended = self._attend(self._norm(rows, layer.attention_norm), layer, first_only)
-            rows = graph.op("Add", residual, attended)
+            rows = self._add(residual, attended, layer.attention_output_norm)
             update = self._feed_forward(self._norm(rows, layer.feed_forward_norm), layer)
-            return graph.op("Add", rows, update)
-        rows = graph.op("Add", residual, self._attend(rows, layer, first_only))
+            return self._add(rows, update, layer.feed_forward_output_norm)
+        rows = self._add(residual, self._attend(rows, layer, first_only))
         rows = self._norm(rows, layer.attention_norm)
-        rows = graph.op("Add", rows, self._feed_forward(rows, layer))
+        rows = self._add(rows, self._feed_forward(rows, layer))
         return self._norm(rows, layer.feed_forward_norm)
 
+    def _add(self, residual: str, update: str, update_norm: str | None = None) -> str:
+        """Under RMS norms the residual sum grows past float16's range, so it is float32."""
+        update = self._norm(update, update_norm)
+        if self._architecture.rms_norm:
+            residual = self._layers.widen(residual)
+            update = self._layers.widen(update)
+        return self._graph.op("Add", residual, update)
+
     def _norm(self, rows: str, name: str | None) -> str:
-        return self._layers.norm(rows, name, self._architecture.norm_epsilon) if name else rows
+        if name is None:
+            return rows
+        norm = self._layers.rms_norm if self._architecture.rms_norm else self._layers.norm
+        return norm(rows, name, self._architecture.norm_epsilon)
 
     def _feed_forward(self, rows: str, layer: TransformerLayer) -> str:
         graph = self._graph
         nonlinearity = self._architecture.nonlinearity
         (hidden,) = self._layers.project(rows, layer.up)
         if self._architecture.gated:
-            half = self._layers.weights.shape(f"{layer.up}.weight")[0] // 2
-            gate = graph.columns(hidden, half, 2 * half)
-            activated = graph.activate(graph.columns(hidden, 0, half), nonlinearity)
-            hidden = graph.op("Mul", activated, gate)
+            first, second = graph.halves(hidden)
+            hidden = graph.op("Mul", graph.activate(first, nonlinearity), second)
         else:
             hidden = graph.activate(hidden, nonlinearity)
         return self._layers.project(hidden, layer.down)[0]
 
     def _attend(self, rows: str, layer: TransformerLayer, first_only: bool) -> str:
-        graph = self._graph
-        packing = self.packing
         query, key, value = self._query_key_value(rows, layer, first_only)
-        key = packing.pad(key)  # [inputs, longest, width]
-        value = packing.pad(value)
-        query = graph.reshape(query, 0, 1, -1) if first_only else packing.pad(query)
-        if layer.rope_theta:
-            key = self._rotate(key, layer.rope_theta)
-            if not first_only:  # Position 0 is rotated by no angle.
-                query = self._rotate(query, layer.rope_theta)
-        bias = self._attention_bias(layer)
-        if bias and first_only:
-            bias = graph.op("Gather", bias, graph.constant([0]), axis=-2)
-        heads = self._architecture.attention_heads
-        no_cache = ("", "")  # These inputs would be the past keys and values.
-        inputs = (query, key, value, bias, *no_cache, self._key_lengths)
-        attended = graph.op("Attention", *inputs, q_num_heads=heads, kv_num_heads=heads)
-        attended = graph.reshape(attended, 0, -1) if first_only else packing.unpad(attended)
-        return self._layers.project(attended, layer.attention_output)[0]
+        query = self._norm_heads(query, layer.query_norm)
+        key = self._norm_heads(key, layer.key_norm)
+        attend = self._attention.attend_first if first_only else self._attention.attend
+        return self._layers.project(attend(layer, query, key, value), layer.attention_output)[0]
 
     def _query_key_value(self, rows: str, layer: TransformerLayer, first_only: bool) -> list[str]:
+        graph = self._graph
         project = self._layers.project
         if len(layer.qkv) == 1:
             (fused,) = project(rows, *layer.qkv)
-            width = self._architecture.width
-            query, key, value = (
-                self._graph.columns(fused, start, start + width) for start in (0, width, 2 * width)
-            )
+            heads = self._architecture.heads
+            values_start = heads.query_width + heads.key_width
+            query = graph.columns(fused, 0, heads.query_width)
+            key = graph.columns(fused, heads.query_width, values_start)
+            value = graph.columns(fused, values_start, values_start + heads.key_width)
             return [self.packing.first_tokens(query) if first_only else query, key, value]
         if first_only:
             queries = project(self.packing.first_tokens(rows), layer.qkv[0])
             return queries + project(rows, *layer.qkv[1:])
         return project(rows, *layer.qkv)
 
-    def _attention_bias(self, layer: TransformerLayer) -> str:
-        """Return the sliding window's mask or the relative bias. An empty name means neither."""
-        graph = self._graph
-        if layer.window is not None:
-            distances = graph.op("Abs", self.packing.distances)
-            return graph.op("LessOrEqual", distances, graph.constant(layer.window))
-        return self._relative_bias if self._architecture.relative_bias else ""
+    def _norm_heads(self, rows: str, name: str | None) -> str:
+        if name is None:
+            return rows
+        by_head = self._graph.reshape(rows, 0, -1, self._architecture.heads.width)
+        return self._graph.reshape(self._norm(by_head, name), 0, -1)
 
-    @cached_property
-    def _relative_bias(self) -> str:
-        """MPNet's learned bias for each pair of positions: [1, heads, longest, longest]."""
+    def _add_convolution(self, convolution: Dense, embeddings: str, rows: str) -> str:
         graph = self._graph
-        max_distance = self._architecture.max_length
-        distances = np.arange(-max_distance, max_distance + 1)
-        size = np.abs(distances)
-        # Each direction has 16 buckets. Eight hold one distance each, and the others widen by a
-        # factor of root 2 up to a distance of 128.
-        wide_buckets = np.floor(np.log2(np.maximum(size, 1) ** 2)).astype(np.int64) + 2
-        buckets = np.where(size < 8, size, np.minimum(wide_buckets, 15)) + 16 * (distances > 0)
-        bucket_biases = self._layers.weights[f"{self._architecture.relative_bias}.weight"]
-        table = bucket_biases[buckets].T[None]  # [1, heads, distances]
-        biases = graph.weight(RELATIVE_BIAS, lambda: table.astype(self._layers.dtype))
-        indices = graph.op("Add", self.packing.distances, graph.constant(max_distance))
-        return graph.op("Gather", biases, indices, axis=2)
-
-    def _rotate(self, padded: str, theta: float) -> str:
-        graph = self._graph
-        architecture = self._architecture
-        heads = architecture.attention_heads
-        head_width = architecture.width // heads
-        # These are computed in float32, because the model was trained with that rounding.
-        exponents = np.arange(0, head_width, 2, dtype=np.float32) / head_width
-        frequencies = 1 / np.float32(theta) ** exponents
-        angles = np.outer(np.arange(architecture.max_length, dtype=np.float32), frequencies)
-        cos_name, sin_name = rope_tables(theta)
-        cos = graph.weight(cos_name, lambda: np.cos(angles).astype(self._layers.dtype))
-        sin = graph.weight(sin_name, lambda: np.sin(angles).astype(self._layers.dtype))
-        positions = self.packing.pad(self.packing.positions)
-        return graph.op("RotaryEmbedding", padded, cos, sin, positions, num_heads=heads)
+        inputs = self._layers.weights.shape(f"{convolution.linear}.weight")[1]
+        radius = inputs // self._architecture.width // 2
+        neighbourhoods = self.packing.neighbourhoods(embeddings, radius, self._layers.scalar(0))
+        update = self._layers.linear(neighbourhoods, convolution.linear)
+        update = graph.activate(update, convolution.nonlinearity)
+        return self._norm(self._add(rows, update), convolution.norm)

@@ -35,7 +35,20 @@ class Layers:
         return self.graph.op("Gather", self._tensor(f"{layer}.weight"), ids)
 
     def norm(self, rows: str, layer: str, epsilon: float) -> str:
+        """ONNX computes the mean and the variance in float32, whatever the rows' type."""
         return self.graph.op("LayerNormalization", rows, *self.parameters(layer), epsilon=epsilon)
+
+    def rms_norm(self, rows: str, layer: str, epsilon: float) -> str:
+        """The squares would overflow float16, so this is computed in float32."""
+        weight = self._tensor(f"{layer}.weight", np.float32)
+        normed = self.graph.op("RMSNormalization", self.widen(rows), weight, epsilon=epsilon)
+        return normed if self.dtype == np.float32 else self.graph.cast(normed, self.dtype)
+
+    def widen(self, rows: str) -> str:
+        return rows if self.dtype == np.float32 else self.graph.cast(rows, np.float32)
+
+    def scalar(self, value: float) -> str:
+        return self.graph.constant(value, self.dtype)
 
     def linear(self, rows: str, layer: str) -> str:
         return self.graph.op("Gemm", rows, *self.parameters(layer), transB=1)
@@ -87,6 +100,6 @@ class Layers:
             parameters.append(self._tensor(f"{layer}.bias"))
         return parameters
 
-    def _tensor(self, name: str) -> str:
-        stored_name = f"{self.dtype}/{name}"
-        return self.graph.weight(stored_name, lambda: self.weights[name].astype(self.dtype))
+    def _tensor(self, name: str, dtype: DTypeLike | None = None) -> str:
+        stored = np.dtype(dtype or self.dtype)
+        return self.graph.weight(f"{stored}/{name}", lambda: np.asarray(self.weights[name], stored))

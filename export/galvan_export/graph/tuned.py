@@ -54,7 +54,10 @@ def _add_task(layers: Layers, architecture: Architecture, output: str) -> None:
     rows = encoder.hidden_states(first_only=architecture.reads_first_token_only)[-1]
     if architecture.pooling and not architecture.reads_first_token_only:
         packing = encoder.packing
-        rows = pool(graph, packing.pad(rows), packing.attention_mask, architecture.pooling)
+        mask = packing.attention_mask
+        if architecture.trailing_padding is not None:
+            mask = packing.mask_without(architecture.trailing_padding)
+        rows = pool(graph, packing.pad(rows), mask, architecture.pooling)
     # An embedder's Dense modules stay in float32, like its pooling.
     head_layers = Layers(graph, layers.weights) if output == EMBEDDING else layers
     rows = graph.cast(rows, head_layers.dtype)

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -26,6 +26,8 @@ from galvan_export.verify import checks, sample
 
 # On the text that it was fitted to, int8 must stay within this share of its limits.
 _MARGIN = 0.85
+# If the result fails on other text, it is fitted once more, to this share of that margin.
+_SECOND_TRY = 0.6
 
 
 def quantize(
@@ -34,8 +36,9 @@ def quantize(
     texts: Sequence[str],
     onnx: Runtime,
     native: NativeRuntime | None,
+    check: Callable[[Bundle], Bundle],
 ) -> Bundle:
-    """Return the int8 form of a float32 bundle.
+    """Return the int8 form of a float32 bundle, as `check` returns it.
 
     Its graphs have 7-bit weights. If the native kernels here can check 8-bit weights, it has those
     too. They are more exact, so fewer layers stay in float32 with them.
@@ -48,28 +51,37 @@ def quantize(
     recorded = record_layer_inputs(architecture, weights, manifest, batches, writer.new_folder())
     groups = calibrate(weights, recorded, tokens=sum(map(len, inputs)))
 
-    def is_close_enough(bundle: Bundle, runtime: Runtime) -> bool:
+    def is_close_enough(bundle: Bundle, runtime: Runtime, margin: float) -> bool:
         errors = checks.distances(checks.outputs(bundle, runtime, inputs), expected, manifest)
-        return checks.within_limits(errors, "int8", _MARGIN)
+        return checks.within_limits(errors, "int8", margin)
 
-    for float32_count in _float32_counts(len(groups)):
-        bundle = writer.write("int8", _smoothing_scales(groups[float32_count:]))
-        if is_close_enough(bundle, onnx):
-            break
-        shutil.rmtree(bundle.path)
-    else:
-        raise ModelError(f"int8 harms every layer of {manifest.source}. Use float32.")
-
-    if native and native.weight_bits == 8:
-        graph_architecture = Architecture.read(bundle.path)
-        assert graph_architecture
-        graph_bytes = (bundle.path / WEIGHTS).stat().st_size
-        for count in _float32_counts(len(groups)):
-            os.truncate(bundle.path / WEIGHTS, graph_bytes)
-            _add_full_weights(bundle, graph_architecture, weights, groups[count:])
-            if count == float32_count or is_close_enough(bundle, native):
+    def fit(margin: float) -> Bundle:
+        for float32_count in _float32_counts(len(groups)):
+            bundle = writer.write("int8", _smoothing_scales(groups[float32_count:]))
+            if is_close_enough(bundle, onnx, margin):
                 break
-    return bundle.updated(float32_layers=tuple(sorted(_smoothing_scales(groups[:float32_count]))))
+            shutil.rmtree(bundle.path)
+        else:
+            raise ModelError(f"int8 harms every layer of {manifest.source}. Use float32.")
+
+        if native and native.weight_bits == 8:
+            graph_architecture = Architecture.read(bundle.path)
+            assert graph_architecture
+            graph_bytes = (bundle.path / WEIGHTS).stat().st_size
+            for count in _float32_counts(len(groups)):
+                os.truncate(bundle.path / WEIGHTS, graph_bytes)
+                _add_full_weights(bundle, graph_architecture, weights, groups[count:])
+                if count == float32_count or is_close_enough(bundle, native, margin):
+                    break
+        float32_layers = sorted(_smoothing_scales(groups[:float32_count]))
+        return bundle.updated(float32_layers=tuple(float32_layers))
+
+    first_try = fit(_MARGIN)
+    try:
+        return check(first_try)
+    except ModelError:
+        shutil.rmtree(first_try.path)
+    return check(fit(_MARGIN * _SECOND_TRY))
 
 
 def _float32_counts(group_count: int) -> Iterator[int]:

@@ -30,6 +30,6 @@ def test_a_missing_architecture_is_none_and_a_broken_one_is_damage(tmp_path):
 
 
 def test_a_newer_architecture_asks_for_an_upgrade(tmp_path):
-    (tmp_path / "architecture.json").write_text('{"format": 2, "experts": 8}')
+    (tmp_path / "architecture.json").write_text('{"format": 3, "experts": 8}')
     with pytest.raises(ModelError, match="Upgrade Galvan"):
         Architecture.read(tmp_path)

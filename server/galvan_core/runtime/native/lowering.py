@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from galvan_core.bundle.architecture import (
+    POSITION_BUCKETS,
     RELATIVE_BIAS,
     Architecture,
     HeadStep,
@@ -24,12 +25,14 @@ class LoweredModel:
     """A C `Model`, with the memory that it points to. Damage is raised as a ValueError."""
 
     def __init__(self, architecture: Architecture, weight_file: Path, weight_bits: int) -> None:
-        if architecture.width % architecture.attention_heads:
-            raise ValueError("the attention heads do not divide the width")
+        heads = architecture.heads
+        if not heads.width or heads.count % heads.key_value_count:
+            raise ValueError("the attention heads do not fit the width, or the keys' heads")
         self._architecture = architecture
         self._memory = WeightMemory(weight_file, architecture.tensors)
         self._packer = Packer(self._memory, int8_prefix(list(architecture.tensors), weight_bits))
 
+        self._position_linears: list[Any] = []
         modes = architecture.pooling.modes if architecture.pooling else ()
         head, head_width = self._head(architecture.width * max(len(modes), 1))
         self._head_steps = ffi.new("HeadStep[]", head)
@@ -37,31 +40,48 @@ class LoweredModel:
         self._layers = ffi.new("Layer[]", [self._layer(layer) for layer in architecture.layers])
         fields = {
             "width": architecture.width,
-            "attention_heads": architecture.attention_heads,
+            "attention_heads": heads.count,
+            "key_value_heads": heads.key_value_count,
+            "head_width": heads.width,
+            "attention_scale": heads.scale,
+            "causal": architecture.causal,
             "max_length": architecture.max_length,
             "pre_norm": architecture.pre_norm,
             "nonlinearity": _constant(architecture.nonlinearity),
             "layer_count": len(architecture.layers),
             "layers": self._layers,
+            "convolution": self._convolution(),
             "final_norm": self._norm(architecture.final_norm, architecture.width),
             "pooling_count": len(modes),
             "pooling": self._pooling,
+            "trailing_padding": _id_or_minus_one(architecture.trailing_padding),
             "max_over_tokens": architecture.max_over_tokens,
             "head_count": len(head),
             "head": self._head_steps,
             "output_width": min(head_width, architecture.truncate_to or head_width),
         }
-        if architecture.relative_bias:
-            shape = (1, architecture.attention_heads, 2 * architecture.max_length + 1)
+        self.struct = ffi.new("Model *", fields | self._embeddings() | self._distance_tables())
+
+    def _distance_tables(self) -> Fields:
+        architecture = self._architecture
+        distances = 2 * architecture.max_length + 1
+        if architecture.has_relative_bias:
+            shape = (1, architecture.attention_heads, distances)
             table = self._memory.read(RELATIVE_BIAS, np.float32, shape)
-            fields["relative_bias"] = self._packer.vector(table.ravel(), extra_strips=2)
-        self.struct = ffi.new("Model *", fields | self._embeddings())
+            return {"relative_bias": self._packer.vector(table.ravel(), extra_strips=2)}
+        if architecture.disentangled:
+            count = 2 * architecture.disentangled.span
+            buckets = self._memory.read(POSITION_BUCKETS, np.int32, (distances,))
+            if buckets.min() < 0 or buckets.max() >= count or np.diff(buckets).max() > 0:
+                raise ValueError(f"{POSITION_BUCKETS} are out of range or out of order")
+            return {"position_buckets": self._packer.pointer(buckets), "bucket_count": count}
+        return {}
 
     def _embeddings(self) -> Fields:
         architecture = self._architecture
         word_table = f"float32/{architecture.word_embeddings}.weight"
         width = self._memory.map(word_table, np.float32, (None, None)).shape[1]
-        padding_id = -1 if architecture.positions_after is None else architecture.positions_after
+        padding_id = _id_or_minus_one(architecture.positions_after)
         fields = {
             "embedding_width": width,
             "words": self._table(architecture.word_embeddings, width),
@@ -82,26 +102,59 @@ class LoweredModel:
     def _layer(self, layer: TransformerLayer) -> Fields:
         architecture = self._architecture
         width = architecture.width
+        heads = architecture.heads
         linear = self._packer.linear
         up = linear([layer.up], width, half=0 if architecture.gated else None)
         fields = {
             "attention_norm": self._norm(layer.attention_norm, width),
-            "qkv": linear(layer.qkv, width, 3 * width),
-            "attention_output": linear([layer.attention_output], width, width),
+            "qkv": linear(layer.qkv, width, heads.query_width + 2 * heads.key_width),
+            "query_norm": self._norm(layer.query_norm, heads.width),
+            "key_norm": self._norm(layer.key_norm, heads.width),
+            "attention_output": linear([layer.attention_output], heads.query_width, width),
+            "attention_output_norm": self._norm(layer.attention_output_norm, width),
             "feed_forward_norm": self._norm(layer.feed_forward_norm, width),
             "up": up,
             "gate": linear([layer.up], width, half=1) if architecture.gated else {},
             "down": linear([layer.down], up["outputs"], width),
+            "feed_forward_output_norm": self._norm(layer.feed_forward_output_norm, width),
             "window": architecture.max_length,
         }
         if layer.window is not None:
             fields["window"] = min(layer.window, architecture.max_length)
         if layer.rope_theta:
-            shape = (architecture.max_length, width // architecture.attention_heads // 2)
-            cos_table, sin_table = rope_tables(layer.rope_theta)
-            fields["rope_cos"] = self._array(cos_table, shape)
-            fields["rope_sin"] = self._array(sin_table, shape)
+            cos_table, sin_table = rope_tables(layer)
+            fields["rope_cos"] = self._rope_table(cos_table)
+            fields["rope_sin"] = self._rope_table(sin_table)
+        if architecture.disentangled:
+            buckets = 2 * architecture.disentangled.span
+            fields["position_keys"] = self._position_vectors(layer.position_keys, buckets)
+            fields["position_queries"] = self._position_vectors(layer.position_queries, buckets)
         return fields
+
+    def _rope_table(self, name: str) -> Any:
+        table = self._memory.map(name, np.float32, (None, self._architecture.heads.width // 2))
+        if len(table) < self._architecture.max_length:
+            raise ValueError(f"{name} has too few rows")
+        return self._packer.pointer(table)
+
+    def _position_vectors(self, name: str | None, buckets: int) -> Any:
+        heads = self._architecture.heads
+        shape = (heads.count, buckets, heads.width)
+        vectors = self._memory.read(f"float32/{name}.weight", np.float32, shape)
+        linears = ffi.new("Linear[]", [self._packer.matrix(weight) for weight in vectors])
+        self._position_linears.append(linears)
+        return linears
+
+    def _convolution(self) -> Fields:
+        convolution = self._architecture.convolution
+        if convolution is None:
+            return {}
+        width = self._architecture.width
+        weight = f"float32/{convolution.linear}.weight"
+        inputs = self._memory.map(weight, np.float32, (width, None)).shape[1]
+        if inputs % (2 * width) != width:
+            raise ValueError(f"{convolution.linear} does not read an odd number of tokens")
+        return self._head_step(convolution, inputs)
 
     def _head(self, width: int) -> tuple[list[Fields], int]:
         """Return the head's steps for inputs of that width, and the width of its outputs."""
@@ -130,7 +183,9 @@ class LoweredModel:
         return fields
 
     def _norm(self, name: str | None, width: int) -> Fields:
-        return self._packer.norm(name, width, self._architecture.norm_epsilon)
+        architecture = self._architecture
+        norm = self._packer.norm(name, width, architecture.norm_epsilon)
+        return norm | {"is_rms": architecture.rms_norm}
 
     def _table(self, name: str | None, width: int, min_rows: int = 1) -> Fields:
         if name is None:
@@ -140,8 +195,9 @@ class LoweredModel:
             raise ValueError(f"{name} has {len(table)} rows, and needs {min_rows}")
         return {"rows": len(table), "values": self._packer.pointer(table)}
 
-    def _array(self, name: str, shape: tuple[int, ...]) -> Any:
-        return self._packer.pointer(self._memory.map(name, np.float32, shape))
+
+def _id_or_minus_one(token_id: int | None) -> int:
+    return -1 if token_id is None else token_id
 
 
 def _constant(name: str) -> int:

@@ -53,6 +53,13 @@ class Packer:
             raise ValueError(f"{names[0]} has {linear['outputs']} outputs, not {outputs}")
         return linear
 
+    def matrix(self, weight: Floats) -> Fields:
+        """Pack a float32 weight [outputs, inputs] as a linear layer with no bias."""
+        outputs, inputs = weight.shape
+        weights = self._strips(weight)
+        bias = self.vector(np.zeros(outputs))
+        return {"inputs": inputs, "outputs": outputs, "weights": weights, "bias": bias}
+
     def _pack_linear(self, names: Sequence[str], inputs: int, half: int | None) -> Fields:
         is_int8 = f"{self._int8_prefix}/{names[0]}.weight" in self._memory
         read = self._read_int8 if is_int8 else self._read_float32

@@ -17,10 +17,12 @@ static void finish_block(const Pass *pass, Matrix sums, int first_row) {
     const Model *model = pass->model;
     Matrix hidden = rows_of(pass->hidden, first_row, sums.rows);
     if (model->embedding_projection.outputs) {
-        pass->kernels->normalize(&model->embedding_norm, sums, sums);
+        apply_norm(pass, &model->embedding_norm, sums);
         apply_linear(pass, (Product){&model->embedding_projection, sums, .output = hidden});
-    } else {
+    } else if (model->embedding_norm.weight) {
         pass->kernels->normalize(&model->embedding_norm, sums, hidden);
+    } else {
+        copy_in(sums.values, padded(sums.columns), hidden);
     }
 }
 

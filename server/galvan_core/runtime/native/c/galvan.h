@@ -31,6 +31,7 @@ typedef struct {
     const float *weight; // This is NULL for a norm that the model does not have.
     const float *bias;
     float epsilon;
+    bool is_rms; // An RMS norm does not subtract the mean.
 } Norm;
 
 typedef struct {
@@ -40,15 +41,23 @@ typedef struct {
 
 typedef struct {
     Norm attention_norm;
-    Linear qkv; // This gives a token's query, key and value, end to end.
+    Linear qkv;      // This gives a token's queries, keys and values, end to end.
+    Norm query_norm; // These two are applied to each head.
+    Norm key_norm;
     Linear attention_output;
+    Norm attention_output_norm; // An output norm is applied before the residual is added.
     Norm feed_forward_norm;
     Linear up;
     Linear gate;
     Linear down;
-    const float *rope_cos; // These are [max_length][head width / 2], or NULL.
+    Norm feed_forward_output_norm;
+    const float *rope_cos; // These are [max_length][head_width / 2], or NULL.
     const float *rope_sin;
     int window; // A query attends to the keys within this distance.
+    // In disentangled attention, each head has one of each. They are float32, with an output for
+    // each bucket.
+    const Linear *position_keys;
+    const Linear *position_queries;
 } Layer;
 
 // A step with no linear layer scales its input to unit length.
@@ -63,6 +72,10 @@ typedef struct {
 typedef struct {
     int width;
     int attention_heads;
+    int key_value_heads; // Neighbouring attention heads share each of these.
+    int head_width;
+    float attention_scale;
+    bool causal;
     int max_length;
     bool pre_norm;
     Nonlinearity nonlinearity;
@@ -77,12 +90,18 @@ typedef struct {
 
     // This is NULL, or [attention_heads][2 * max_length + 1] and then two strips of padding.
     const float *relative_bias;
+    // This is NULL, or disentangled attention's bucket for each of those distances, in falling
+    // order.
+    const int32_t *position_buckets;
+    int bucket_count;
     int layer_count;
     const Layer *layers;
+    HeadStep convolution; // Its inputs are the embeddings of a token and its neighbours.
     Norm final_norm;
 
     int pooling_count; // With no pooling, the head is applied to every token.
     const PoolingMode *pooling;
+    int trailing_padding; // LASTTOKEN passes over tokens with this id, which may be -1.
     bool max_over_tokens; // An input's output is the maximum of its tokens' outputs.
     int head_count;
     const HeadStep *head;

@@ -4,18 +4,21 @@
 
 #include "pass.h"
 
-// Return a token's share of the pooled vector, before the shares are normalised.
-static float token_weight(PoolingMode mode, Input input, int token) {
-    switch (mode) {
-    case CLS:
-        return token == input.unpooled_prefix;
-    case LASTTOKEN:
-        return token == input.length - 1;
-    case WEIGHTEDMEAN:
-        return token + 1;
-    default:
-        return 1;
+int pooled_token(const Pass *pass, int input, PoolingMode mode) {
+    if (mode == CLS) {
+        return pass->batch.inputs[input].unpooled_prefix;
     }
+    const int32_t *ids = pass->batch.ids + pass->starts[input];
+    int token = pass->batch.inputs[input].length - 1;
+    while (token > 0 && ids[token] == pass->model->trailing_padding) {
+        token--;
+    }
+    return token;
+}
+
+// Return a token's share of the pooled vector, before the shares are normalised.
+static float token_weight(PoolingMode mode, int token) {
+    return mode == WEIGHTEDMEAN ? token + 1 : 1;
 }
 
 static void pool_maximum(Matrix tokens, Input input, float *restrict pooled) {
@@ -37,11 +40,11 @@ static void pool_maximum(Matrix tokens, Input input, float *restrict pooled) {
 static void pool_weighted(Matrix tokens, Input input, PoolingMode mode, float *restrict pooled) {
     float total = 0;
     for (int token = input.unpooled_prefix; token < input.length; token++) {
-        total += token_weight(mode, input, token);
+        total += token_weight(mode, token);
     }
     float divisor = mode == MEAN_SQRT_LEN_TOKENS ? sqrtf(total) : total;
     for (int token = input.unpooled_prefix; token < input.length; token++) {
-        float share = token_weight(mode, input, token) / divisor;
+        float share = token_weight(mode, token) / divisor;
         const float *values = row_of(tokens, token);
         for (int column = 0; column < tokens.columns; column++) {
             pooled[column] += share * values[column];
@@ -59,10 +62,14 @@ static Matrix pool(const Pass *pass, int first, int count) {
         Matrix tokens = rows_of(pass->hidden, pass->starts[first + row], input.length);
         for (int index = 0; index < model->pooling_count; index++) {
             float *vector = row_of(pooled, row) + index * model->width;
-            if (model->pooling[index] == MAX) {
+            PoolingMode mode = model->pooling[index];
+            if (mode == MAX) {
                 pool_maximum(tokens, input, vector);
-            } else {
-                pool_weighted(tokens, input, model->pooling[index], vector);
+            } else if (mode != CLS && mode != LASTTOKEN) {
+                pool_weighted(tokens, input, mode, vector);
+            } else if (input.unpooled_prefix < input.length) {
+                const float *token = row_of(tokens, pooled_token(pass, first + row, mode));
+                memcpy(vector, token, model->width * sizeof(float));
             }
         }
     }
@@ -92,17 +99,12 @@ static Matrix apply_step(const Pass *pass, const HeadStep *step, Matrix input) {
     Matrix output = block_matrix(pass, unused_block, input.rows, step->linear.outputs);
     Product product = {&step->linear, input, .output = output, .nonlinearity = step->nonlinearity};
     apply_linear(pass, product);
-    if (step->norm.weight) {
-        pass->kernels->normalize(&step->norm, output, output);
-    }
+    apply_norm(pass, &step->norm, output);
     if (step->residual && step->residual_projection.outputs) {
         const Linear *projection = &step->residual_projection;
         apply_linear(pass, (Product){projection, input, .output = output, .accumulate = true});
     } else if (step->residual) {
-        size_t size = output.rows * padded(output.columns);
-        for (size_t index = 0; index < size; index++) {
-            output.values[index] += input.values[index];
-        }
+        add_matrix(input, output);
     }
     return output;
 }

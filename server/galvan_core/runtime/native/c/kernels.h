@@ -39,12 +39,22 @@ typedef struct {
     bool accumulate;
 } Product;
 
+// In disentangled attention, a score also has the query's and the key's scores for their bucket.
+typedef struct {
+    const int32_t *buckets; // `buckets[key - query]` is a column of the two matrices.
+    Matrix of_queries;
+    Matrix of_keys;
+} PositionScores;
+
 // One attention head of one input.
 typedef struct {
     int width;
     int length;      // Only this many of the first tokens are keys.
-    int query_count; // Only this many of the first tokens get an output.
+    int first_query; // Only `query_count` tokens from this one on get an output.
+    int query_count;
     int window;
+    bool causal;
+    float scale;
     bool may_quantize;
     const float *queries;
     const float *keys;
@@ -53,7 +63,8 @@ typedef struct {
     // Unless this is NULL, `bias[key - query]` is added to each score. It can be read for
     // PAIR_GROUP keys past the last.
     const float *bias;
-    float *output;
+    PositionScores positions; // Its buckets are NULL unless the attention is disentangled.
+    float *output;            // This is the first query's.
     size_t output_stride;
 } AttentionHead;
 
@@ -97,8 +108,22 @@ static inline Matrix rows_of(Matrix matrix, int first, int count) {
     return (Matrix){row_of(matrix, first), smaller(count, matrix.rows - first), matrix.columns};
 }
 
-// The scratch holds a head's packed keys and values, and one block's queries, scores and outputs.
+static inline int first_key(const AttentionHead *head, int query) {
+    return larger(0, query - head->window);
+}
+
+static inline int end_of_keys(const AttentionHead *head, int query) {
+    return smaller(head->length, query + 1 + (head->causal ? 0 : head->window));
+}
+
+static inline float position_score(const PositionScores *scores, int query, int key) {
+    int bucket = scores->buckets[key - query];
+    return row_of(scores->of_queries, query)[bucket] + row_of(scores->of_keys, key)[bucket];
+}
+
+// The scratch holds a head's packed keys and values, one block's queries, scores and outputs, and
+// one query's biases.
 static inline size_t attention_scratch_floats(int length, int width) {
     size_t tokens = padded_to_pairs(length);
-    return 2 * tokens * padded(width) + QUERY_BLOCK * (tokens + 2 * padded(width));
+    return 2 * tokens * padded(width) + QUERY_BLOCK * (tokens + 2 * padded(width)) + tokens;
 }

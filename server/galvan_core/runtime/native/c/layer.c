@@ -42,6 +42,12 @@ void apply_linear(const Pass *pass, Product product) {
     team_for_each(pass->team, divide_up(outputs, share_columns), multiply_share, &step);
 }
 
+void apply_norm(const Pass *pass, const Norm *norm, Matrix rows) {
+    if (norm->weight) {
+        pass->kernels->normalize(norm, rows, rows);
+    }
+}
+
 // Return the input of one half of the layer. A pre-norm model leaves `hidden` as the residual.
 static Matrix norm_before(const Pass *pass, const Norm *norm, Matrix hidden) {
     if (!pass->model->pre_norm || !norm->weight) {
@@ -52,12 +58,23 @@ static Matrix norm_before(const Pass *pass, const Norm *norm, Matrix hidden) {
     return normed;
 }
 
-// End one half of the layer, by adding its last projection to `hidden`.
-static void add_and_norm(const Pass *pass, const Linear *linear, const Norm *norm, Matrix input,
-                         Matrix hidden) {
-    apply_linear(pass, (Product){linear, input, .output = hidden, .accumulate = true});
-    if (!pass->model->pre_norm && norm->weight) {
-        pass->kernels->normalize(norm, hidden, hidden);
+// Add a half's last projection to `hidden`, through its output norm if it has one.
+static void add_projection(const Pass *pass, const Linear *linear, const Norm *output_norm,
+                           Matrix input, Matrix hidden) {
+    if (!output_norm->weight) {
+        apply_linear(pass, (Product){linear, input, .output = hidden, .accumulate = true});
+        return;
+    }
+    Matrix update = block_matrix(pass, 0, hidden.rows, hidden.columns);
+    apply_linear(pass, (Product){linear, input, .output = update});
+    apply_norm(pass, output_norm, update);
+    add_matrix(update, hidden);
+}
+
+// End one half of the layer. A post-norm model normalises the residual sum.
+static void norm_after(const Pass *pass, const Norm *norm, Matrix hidden) {
+    if (!pass->model->pre_norm) {
+        apply_norm(pass, norm, hidden);
     }
 }
 
@@ -74,13 +91,15 @@ static void feed_forward(const Pass *pass, const Layer *layer, Matrix hidden) {
             wide.values[index] *= gate.values[index];
         }
     }
-    add_and_norm(pass, &layer->down, &layer->feed_forward_norm, wide, hidden);
+    add_projection(pass, &layer->down, &layer->feed_forward_output_norm, wide, hidden);
+    norm_after(pass, &layer->feed_forward_norm, hidden);
 }
 
-static void keep_first_tokens(Pass *pass) {
+static void keep_pooled_tokens(Pass *pass) {
     size_t row_bytes = padded(pass->hidden.columns) * sizeof(float);
     for (int input = 0; input < pass->batch.count; input++) {
-        memmove(row_of(pass->hidden, input), row_of(pass->hidden, pass->starts[input]), row_bytes);
+        int row = pass->starts[input] + pooled_token(pass, input, pass->model->pooling[0]);
+        memmove(row_of(pass->hidden, input), row_of(pass->hidden, row), row_bytes);
     }
     pass->hidden.rows = pass->batch.count;
 }
@@ -88,20 +107,20 @@ static void keep_first_tokens(Pass *pass) {
 static void before_attention(const Pass *pass, const Layer *layer, int first, int count) {
     Matrix input = norm_before(pass, &layer->attention_norm, rows_of(pass->hidden, first, count));
     apply_linear(pass, (Product){&layer->qkv, input, .output = rows_of(pass->qkv, first, count)});
+    prepare_queries_and_keys(pass, layer, first, count);
 }
 
 static void after_attention(const Pass *pass, const Layer *layer, int first, int count) {
     Matrix hidden = rows_of(pass->hidden, first, count);
     Matrix attended = rows_of(pass->attended, first, count);
-    add_and_norm(pass, &layer->attention_output, &layer->attention_norm, attended, hidden);
+    add_projection(pass, &layer->attention_output, &layer->attention_output_norm, attended, hidden);
+    norm_after(pass, &layer->attention_norm, hidden);
     feed_forward(pass, layer, hidden);
 }
 
 static void run_block_alone(const void *context, int block, int thread) {
     const BlockStep *step = context;
-    Pass alone = *step->pass;
-    alone.team = NULL;
-    alone.scratch += thread;
+    Pass alone = working_alone(step->pass, thread);
     int first = block * step->block_rows;
     step->function(&alone, step->layer, first,
                    smaller(step->block_rows, alone.hidden.rows - first));
@@ -122,11 +141,11 @@ static void for_each_block(const Pass *pass, const Layer *layer, BlockFunction f
     team_for_each(pass->team, divide_up(rows, block_rows), run_block_alone, &step);
 }
 
-void apply_layer(Pass *pass, const Layer *layer, bool first_only) {
+void apply_layer(Pass *pass, const Layer *layer, bool pooled_only) {
     for_each_block(pass, layer, before_attention);
-    apply_attention(pass, layer, first_only);
-    if (first_only) {
-        keep_first_tokens(pass);
+    apply_attention(pass, layer, pooled_only);
+    if (pooled_only) {
+        keep_pooled_tokens(pass);
     }
     for_each_block(pass, layer, after_attention);
 }

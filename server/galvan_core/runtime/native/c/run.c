@@ -38,36 +38,54 @@ static Status check_batch(const Model *model, Batch batch) {
     return tokens > 0 ? DONE : BAD_LENGTH;
 }
 
-// If only each input's first token is read, the last layer needs the others only as keys and
+// If only one token of each input is pooled, the last layer needs the others only as keys and
 // values.
-static bool reads_first_tokens_only(const Model *model, Batch batch) {
+static bool pools_one_token(const Model *model, Batch batch) {
     for (int index = 0; index < batch.count; index++) {
-        if (batch.inputs[index].unpooled_prefix > 0) {
+        if (batch.inputs[index].unpooled_prefix >= batch.inputs[index].length) {
             return false;
         }
     }
-    return model->pooling_count == 1 && model->pooling[0] == CLS && model->layer_count > 0;
+    if (model->pooling_count != 1 || model->layer_count == 0 || model->convolution.linear.outputs) {
+        return false;
+    }
+    return model->pooling[0] == CLS || model->pooling[0] == LASTTOKEN;
+}
+
+static void number_rows(Pass *pass) {
+    int row = 0;
+    for (int index = 0; index < pass->batch.count; index++) {
+        pass->starts[index] = row;
+        for (int token = 0; token < pass->batch.inputs[index].length; token++) {
+            pass->positions[row++] = token;
+        }
+    }
+    pass->starts[pass->batch.count] = row;
 }
 
 static void forward(Pass *pass, int layer, float *output) {
     const Model *model = pass->model;
-    pass->starts[0] = 0;
-    for (int index = 0; index < pass->batch.count; index++) {
-        pass->starts[index + 1] = pass->starts[index] + pass->batch.inputs[index].length;
-    }
     bool is_task = layer == TASK_OUTPUT;
     int layer_count = is_task ? model->layer_count : smaller(layer, model->layer_count);
-    bool first_only = is_task && reads_first_tokens_only(model, pass->batch);
+    bool pooled_only = is_task && pools_one_token(model, pass->batch);
 
+    number_rows(pass);
     embed(pass);
     for (int index = 0; index < layer_count; index++) {
-        apply_layer(pass, &model->layers[index], first_only && index == layer_count - 1);
+        bool has_convolution = index == 0 && model->convolution.linear.outputs;
+        if (has_convolution) {
+            convolve(pass);
+        }
+        apply_layer(pass, &model->layers[index], pooled_only && index == layer_count - 1);
+        if (has_convolution) {
+            add_convolution(pass);
+        }
     }
-    if (layer_count == model->layer_count && model->final_norm.weight) {
-        pass->kernels->normalize(&model->final_norm, pass->hidden, pass->hidden);
+    if (layer_count == model->layer_count) {
+        apply_norm(pass, &model->final_norm, pass->hidden);
     }
     if (is_task) {
-        apply_head(pass, first_only, output);
+        apply_head(pass, pooled_only, output);
     } else {
         copy_out(pass->hidden, model->width, output);
     }

@@ -98,7 +98,7 @@ Norm random_norm(int width) {
     for (int index = 0; index < width; index++) {
         weight[index] += 1;
     }
-    return (Norm){weight, random_vector(width, 0.3f), 1e-3f};
+    return (Norm){weight, random_vector(width, 0.3f), 1e-3f, .is_rms = random_below(2)};
 }
 
 static void fill_float32(Linear *linear) {

@@ -118,12 +118,25 @@ static float *dense_rows(int length, int width, float size, bool are_all_equal) 
     return rows;
 }
 
+static PositionScores random_position_scores(int length) {
+    int count = awkward_size(40);
+    int32_t *buckets = allocate(2 * length - 1, sizeof(int32_t));
+    for (int index = 0; index < 2 * length - 1; index++) {
+        buckets[index] = random_below(count);
+    }
+    return (PositionScores){buckets + length - 1, random_matrix(length, count, 9),
+                            random_matrix(length, count, 9)};
+}
+
 void test_attention(const Kernels *kernels) {
     AttentionHead head = {.may_quantize = random_below(2)};
     head.length = awkward_size(random_below(20) ? 130 : 520);
     head.width = random_below(2) ? PAIR_GROUP * (1 + random_below(3)) : awkward_size(70);
     head.stride = head.width;
     head.query_count = random_below(4) ? head.length : 1;
+    head.first_query = random_below(head.length - head.query_count + 1);
+    head.causal = random_below(2);
+    head.scale = 1 / sqrtf(head.width * (1 + random_below(3)));
     head.window = random_below(2) ? head.length : awkward_size(70) - 1;
     bool is_extreme = random_below(8) == 0; // Equal values give the largest sums of words.
     head.queries = dense_rows(head.length, head.width, 3, is_extreme);
@@ -139,6 +152,8 @@ void test_attention(const Kernels *kernels) {
     }
     if (random_below(2)) {
         head.bias = dense_rows(1, 2 * head.length + 1 + PAIR_GROUP, 3, false) + head.length;
+    } else if (random_below(2)) {
+        head.positions = random_position_scores(head.length);
     }
     // The output is wider than the head, whose neighbour's columns must not be touched.
     Matrix untouched = random_matrix(head.length, head.width + STRIP, 1);
@@ -154,6 +169,7 @@ void test_attention_sink(const Kernels *kernels) {
     head.length = random_below(2) ? 512 : 4096;
     head.window = head.length;
     head.query_count = 2;
+    head.scale = 1 / sqrtf(head.width);
     float lead = 11.5f + random_float();
     float *keys = dense_rows(head.length, head.width, 0, true);
     float *values = dense_rows(head.length, head.width, 1, true);

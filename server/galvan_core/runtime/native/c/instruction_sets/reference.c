@@ -8,7 +8,7 @@ static void normalize(const Norm *norm, Matrix input, Matrix output) {
     for (int row = 0; row < input.rows; row++) {
         const float *values = row_of(input, row);
         double mean = 0;
-        for (int column = 0; column < width; column++) {
+        for (int column = 0; column < width && !norm->is_rms; column++) {
             mean += (double)values[column] / width;
         }
         double variance = 0;
@@ -106,13 +106,17 @@ static float score(const AttentionHead *head, int query, int key) {
     for (int channel = 0; channel < head->width; channel++) {
         dot += (double)query_row[channel] * key_row[channel];
     }
-    return dot / sqrt(head->width) + (head->bias ? head->bias[key - query] : 0);
+    if (head->positions.buckets) {
+        dot += position_score(&head->positions, query, key);
+    }
+    return dot * head->scale + (head->bias ? head->bias[key - query] : 0);
 }
 
 static void attend(const AttentionHead *head, float *scores) {
-    for (int query = 0; query < head->query_count; query++) {
-        int begin = larger(0, query - head->window);
-        int end = smaller(head->length, query + head->window + 1);
+    for (int row = 0; row < head->query_count; row++) {
+        int query = head->first_query + row;
+        int begin = first_key(head, query);
+        int end = end_of_keys(head, query);
         float highest = -INFINITY;
         for (int key = begin; key < end; key++) {
             scores[key] = score(head, query, key);
@@ -128,7 +132,7 @@ static void attend(const AttentionHead *head, float *scores) {
             for (int key = begin; key < end; key++) {
                 sum += (double)scores[key] * head->values[key * head->stride + channel];
             }
-            head->output[query * head->output_stride + channel] = sum / denominator;
+            head->output[row * head->output_stride + channel] = sum / denominator;
         }
     }
 }

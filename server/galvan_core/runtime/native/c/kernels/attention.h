@@ -107,7 +107,8 @@ INLINE void mix_values(const AttentionHead *head, const Operands *operands, Scor
     multiply_tiles(type, product, head->width);
 
     for (int row = 0; row < block->query_count; row++) {
-        float *output = head->output + (block->first_query + row) * head->output_stride;
+        int output_row = block->first_query - head->first_query + row;
+        float *output = head->output + output_row * head->output_stride;
         float share = 1 / block->denominators[row];
         for (int channel = 0; channel < head->width; channel += LANES) {
             Floats sums = load(operands->mixed + row * product.sums_stride + channel);
@@ -130,10 +131,12 @@ INLINE void attend_in(const AttentionHead *head, float *scratch, CellType type) 
     operands.queries = operands.values + length * width;
     operands.mixed = operands.queries + QUERY_BLOCK * width;
     ScoreBlock block = {.scores = operands.mixed + QUERY_BLOCK * width, .stride = length};
+    block.biases = block.scores + QUERY_BLOCK * length;
 
     if (type == WORDS) {
         float limit = floorf(46340 / sqrtf(head->width)) - 1; // 46340 is the root of 2^31.
-        operands.query_scale = scale_for(head, head->queries, head->query_count, limit);
+        const float *queries = head->queries + head->first_query * head->stride;
+        operands.query_scale = scale_for(head, queries, head->query_count, limit);
         operands.key_scale = scale_for(head, head->keys, head->length, limit);
         operands.value_scale = scale_for(head, head->values, head->length, MAX_VALUE);
         pack_word_values(head, operands.value_scale, operands.values);
@@ -141,15 +144,15 @@ INLINE void attend_in(const AttentionHead *head, float *scratch, CellType type) 
         pack_float_values(head, operands.values);
     }
     pack_keys(head, type, operands.key_scale, operands.queries, operands.keys);
-    float score_scale = 1 / operands.query_scale / operands.key_scale / sqrtf(head->width);
+    float score_scale = head->scale / operands.query_scale / operands.key_scale;
 
-    for (int first = 0; first < head->query_count; first += QUERY_BLOCK) {
+    int query_end = head->first_query + head->query_count;
+    for (int first = head->first_query; first < query_end; first += QUERY_BLOCK) {
         block.first_query = first;
-        block.query_count = smaller(QUERY_BLOCK, head->query_count - first);
+        block.query_count = smaller(QUERY_BLOCK, query_end - first);
         // Only the groups of keys that some query of this block can reach are computed.
-        int key_end = smaller(head->length, first + block.query_count + head->window);
-        block.first_key = larger(0, first - head->window) / PAIR_GROUP * PAIR_GROUP;
-        block.key_count = key_end - block.first_key;
+        block.first_key = first_key(head, first) / PAIR_GROUP * PAIR_GROUP;
+        block.key_count = end_of_keys(head, first + block.query_count - 1) - block.first_key;
         compute_scores(head, &operands, &block, type);
         softmax(head, &block, type, score_scale);
         mix_values(head, &operands, &block, type);
@@ -157,7 +160,7 @@ INLINE void attend_in(const AttentionHead *head, float *scratch, CellType type) 
 }
 
 static void attend(const AttentionHead *head, float *scratch) {
-    int keys_in_reach = smaller(head->length, 2 * head->window + 1);
+    int keys_in_reach = smaller(head->length, (head->causal ? 1 : 2) * head->window + 1);
     bool suits_words = head->length >= MIN_LENGTH_FOR_WORDS &&
                        keys_in_reach <= MAX_KEYS_FOR_WORDS && head->query_count > 1 &&
                        head->width % PAIR_GROUP == 0;

@@ -28,7 +28,7 @@ INLINE void normalize_group(const Norm *norm, Matrix input, Matrix output) {
     float means[ROW_GROUP];
     float scales[ROW_GROUP];
     for (int row = 0; row < input.rows; row++) {
-        means[row] = sum_around(row_of(input, row), width, 0, false) / width;
+        means[row] = norm->is_rms ? 0 : sum_around(row_of(input, row), width, 0, false) / width;
     }
     for (int row = 0; row < input.rows; row++) {
         float variance = sum_around(row_of(input, row), width, means[row], true) / width;
