@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,6 +20,16 @@ from tests.hub import mock_hub
 from tests.models import edit_json, expected_vectors
 
 TEXT = "The Cat sat."
+# The release gave these ids to the models in adopted/, with and without their ONNX files.
+ADOPTED_AND_TRACED_IDS = {
+    "qwen3": ("a3189096bb8cb21e", "9a9b58c5436f69e4"),
+    "deberta-v2": ("fc7a42624afe152e", "258745c50c36609d"),
+}
+
+
+def negate_weights(model):
+    weights = load_file(model / "model.safetensors")
+    save_file({name: -weight for name, weight in weights.items()}, model / "model.safetensors")
 
 
 def cache_as_released(model, space_id):
@@ -46,10 +57,36 @@ def test_a_model_that_was_served_correctly_keeps_its_id(name, tmp_path):
     assert (manifest.space_id, manifest.format) == (space_id, 1)
 
 
+def test_a_tuned_graph_takes_over_the_id_of_the_onnx_file(tmp_path, monkeypatch):
+    model, space_id = write_variant("own code", tmp_path / "model")
+    with mock_hub(tmp_path, monkeypatch) as hub:
+        hub.models["org/tiny"] = model
+        for precision in ("float32", "int8"):
+            manifest = find_bundle("org/tiny", ExportOptions(precision=precision)).manifest
+            assert (manifest.method, manifest.space_id) == ("tuned", space_id)
+
+
+@pytest.mark.parametrize("family", ADOPTED_AND_TRACED_IDS)
+def test_a_new_family_keeps_the_id_of_its_adopted_or_traced_graph(family, tmp_path):
+    model = shutil.copytree(Path(__file__).with_name("adopted") / family, tmp_path / "model")
+    with_onnx = find_bundle(str(model)).manifest
+    shutil.rmtree(model / "onnx")
+    without = find_bundle(str(model)).manifest
+    assert (with_onnx.method, without.method) == ("tuned", "tuned")
+    assert (with_onnx.space_id, without.space_id) == ADOPTED_AND_TRACED_IDS[family]
+
+
+def test_new_weights_beside_a_stale_onnx_file_do_not_keep_its_id(tmp_path, caplog):
+    model = shutil.copytree(Path(__file__).with_name("adopted") / "qwen3", tmp_path / "model")
+    negate_weights(model)
+    with Engine(model) as engine:
+        assert engine.embedder().manifest.space_id not in ADOPTED_AND_TRACED_IDS["qwen3"]
+    assert "does not agree with its other weights, and is ignored" in caplog.text
+
+
 def test_own_code_that_computes_something_else_stays_with_its_onnx_file(tmp_path):
     model, space_id = write_variant("own code", tmp_path / "model")
-    weights = load_file(model / "model.safetensors")
-    save_file({name: -weight for name, weight in weights.items()}, model / "model.safetensors")
+    negate_weights(model)
     manifest = find_bundle(str(model)).manifest
     assert (manifest.method, manifest.space_id) == ("adopted", space_id)
 

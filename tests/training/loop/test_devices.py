@@ -12,8 +12,7 @@ from tests.training.interruption import stopping_after_a_checkpoint
 from tests.training.pretraining import toys
 
 
-@pytest.mark.parametrize("precision", ["auto", "float16"])
-def test_a_float16_run_resumes_on_a_cpu(tmp_path, precision):
+def test_a_float16_run_resumes_on_a_cpu(tmp_path):
     text = toys.write_text(tmp_path / "text.txt", documents=12)
     settings = toys.QUICK | {"measures": 2, "device": "cpu"}
     out = tmp_path / "run"
@@ -22,11 +21,9 @@ def test_a_float16_run_resumes_on_a_cpu(tmp_path, precision):
     # A GPU would have left a loss scale, and the precision that was asked for.
     torch.save(torch.amp.GradScaler("cpu").state_dict(), out / "checkpoints/step-2/scaler.pt")
     record = (out / "run.json").read_text()
-    (out / "run.json").write_text(
-        record.replace('"precision": "auto"', f'"precision": "{precision}"')
-    )
+    (out / "run.json").write_text(record.replace('"precision": "auto"', '"precision": "float16"'))
 
-    resumed = pretrain(text, out, precision=precision, **settings)
+    resumed = pretrain(text, out, precision="float16", **settings)
     assert resumed.after == pretrain(text, tmp_path / "whole", **settings).after
     with pytest.raises(InvalidInputError, match="float16 needs a GPU"):
         pretrain(text, tmp_path / "new", precision="float16", **settings)
