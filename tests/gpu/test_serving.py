@@ -21,6 +21,7 @@ pytestmark = pytest.mark.skipif(
 
 TOLERANCES = {"float32": 1e-4, "float16": 1e-2}
 FAMILIES = ["bert", "roberta", "mpnet", "albert", "distilbert", "electra", "modernbert"]
+FAMILIES += ["llama", "qwen3", "gemma3_text", "deberta-v2"]
 
 
 def on(device):
