@@ -12,10 +12,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from transformers.models.deberta_v2.modeling_deberta_v2 import make_log_bucket_position
 
 from galvan import Engine, ExportOptions
-from galvan.errors import ModelError
+from galvan.errors import InvalidInputError, ModelError
 from galvan_core.bundle.architecture import DisentangledAttention
 from galvan_core.bundle.tokenizer import Tokenizer, Tokens
 from galvan_export.cache import find_bundle
+from galvan_export.exporter import export
 from galvan_export.graph import packing, positions
 from tests import models
 from tests.export.test_families import assert_outputs, original_outputs
@@ -107,6 +108,16 @@ def test_a_last_token_embedder_in_bfloat16_shards(tmp_path):
         session = make_runtime(runtime).load(bundle, "task")
         vectors = np.array(session.run(Tokenizer(bundle).encode(TEXTS), "embedding"))
         assert_allclose(vectors / np.linalg.norm(vectors, axis=1)[:, None], expected, atol=1e-5)
+
+
+def test_a_tokenizer_that_adds_no_special_tokens(tmp_path):
+    folder = models.checkpoint(tmp_path / "model", "llama")
+    models.edit_json(folder / "tokenizer.json", post_processor=None)
+    models.edit_json(folder / "tokenizer_config.json", tokenizer_class="PreTrainedTokenizerFast")
+    bundle = export(folder, tmp_path / "bundle")
+    assert "original_worst" in bundle.manifest.checks
+    with Engine(bundle.path) as engine, pytest.raises(InvalidInputError, match="no tokens"):
+        engine.embedder().embed(["bank", ""])
 
 
 @pytest.fixture(scope="module")

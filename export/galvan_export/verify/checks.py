@@ -31,7 +31,11 @@ _LONGEST_COMPARED: dict[Precision, int] = {"float32": 512, "int8": 512, "float16
 
 
 def check_inputs(bundle: Bundle) -> list[Tokens]:
-    return sample.encode(Tokenizer(bundle), sample.CHECK, bundle.manifest.task)
+    inputs = sample.encode(Tokenizer(bundle), sample.CHECK, bundle.manifest.task)
+    if bundle.manifest.method == "static":
+        return inputs
+    # A decoder's tokenizer may add no special tokens, and then the empty text cannot be run.
+    return [tokens for tokens in inputs if len(tokens)]
 
 
 def outputs(bundle: Bundle, runtime: Runtime, inputs: Sequence[Tokens]) -> list[Floats]:

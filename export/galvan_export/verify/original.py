@@ -9,6 +9,7 @@ import numpy as np
 from galvan_core.support.arrays import Floats
 from galvan_core.support.errors import ModelError, summarize
 from galvan_export.checkpoint.checkpoint import Checkpoint
+from galvan_export.checkpoint.vocabulary import build_tokenizer
 from galvan_export.tasks.embed import POOLED
 from galvan_export.verify import modular, sample
 
@@ -81,6 +82,8 @@ def outputs(checkpoint: Checkpoint) -> list[Floats]:
         if modular.is_needed(checkpoint):
             _prepare_transformers(checkpoint)
             return modular.outputs(checkpoint, examples)
+        if not build_tokenizer(checkpoint).encode("").ids:
+            examples = [example for example in examples if example != ""]
         if checkpoint.head is POOLED and installed("sentence_transformers"):
             return _from_sentence_transformers(checkpoint, examples)
         return _from_transformers(checkpoint, examples)

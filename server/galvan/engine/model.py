@@ -221,6 +221,10 @@ class Model:
                 )
 
     def _run(self, output: GraphOutput, inputs: Sequence[Tokens]) -> list[Floats]:
+        if not all(map(len, inputs)):
+            raise InvalidInputError(
+                f"A text has no tokens, and {self.name} adds none. Leave out empty texts."
+            )
         with self._lease():
             return self._workers.run(output, inputs)
 
