@@ -77,7 +77,7 @@ def load_model(checkpoint: Checkpoint) -> Any:
 
 def outputs(checkpoint: Checkpoint) -> list[Floats]:
     """Return the original's outputs on the check sample, tokenised by its own tokenizer."""
-    examples = sample.examples(sample.CHECK, checkpoint.usage.task)
+    examples = sample.examples(sample.CHECK, checkpoint.usage)
     try:
         if modular.is_needed(checkpoint):
             _prepare_transformers(checkpoint)

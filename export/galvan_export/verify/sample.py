@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from importlib.resources import files
 
 from galvan_core.bundle.choices import TaskName
+from galvan_core.bundle.manifest import Usage
 from galvan_core.bundle.multi_vector import MultiVectorTokens
 from galvan_core.bundle.templates import encode_pairs
 from galvan_core.bundle.tokenizer import Tokenizer, Tokens
@@ -18,16 +19,18 @@ CALIBRATION = tuple(_LINES[0::2])
 CHECK = (*_LINES[1::2], "", _LONG_TEXT)
 
 
-def examples(texts: Sequence[str], task: TaskName) -> list[Example]:
+def examples(texts: Sequence[str], usage: Usage) -> list[Example]:
     """Return the texts as the task takes them. In every other pair, the two texts are related."""
-    if not TASKS[task].takes_pairs:
+    if not TASKS[usage.task].takes_pairs:
         return list(texts)
-    return [(texts[index - index % 2][:40], text) for index, text in enumerate(texts)]
+    # In a template, sentence-transformers would keep all of a long query and lose the document.
+    length = min(40, usage.max_length // 16) if usage.template else 40
+    return [(texts[index - index % 2][:length], text) for index, text in enumerate(texts)]
 
 
 def encode(tokenizer: Tokenizer, texts: Sequence[str], task: TaskName) -> list[Tokens]:
     inputs = []
-    for index, example in enumerate(examples(texts, task)):
+    for index, example in enumerate(examples(texts, tokenizer.bundle.manifest)):
         if isinstance(example, str) and task == "multi":
             inputs += _encode_side(tokenizer, example, side_of(index))
         elif isinstance(example, str):

@@ -1,0 +1,32 @@
+"""Bundles with a manifest of format 2 go on working. Never rewrite a folder of manifests/.
+
+Each folder holds a tiny random model as a release exported it, and what its original gave for some
+texts: as queries, or for the reranker, as documents for the query "red fish.".
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose
+
+from galvan import Engine, EngineSettings
+from tests.output_models import dense_form
+
+FOLDERS = sorted(Path(__file__).with_name("manifests").iterdir())
+
+
+@pytest.mark.parametrize("runtime_name", ["onnx", "native"])
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_stored_bundle_gives_the_outputs_of_its_original(folder, runtime_name):
+    expected = json.loads((folder / "outputs.json").read_text())
+    with Engine(settings=EngineSettings(runtime=runtime_name)) as engine:
+        model = engine.load(folder / "bundle")
+        if model.manifest.task == "rerank":
+            outputs = model.rerank("red fish.", list(expected)).logits
+        else:
+            outputs = model.embed(list(expected), input_type="query").vectors
+    if model.manifest.task == "sparse":
+        outputs = dense_form(outputs, model.manifest.dimensions)
+    assert model.manifest.format == 2
+    assert_allclose(outputs, list(expected.values()), atol=1e-4)
