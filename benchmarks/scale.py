@@ -7,6 +7,7 @@ SCRATCH, and a second run reuses it.
 """
 
 import multiprocessing
+import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -15,10 +16,11 @@ from pathlib import Path
 
 import faiss
 from harness import argument_parser, resident_mb
-from workload import BATCH_SIZE, DIMENSIONS, FILTERS, K, Workload, measure, report
+from workload import BATCH_SIZE, DIMENSIONS, FILTERS, K, Workload, clock, measure, report
 
 from galvan import Database, Document, Engine
 
+OPTION_QUERIES = 50
 MIN_DENSE_SCORE = 0.5
 CONSTANT_OPTIONS = {
     "highlight": {"highlight": True},
@@ -73,11 +75,11 @@ def search(collection, workload: Workload, query: int, *, share: float | None, h
 
 def measure_collection(workload: Workload, folder: Path, neighbours: dict) -> float:
     """Time every search, and return the recall of the unfiltered dense one."""
-    start = time.perf_counter()
+    start = clock()
     with Engine() as engine, Database(folder, engine) as database:
         collection = database.collection("scale")
         collection.search(vector=workload.query_vectors[0])  # This loads the index.
-        report("reopening", 1000 * (time.perf_counter() - start))
+        report("reopening", 1000 * (clock() - start))
         recalls = {}
         for name, share in FILTERS.items():
             dense = partial(search, collection, workload, share=share, hybrid=False)
@@ -112,16 +114,26 @@ def option_searches(workload: Workload) -> dict[str, Callable[[int], dict]]:
 
 
 def measure_options(workload: Workload, folder: Path) -> None:
+    """The options take turns, so that a change in the machine's speed affects them all."""
+    searches = option_searches(workload)
+    times = {name: [] for name in searches}
     with Engine() as engine, Database(folder, engine) as database:
         collection = database.collection("scale")
-
-        def search_with(changes: Callable[[int], dict], query: int):
-            plain = {"text": workload.query_texts[query], "vector": workload.query_vectors[query]}
-            return collection.search(k=K, **plain | changes(query))
-
-        for name, changes in option_searches(workload).items():
-            milliseconds, _ = measure(partial(search_with, changes))
-            report(name, milliseconds)
+        collection.search(vector=workload.query_vectors[0])  # This loads the index.
+        for turn in range(1 + OPTION_QUERIES):
+            for position, (name, changes) in enumerate(searches.items()):
+                query = (turn + 3 * position) % OPTION_QUERIES  # No search warms up the next.
+                options = {"text": workload.query_texts[query]} | changes(query)
+                start = clock()
+                collection.search(vector=workload.query_vectors[query], k=K, **options)
+                times[name].append(1000 * (clock() - start))
+    plain = statistics.median(times["plain"][1:])
+    for name, (first, *later) in times.items():
+        median = statistics.median(later)
+        print(
+            f"{name:28} median {median:6.1f} ms, {median / plain:.2f} of plain;",
+            f"slowest {max(later):6.1f} ms; first {first:6.1f} ms",
+        )
 
 
 def measure_bare_faiss(
@@ -132,9 +144,9 @@ def measure_bare_faiss(
     if not snapshot.exists():
         print("bare FAISS: a collection this small has no approximate index")
         return
-    start = time.perf_counter()
+    start = clock()
     index = faiss.read_index(str(snapshot))
-    report("bare FAISS: reading the snapshot", 1000 * (time.perf_counter() - start))
+    report("bare FAISS: reading the snapshot", 1000 * (clock() - start))
     faiss.omp_set_num_threads(1)
     every_row = faiss.IDSelectorAll()
 

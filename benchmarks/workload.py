@@ -7,6 +7,7 @@ query is 6. Each document also has a random `bucket` number to filter on, and fi
 
 import gzip
 import json
+import os
 import re
 import statistics
 import time
@@ -24,6 +25,9 @@ K = 10
 
 FILTERS = {"none": None, "50%": 0.5, "1%": 0.01, "0.01%": 0.0001}
 """The share of the documents that each filter passes."""
+
+clock = time.process_time if os.environ.get("PROCESSOR_TIME") else time.perf_counter
+"""On a busy machine, set PROCESSOR_TIME=1 to leave out the time spent waiting for a core."""
 
 
 def count_words(corpus: str) -> Counter:
@@ -111,9 +115,9 @@ def measure(search, neighbours: list[set[int]] | None = None) -> tuple[float, fl
     times = []
     results = []
     for query in range(QUERIES):
-        start = time.perf_counter()
+        start = clock()
         results.append(search(query))
-        times.append(1000 * (time.perf_counter() - start))
+        times.append(1000 * (clock() - start))
     if neighbours is None:
         return statistics.median(times), None
     retrieved = 0
