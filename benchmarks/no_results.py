@@ -17,7 +17,7 @@ from galvan import Database, Engine
 from galvan.data.datasets.retrieval import read_beir
 from galvan.evaluation.retrieval import score_rankings
 
-THRESHOLDS = [None, 0.25, 0.3, 0.35, 0.4]
+THRESHOLDS = [None, 0.25, 0.3, 0.35]
 NONSENSE_QUERIES = 300
 
 
