@@ -67,7 +67,7 @@ def test_overload_is_waited_out(client, proxy, pauses, embedder_folder):
     assert [pause >= 1 for pause in pauses] == [True, True]
     assert json.loads(proxy.requests[0]["body"])["encoding_format"] == "base64"
     proxy.faults = ["overload"] * 3
-    with pytest.raises(OverloadedError, match="Too many requests"):
+    with pytest.raises(OverloadedError, match="requests in progress is reached"):
         client.rerank("a", ["cat"])
 
 

@@ -50,8 +50,9 @@ def test_a_read_only_key_searches_but_changes_nothing(keyed):
     for method, path in routes(keyed):
         uses_collections = path.startswith(("/v1/collections", "/v1/jobs"))
         is_write = uses_collections and method != "get" and "search" not in path
+        names_server_files = path.endswith(("/sources", "/dump"))
         is_refused = keyed.request(method, path, headers=read).status_code == 403
-        assert is_refused == is_write, path
+        assert is_refused == (is_write or names_server_files), path
     assert keyed.post("/v1/collections/name/search", json={"query": "a"}, headers=read).is_success
 
 

@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 from galvan.api.model_routing import Models
 from galvan.api.routers import make_router
 from galvan.api.routes.collections import ChunkingBody, Language, Readable, Writable, chunking_of
-from galvan.api.schemas import StrictBody
+from galvan.api.schemas import ListOf, StrictBody
 from galvan.data.readers import ReadOptions
 from galvan.engine import Embedder
 from galvan.indexing.jobs import Jobs
@@ -48,7 +48,7 @@ class UploadQuery(StrictBody):
     source: str | None = None
     options: Json[ReadOptions] | None = None
     metadata: Json[dict[str, Any]] | None = None
-    exclude: list[str] | None = None
+    exclude: ListOf[str] | None = None
     id_prefix: str | None = None
     modified: AwareDatetime | None = None
     prepared: bool = False
