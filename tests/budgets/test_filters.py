@@ -36,7 +36,10 @@ def test_large_filters_are_answered_or_refused_by_name(capped, url):
     assert passing(capped, url, {"a": {"$in": texts}}) == [0]
     assert passing(capped, url, {"$or": [{"a": {"$gte": text}} for text in texts[:256]]}) == [0]
     # The larger body holds too many objects to be parsed, so its filter is never seen.
-    for count, status, limit in [(50_000, 400, "256 conditions"), (500_000, 413, "500,000 strings")]:
+    for count, status, limit in [
+        (50_000, 400, "256 conditions"),
+        (500_000, 413, "500,000 strings"),
+    ]:
         search = {"vector": [1], "filter": {"$or": [{"a": 1}] * count}}
         reply = capped.post(f"{url}/search", json=search)
         assert reply.status_code == status
