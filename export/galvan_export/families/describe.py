@@ -113,6 +113,7 @@ def _head(checkpoint: Checkpoint, family: Family, config: Config) -> Fields:
     if head.output == LOGITS:
         mode = config.get("classifier_pooling", "cls")
         fields["pooling"] = Pooling(modes=(mode,))
-        if mode == "lasttoken":
-            fields["trailing_padding"] = config.get("pad_token_id")
+        padding_id = config.get("pad_token_id")
+        if mode == "lasttoken" and padding_id != -1:  # Early Llamas write -1 for none.
+            fields["trailing_padding"] = padding_id
     return fields
