@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar, TypeVar
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -120,6 +120,12 @@ class Model:
             names.insert(0, default)
         name = next((name for name in names if name in prompts), None)
         return (name, prompts[name]) if name and prompts[name] else (None, "")
+
+    def with_manifest(self, **changes: object) -> Self:
+        """Return a view with other prompts or ids. It lives as long as this model does."""
+        view = copy(self)
+        view.manifest = self.manifest.model_copy(update=changes)
+        return view
 
     def token_vectors(
         self, texts: Sequence[str], *, layer: int = -1, input_type: str | None = None
@@ -259,20 +265,6 @@ class Model:
                 inputs += encodings[-1].inputs(tokenizer)
         outputs = iter(self._run(output, inputs))
         return [(encoding, encoding.stitch(tokenizer, outputs)) for encoding in encodings]
-
-
-ModelT = TypeVar("ModelT", bound=Model)
-
-
-def with_manifest(model: ModelT, **changes: object) -> ModelT:
-    """Return a view of a model with other prompts or ids. It lives as long as the model does."""
-    view = copy(model)
-    view.manifest = model.manifest.model_copy(update=changes)
-    return view
-
-
-def is_query(input_type: str | None) -> bool:
-    return _INPUT_TYPES.get(input_type or "") == "query"
 
 
 def truncation_side(truncate: Truncate) -> Side | None:

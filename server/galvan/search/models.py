@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from galvan import defaults
 from galvan.engine import Embedder, Engine, Reranker
-from galvan.engine.model import with_manifest
 from galvan.search.settings import ModelRecord
 from galvan.search.stores.protocols import Store
 from galvan_core.bundle.choices import Precision
@@ -62,7 +61,7 @@ class ModelFinder:
         )
         # Without the empty prompts, new documents get the default one as the stored ones did.
         prompts = {name: prompt for name, prompt in manifest.prompts.items() if prompt}
-        return with_manifest(embedder, prompts=prompts, space_id=settings.space_id)
+        return embedder.with_manifest(prompts=prompts, space_id=settings.space_id)
 
     def current_embedder_of(self, store: Store) -> Embedder:
         """Return the collection's model, as a new collection would use it."""
