@@ -267,6 +267,10 @@ class Model:
         return [(encoding, encoding.stitch(tokenizer, outputs)) for encoding in encodings]
 
 
+def is_query(input_type: str | None) -> bool:
+    return _INPUT_TYPES.get(input_type or "") == "query"
+
+
 def truncation_side(truncate: Truncate) -> Side | None:
     return truncate if isinstance(truncate, str) else None
 
