@@ -86,6 +86,8 @@ def test_a_listing_is_filtered_sorted_and_counted(http, url):
         ({"after": "-1"}, "after"),
         ({"after": "9" * 5000}, "after"),
         ({"after": "1", "sort": "n"}, "after"),
+        ({"sort": ["n", "$id"]}, "only one sort"),
+        ({"filter": ['{"n": 1}', '{"n": 2}']}, "only one filter"),
         ({"include": "text"}, "include"),
     ],
 )

@@ -16,7 +16,13 @@ from galvan.engine.caller import current_caller, stop_if_abandoned
 from galvan.search import Chunking, Database, Description, Document, FacetCount, Hit, Upserted
 from galvan.search.query import Extra, Mode
 from galvan.search.settings import MAX_DIMENSIONS
-from galvan_core.support.errors import ConflictError, NotFoundError, StorageError, UnavailableError
+from galvan_core.support.errors import (
+    ConflictError,
+    InvalidInputError,
+    NotFoundError,
+    StorageError,
+    UnavailableError,
+)
 
 router = make_router("Collections", "/v1/collections", exact_integers=True)
 
@@ -202,8 +208,13 @@ class ListQuery(BaseModel):
 
 
 @router.get("/{name}/documents", response_model=DocumentPage | SortedPage)
-def list_documents(name: str, query: Annotated[ListQuery, Query()], database: Readable) -> Response:
+def list_documents(
+    name: str, query: Annotated[ListQuery, Query()], request: Request, database: Readable
+) -> Response:
     """List documents in the order of a field, or in the order in which they were first stored."""
+    for parameter in ("filter", "sort"):
+        if len(request.query_params.getlist(parameter)) > 1:  # Only the last would count.
+            raise InvalidInputError(f"A listing takes only one {parameter}.")
     listing = database.collection(name).list(**dict(query))
     replies = [_document_reply(document) for document in listing.documents]
     return json_response({"documents": replies, "next": listing.next, "total": listing.total})
