@@ -46,6 +46,8 @@ FOUND = [
     ("en", "CO₂ 5 m² 3㎏", ["co2", "m2", "kg"]),
     ("en", "قال \ufdfa", ["الله"]),
     ("en", "running résumés", ["runs", "resume"]),
+    ("en", "GPUs read PDFs", ["gpu", "GPU", "gpus", "PDF"]),
+    ("en", "an LLM on an SSD", ["LLMs", "SSDs"]),
     ("de", "Die Häuser Müller", ["Haus", "hauser", "Mueller"]),
     ("fr", "l'avion qu’elles mangées", ["avions", "manger", "mangees"]),
     ("es", "las canciones", ["canción", "cancion"]),
@@ -76,7 +78,7 @@ NOT_FOUND = [
         ["what is it for dogs", "WHAT IS IT FOR DOGS", "A dog", "Dogs. It barks"],
     ),
     ("de", "die Katze", ["die Hunde"]),
-    ("none", "running cats", ["run", "cat"]),
+    ("none", "running cats GPUs", ["run", "cat", "GPU"]),
 ]
 # A query, the text that it must prefer, and one that holds nearly the same.
 PREFERRED = [
@@ -87,6 +89,7 @@ PREFERRED = [
     ("2024-01-02", "on 2024-01-02", "on 2024-02-01"),
     ("ada@example.org", "ada@example.org", "example@ada.org"),
     (".NET", "uses .NET", "fishing net"),
+    (".NET", "Java/.NET", "fishing net"),
     ("A+", "grade A+", "grade A"),
     ("IT budget", "the IT budget", "it is a travel budget, it is"),
     ("IT budget", "it budget", "travel budget"),

@@ -208,10 +208,15 @@ def test_a_search_embeds_and_reranks_the_text_without_operators(collection):
         assert pair == pytest.approx(plain[id_], abs=2e-3)
 
 
-def test_an_excluded_acronym_leaves_the_stop_word(database):
+@pytest.mark.parametrize(
+    ("excluded", "kept"), [("IT", "it"), ("Notepad++", "Notepad"), ("A+", "A"), ("C#", "C")]
+)
+def test_an_excluded_name_leaves_the_plain_word(excluded, kept, database):
     collection = database.create("c", dimensions=1)
-    collection.upsert(Document(id=text, text=text, vector=[1]) for text in ["IT cat", "it cat"])
-    assert [hit.id for hit in collection.search("cat -IT", syntax=True)] == ["it cat"]
+    collection.upsert(
+        Document(id=word, text=f"{word} cat", vector=[1]) for word in (excluded, kept)
+    )
+    assert [hit.id for hit in collection.search(f"cat -{excluded}", syntax=True)] == [kept]
 
 
 @given(st.text() | st.text("\"“'*^:()-+#.={} acNOT\x00\u0301猫"))

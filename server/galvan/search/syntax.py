@@ -143,7 +143,7 @@ def _read_operators(operators: list[_Operator], language: str) -> tuple[TextFilt
             required.append(phrase)
             terms += _ranking_terms(operator, words[-1], language)
         elif len(words) == 1 and not (operator.is_quoted or operator.is_prefix):
-            excluded_terms += _excluded_terms(words[0])
+            excluded_terms += _excluded_terms(operator.text, words[0], language)
         else:
             excluded.append(phrase)
     text_filter = TextFilter(
@@ -169,6 +169,9 @@ def _ranking_terms(operator: _Operator, last_word: Token, language: str) -> list
     return [last_word.word + PREFIX, *terms_of(others)]
 
 
-def _excluded_terms(word: Token) -> tuple[str, ...]:
-    """`-cats` rules out `cat` too, as `cats` would find it. `-IT` does not rule out `it`."""
+def _excluded_terms(text: str, word: Token, language: str) -> tuple[str, ...]:
+    """`-cats` rules out `cat` too, as `cats` would find it. `-IT` leaves `it`, and `-A+` `A`."""
+    for token in analysis.tokens(text, language):
+        if token.end > word.end:  # It is the word with its signs.
+            return token.terms
     return word.terms[-1:] if word.terms[-1].endswith(CAPITALS) else word.terms

@@ -11,7 +11,7 @@ from galvan.engine.caller import stop_if_abandoned
 from galvan.search.analysis.characters import ICU_VERSION, kinds_of
 from galvan.search.analysis.words import Token, tokenize
 
-VERSION = f"rules 1, ICU {ICU_VERSION}, PyStemmer {version('PyStemmer')}, Unicode {unidata_version}"
+VERSION = f"rules 2, ICU {ICU_VERSION}, PyStemmer {version('PyStemmer')}, Unicode {unidata_version}"
 """A store builds its keyword index again when this changes. Count up the rules with any change."""
 
 _PIECE_LENGTH = 2048

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from galvan.search.analysis.characters import kinds_of, lowered, unaccented, word_spans
-from galvan.search.analysis.languages import stem, stop_words
+from galvan.search.analysis.languages import NO_LANGUAGE, stem, stop_words
 
 SIGNS = ".+#^"
 """A term holds no ASCII character but these, lower-case letters and digits."""
@@ -25,6 +25,7 @@ _SUFFIX = re.compile(r"(?:\+\+?|\#)(?![a0+\#])")
 
 _CONTRACTIONS = ("d", "ll", "m", "re", "s", "t", "ve")
 _THOUSANDS = re.compile(r"\d{1,3}(,\d{3})+(\.\d+)?")
+_PLURAL_ACRONYM = re.compile("[A-Z]{2,}s")
 _VERSION_SIGN = re.compile(r"(?<!\w)[vV](?=\d{1,9}\.\d)")
 
 
@@ -115,6 +116,9 @@ def _word(text: str, start: int, end: int, language: str) -> Token:
     if signs in ("++", "#"):
         return Token(start, end, word[:1] + signs, (word[:1] + signs,))
     terms = _stems(accented, word, language)
+    if language != NO_LANGUAGE and _PLURAL_ACRONYM.fullmatch(written):
+        # Snowball leaves the s on GPUs and PDFs, as it does on bus and gas.
+        terms = tuple(dict.fromkeys([*terms, stem(word[:-1], language)]))
     is_stop_word = accented in stop_words(language)
     if is_stop_word and written.isupper():
         terms += (word + CAPITALS,)
@@ -179,7 +183,7 @@ def _joined_terms(text: str, words: list[Token], language: str) -> tuple[str, ..
 def _words_with_signs(kinds: str, first: Token, last: Token) -> Iterator[Token]:
     """Yield a further term for a name like `.NET` or `A+`."""
     before = kinds[max(first.start - 2, 0) : first.start]
-    if before in (".", " .") and kinds[first.start] == "a":
+    if before in (".", " .", "-.") and kinds[first.start] == "a":
         yield Token(first.start - 1, first.end, "", (f".{first.word}",))
     if suffix := _SUFFIX.match(kinds, last.end):
         yield Token(last.start, suffix.end(), "", (last.word + suffix[0],))
