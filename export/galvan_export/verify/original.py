@@ -30,9 +30,9 @@ def needs_own_code(checkpoint: Checkpoint) -> bool:
         return True
     if not installed("transformers"):
         return True
-    from transformers.models.auto.configuration_auto import CONFIG_MAPPING_NAMES
+    from transformers import CONFIG_MAPPING
 
-    return config.get("model_type") not in CONFIG_MAPPING_NAMES
+    return config.get("model_type") not in CONFIG_MAPPING
 
 
 def can_run(checkpoint: Checkpoint) -> bool:
