@@ -4,6 +4,7 @@ import json
 import shutil
 
 import numpy as np
+import psutil
 import pytest
 from numpy.testing import assert_allclose
 from sentence_transformers import MultiVectorEncoder, SparseEncoder
@@ -121,6 +122,16 @@ def test_int8_passes_the_checks_against_the_original(tmp_path, output_folders, k
     folder = output_folders.get(kind) or output_models.modular_reranker(tmp_path)
     checks = export(folder, tmp_path / "out", ExportOptions(precision="int8")).manifest.checks
     assert 1e-4 < checks["original_mean"] == pytest.approx(checks["float32_mean"], rel=0.01)
+
+
+def test_splades_memory_is_far_below_that_of_all_its_logits(tmp_path):
+    sizes = {"vocab_size": 40_000, "max_position_embeddings": 2048, "num_hidden_layers": 1}
+    folder = models.checkpoint(tmp_path, "bert", "MaskedLM", **sizes)
+    for embedder in on_each_runtime(folder, task="sparse", max_length=2048):
+        before = psutil.Process().memory_info().rss
+        assert embedder.embed(["cat " * 3000]).tokens == 2048
+        # Both runtimes keep their working memory.
+        assert psutil.Process().memory_info().rss - before < 2048 * 40_000 * 4 / 2
 
 
 def test_a_masked_language_model_is_splade_only_by_its_name_or_its_task(tmp_path):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from galvan_core.bundle.static_tokenizer import PackedTokens
 from galvan_core.bundle.table import Table
 from galvan_core.bundle.tokenizer import Tokens
 from galvan_core.runtime.native.library import ffi, library
+from galvan_core.runtime.native.memory import aligned_bytes
 from galvan_core.support.arrays import Floats
 from galvan_core.support.cores import usable_cores
 from galvan_core.support.errors import InferenceError, ModelError, UnavailableError
@@ -36,7 +38,14 @@ class StaticRuntime:
         if bundle.manifest.method != "static" or graph != "task":
             raise ModelError(f"The {graph} graph of {bundle.manifest.source} is not a table.")
         threads = min(self.workers, usable_cores(), _MAX_THREADS)
-        return StaticSession(Table.read(bundle.path), self._library, threads)
+        return StaticSession(_aligned(Table.read(bundle.path)), self._library, threads)
+
+
+def _aligned(table: Table) -> Table:
+    """A lookup mostly waits for memory, so rows start on cache lines, in NumPy's huge pages."""
+    values = aligned_bytes(table.values.nbytes).view(table.values.dtype).reshape(table.values.shape)
+    values[:] = table.values
+    return replace(table, values=values)
 
 
 class StaticSession:
