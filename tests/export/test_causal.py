@@ -63,7 +63,9 @@ def test_a_qwen3_with_no_template_for_pairs_gets_the_one_that_it_was_trained_wit
     expected = logits[tokenizer.convert_tokens_to_ids(["yes", "no"])].softmax(0)[:1]
     with Engine() as engine:
         options = ExportOptions(task="rerank", prompts={"query": "a city"})
-        scores = engine.load(folder, options=options).rerank("paris.", ["the capital"]).scores
+        reranker = engine.load(folder, options=options)
+        scores = reranker.rerank("paris.", ["the capital"]).scores
+    assert "it gets Qwen3-Reranker's" in reranker.manifest.notices[0]
     assert_allclose(scores, expected, atol=1e-5)
 
 

@@ -65,6 +65,34 @@ def test_jina(tmp_path):
     assert_last_states(tmp_path, jina_states(tmp_path, model))
 
 
+def test_jina_asks_for_its_own_code_in_its_modules_settings(tmp_path):
+    model = jina_checkpoint(tmp_path)
+    expected = jina_states(tmp_path, model)
+    modules = [{"path": "", "type": "sentence_transformers.models.Transformer"}]
+    (tmp_path / "modules.json").write_text(json.dumps(modules))
+    file = tmp_path / "sentence_bert_config.json"
+    file.write_text(json.dumps({"model_args": {"trust_remote_code": True}}))
+    assert_last_states(tmp_path, expected)
+
+    models.edit_json(file, model_args={"trust_remote_code": True, "num_hidden_layers": 1})
+    with pytest.raises(ModelError, match="model_args"):
+        find_bundle(str(tmp_path))
+
+
+def test_nomic_may_read_past_its_trained_length(tmp_path):
+    folder = models.checkpoint(tmp_path, "nomic_bert", max_position_embeddings=16)
+    expected = last_states(folder)
+    rewrite_config(folder, n_positions=models.MAX_LENGTH)
+    assert find_bundle(str(folder)).manifest.max_length == 16
+    options = ExportOptions(method="tuned", max_length=models.MAX_LENGTH)
+    bundle = find_bundle(str(folder), options)
+    assert_outputs(bundle, Tokenizer(bundle).encode(TEXTS), expected, layer=3)
+
+    rewrite_config(folder, rope_scaling={"rope_type": "dynamic", "factor": 2.0})
+    with pytest.raises(ModelError, match="--max-length 16"):
+        find_bundle(str(folder), options)
+
+
 def test_nomic_under_gpt2s_names(tmp_path):
     folder = models.checkpoint(tmp_path, "nomic_bert", rope_theta=70.0, layer_norm_eps=0.01)
     expected = last_states(folder)

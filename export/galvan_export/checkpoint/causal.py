@@ -44,6 +44,10 @@ def read_raw_reranker(source: ModelFiles, modules: Modules, instruction: str | N
         modules.template = Template(
             before=_QWEN3_SYSTEM + request, between="\n<Document>: ", after=_QWEN3_ANSWER
         )
+        modules.notices.append(
+            f"{source.name} has no template for a query and a document, so it gets "
+            "Qwen3-Reranker's. Its scores are wrong if it was trained with another."
+        )
     if modules.template is None:
         raise ModelError(
             f"{source.name} is a causal language model. To rerank, it needs a chat template with "

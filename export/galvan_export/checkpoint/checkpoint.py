@@ -210,6 +210,9 @@ class Checkpoint:
     def _max_length(self, wanted: int | None) -> int:
         highest = self.max_positions or _NO_LIMIT
         if wanted is not None:
+            if self.config.get("model_type") == "nomic_bert":
+                # Its max_position_embeddings is only the length that it was trained at.
+                highest = max(highest, self.config.get("n_positions") or 0)
             if not 8 <= wanted <= highest:
                 raise ModelError(f"--max-length must be 8 to {highest} for {self.source.name}.")
             return wanted

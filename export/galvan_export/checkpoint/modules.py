@@ -43,6 +43,10 @@ _TRANSFORMER_KEYS = (
     "modality_config",
     "module_output_name",
 )
+# Jina v2's files ask for their own code to be run. sentence-transformers ignores that too.
+_IGNORED_REQUESTS = {
+    key: {"trust_remote_code": True} for key in ("model_args", "tokenizer_args", "config_args")
+}
 _DENSE_KEYS = ("in_features", "out_features", "bias", "activation_function", "use_residual")
 _DENSE_NONLINEARITIES: dict[str, Nonlinearity] = {
     "Identity": "identity",
@@ -171,7 +175,7 @@ def _read_transformer(source: ModelFiles, entries: list[Entry], modules: Modules
     if _takes_messages(source):
         known += ("processing_kwargs",)
     for file in transformer_files(source):
-        settings = read_settings(source, file, known)
+        settings = read_settings(source, file, known, _IGNORED_REQUESTS)
         task = settings.get("transformer_task", "feature-extraction")
         is_read = _LOGIT_READERS.get(task) in dict(entries)
         if task not in ("feature-extraction", "sequence-classification") and not is_read:

@@ -36,7 +36,10 @@ def rope_from(config: Config, parameters: Config) -> Fields:
     kind = parameters.get("rope_type", parameters.get("type", "default"))
     magnitude = 1.0
     match kind:
-        # Dynamic scaling begins only past the last position, which no input may reach.
+        # Dynamic scaling begins only past the last position, and then depends on the batch.
+        case "dynamic" if config["length_limit"] > config.get("max_position_embeddings", math.inf):
+            limit = config["max_position_embeddings"]
+            raise UnsupportedError(f"dynamic RoPE scaling past {limit} (give --max-length {limit})")
         case "default" | "dynamic":
             return {"rope_theta": theta}
         case "linear":
