@@ -168,6 +168,13 @@ def test_syntax_still_binds(pets, mode):
     }
 
 
+def test_no_terms_are_added_to_a_query_whose_own_are_too_common_to_count(database):
+    texts = ["cats purr", "cats sleep all day", "cats hunt mice at night", "purr", "tax"]
+    collection = database.create("c", dimensions=1)
+    collection.upsert(Document(id=text, text=text, vector=[1]) for text in texts)
+    assert [hit.id for hit in collection.search("cats", feedback=True)] == texts[:3]
+
+
 def test_a_search_with_no_results_still_has_none(pets):
     assert pets.search("zzz", mode="keyword", feedback=True) == []
     assert pets.search("zzz", min_dense_score=1, feedback=True) == []

@@ -88,6 +88,9 @@ def _expanded_terms(
     plan: SearchPlan, retriever: Retriever, hits: Sequence[Hit], weights: list[float]
 ) -> dict[str, float]:
     """Add the terms with the highest tf-idf in the hits. They may be the query's own."""
+    if plan.terms and not retriever.idf(plan.terms):
+        return plan.terms  # They are so common that BM25 may give them no say beside added terms.
+
     frequencies: dict[str, float] = defaultdict(float)
     for hit, weight in zip(hits, weights, strict=True):
         text = with_title(hit.title, hit.passages[0].text)[:_MAX_CHARACTERS]
