@@ -158,7 +158,10 @@ def _only_method(checkpoint: Checkpoint, wanted: Method | None, scratch: Path) -
         raise ModelError(f"The only export method for {name} is {method}, not {wanted}.")
     reason = method == "tuned" and unsupported_feature(checkpoint)
     if reason:
-        raise ModelError(f"The head of {name} needs the tuned graph, and it has {reason}.")
+        message = f"The head of {name} needs the tuned graph, and it has {reason}."
+        if not checkpoint.source.safetensors_files():
+            message += " Load it with its own library, and save it to a folder as safetensors."
+        raise ModelError(message)
     return BundleWriter(method, checkpoint, checkpoint, scratch)
 
 

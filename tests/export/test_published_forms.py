@@ -9,6 +9,7 @@ import pytest
 import torch
 import transformers
 from numpy.testing import assert_allclose, assert_array_equal
+from safetensors.numpy import load_file, save_file
 from transformers.models.deberta_v2.modeling_deberta_v2 import make_log_bucket_position
 
 from galvan import Engine, ExportOptions
@@ -77,6 +78,15 @@ def test_jina_asks_for_its_own_code_in_its_modules_settings(tmp_path):
     models.edit_json(file, model_args={"trust_remote_code": True, "num_hidden_layers": 1})
     with pytest.raises(ModelError, match="model_args"):
         find_bundle(str(tmp_path))
+
+
+def test_a_norm_that_only_a_models_own_code_would_use_is_refused(tmp_path):
+    jina_checkpoint(tmp_path)
+    file = tmp_path / "model.safetensors"
+    extra = "encoder.layer.0.attention.self.layer_norm_q.weight"
+    save_file(load_file(file) | {extra: np.ones(36, np.float32)}, file)
+    with pytest.raises(ModelError, match=extra):
+        find_bundle(str(tmp_path), ExportOptions(method="tuned"))
 
 
 def test_nomic_may_read_past_its_trained_length(tmp_path):

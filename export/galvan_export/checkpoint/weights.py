@@ -39,6 +39,9 @@ class Weights:
         """Add a tensor that is computed, from other tensors, whenever it is read."""
         self._computed[name] = compute
 
+    def stored_names(self, prefix: str) -> list[str]:
+        return [name for name in self._locations if name.startswith(prefix)]
+
     def __contains__(self, name: str) -> bool:
         return name in self._locations or name in self._computed
 

@@ -51,6 +51,8 @@ def describe(checkpoint: Checkpoint) -> tuple[Architecture, Weights]:
             f"The config.json of {checkpoint.source.name} is malformed: {summarize(error)}"
         ) from error
     _check_layout(architecture, weights)
+    if "auto_map" in config:
+        _check_norms(architecture, weights)
     family.define_weights(config, weights)
     return architecture, weights
 
@@ -70,6 +72,19 @@ def _check_layout(architecture: Architecture, weights: Weights) -> None:
         for name in (layer.qkv[0], layer.down):
             if f"{name}.weight" not in weights:
                 raise UnsupportedError(f"layers of another kind (it has no weight {name})")
+
+
+def _check_norms(architecture: Architecture, weights: Weights) -> None:
+    """Only a model's own code could show that a norm was left out, and that code is never run."""
+    for layer in architecture.layers[:1]:
+        described = [name for _, name in layer if isinstance(name, str)]
+        stack, _, _ = layer.down.partition(".0.")
+        for name in weights.stored_names(f"{stack}.0."):
+            module, _, tensor = name.rpartition(".")
+            is_norm = tensor == "weight" and len(weights.shape(name)) == 1
+            # A computed norm's name begins with that of the stored one.
+            if is_norm and not any(each.startswith(module) for each in described):
+                raise UnsupportedError(f"layers of another kind (it also has the weight {name})")
 
 
 def _encoder(family: Family, config: Config, weights: Weights) -> Fields:
