@@ -13,6 +13,8 @@ from tests.models import TEXTS, expected_vectors, sentences
 
 REQUESTS_BY_TASK = {
     "embed": {"inputs": "the cat"},
+    "sparse": {"inputs": "the cat"},
+    "multi": {"inputs": "the cat"},
     "rerank": {"query": "cat", "texts": ["the cat"]},
     "classify": {"inputs": "the cat"},
     "tag": {"inputs": "the cat"},
@@ -81,11 +83,24 @@ def test_the_client_shows_the_cause(hub_client):
 
 
 @pytest.mark.parametrize("task", get_args(TaskName))
-def test_every_task_is_served(http, task):
+def test_every_task_is_served(http, outputs_http, task):
     """A new task fails here until the route handles it."""
-    cards = http.get("/v1/models").json()["data"]
-    name = next(card["id"] for card in cards if card["task"] == task)
-    assert http.post(f"/models/{name}", json=REQUESTS_BY_TASK[task]).status_code == 200
+    server, name = next(
+        (server, card["id"])
+        for server in (http, outputs_http)
+        for card in server.get("/v1/models").json()["data"]
+        if card["task"] == task
+    )
+    assert server.post(f"/models/{name}", json=REQUESTS_BY_TASK[task]).status_code == 200
+
+
+def test_sparse_and_multi_vector_models_answer_as_on_their_own_routes(outputs_http):
+    def post(path, **body):
+        return outputs_http.post(path, json=body).raise_for_status().json()
+
+    assert post("/models/sparse", inputs=TEXTS) == post("/embed_sparse", inputs=TEXTS)
+    expected = post("/v1/multi-embeddings", input=TEXTS)["data"]
+    assert post("/models/multi", inputs=TEXTS) == [item["embeddings"] for item in expected]
 
 
 def test_an_invalid_question_is_refused_by_its_field(http):

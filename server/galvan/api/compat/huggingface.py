@@ -13,7 +13,9 @@ from galvan.api.responses import json_response
 from galvan.api.routers import make_router
 from galvan.api.routes.contextual import AnswerRequest
 from galvan.api.schemas import Batch, Body, Positive, Texts, TopK
-from galvan.engine import Answerer, Embedder, Model, Tag, Tagger
+from galvan.api.settings import MAX_TOKEN_VECTORS
+from galvan.engine import Answerer, Embedder, Model, MultiEmbedder, SparseEmbedder, Tag, Tagger
+from galvan.engine.caller import current_caller
 from galvan.engine.tasks.answer import MAX_ANSWER_TOKENS
 from galvan.engine.tasks.tag import Aggregation
 
@@ -62,6 +64,10 @@ def infer(body: dict[str, Any], models: Models) -> Response:
     model = models.find(Model, request.model)
     if isinstance(model, Embedder):
         return tei.embed(_validate(tei.EmbedRequest, body), models)
+    if isinstance(model, SparseEmbedder):
+        return tei.embed_sparse(_validate(tei.EmbedSparseRequest, body), models)
+    if isinstance(model, MultiEmbedder):
+        return _embed_tokens(_validate(tei.EmbedRequest, body), model)
     if isinstance(model, Tagger):
         return _tag(body, request.parameters, model)
     return _classify(body, request.parameters, models)
@@ -76,6 +82,13 @@ def _validate(
     except ValidationError as error:
         problems = [{**problem, "loc": location + problem["loc"]} for problem in error.errors()]
         raise RequestValidationError(problems) from error
+
+
+def _embed_tokens(request: tei.EmbedRequest, embedder: MultiEmbedder) -> Response:
+    current_caller().token_limit = MAX_TOKEN_VECTORS
+    texts = tei.input_texts(request, embedder)
+    result = embedder.embed(texts, input_type=request.prompt_name, truncate=request.truncation)
+    return json_response(result.vectors, result)
 
 
 def _classify(body: dict[str, Any], parameters: Parameters, models: Models) -> Response:

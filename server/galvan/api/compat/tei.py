@@ -60,7 +60,7 @@ def embed(body: EmbedRequest, models: Models) -> Response:
     """Return a vector for each input. Token ids are the served model's own."""
     embedder = models.find(Embedder, body.model)
     result = embedder.embed(
-        _input_texts(body, embedder),
+        input_texts(body, embedder),
         input_type=body.prompt_name,
         dimensions=body.dimensions,
         normalize=body.normalize,
@@ -74,7 +74,7 @@ def embed_all(body: EmbedRequest, models: Models) -> Response:
     """Return every token's vector before pooling, special tokens included."""
     embedder = models.find(Embedder, body.model)
     current_caller().token_limit = MAX_TOKEN_VECTORS
-    texts = _input_texts(body, embedder)
+    texts = input_texts(body, embedder)
     result = embedder.unpooled(texts, input_type=body.prompt_name, truncate=body.truncation)
     return json_response(result.rows, result)
 
@@ -93,7 +93,7 @@ class SparseValue(TypedDict):
 def embed_sparse(body: EmbedSparseRequest, models: Models) -> Response:
     """Return each input's terms with their weights, in the order of their token ids."""
     embedder = models.find(SparseEmbedder, body.model)
-    texts = _input_texts(body, embedder)
+    texts = input_texts(body, embedder)
     result = embedder.embed(texts, input_type=body.prompt_name, truncate=body.truncation)
     data = []
     for vector in result.vectors:
@@ -104,7 +104,7 @@ def embed_sparse(body: EmbedSparseRequest, models: Models) -> Response:
     return json_response(data, result)
 
 
-def _input_texts(body: EmbedRequest | EmbedSparseRequest, model: Model) -> list[str]:
+def input_texts(body: EmbedRequest | EmbedSparseRequest, model: Model) -> list[str]:
     return within_limits(
         item if isinstance(item, str) else model.tokenizer.decode(item) for item in body.inputs
     )
