@@ -38,9 +38,13 @@ def build_tokenizer(checkpoint: Checkpoint, *, as_released: bool = False) -> tok
     return tokenizer
 
 
+def has_words(tokens: Collection[str], added_tokens: Collection[str]) -> bool:
+    return len(set(tokens) - set(added_tokens)) > 1  # SentencePiece always has a mark for a space.
+
+
 def check_vocabulary(model: str, tokens: Collection[str], added_tokens: Collection[str]) -> None:
     """Where transformers finds no vocabulary file, it silently makes a tokenizer without words."""
-    if len(set(tokens) - set(added_tokens)) <= 1:  # SentencePiece always has its mark for a space.
+    if not has_words(tokens, added_tokens):
         raise ModelError(
             f"The tokenizer of {model} has only special tokens, so every text would look alike. "
             "It needs tokenizer.json, or the vocabulary files of its class. If this model was "

@@ -12,9 +12,11 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from galvan_core.support.batching import batched, text_batches
+from galvan_core.support.errors import InvalidInputError
 from galvan_core.support.files import replacing
 from galvan_core.support.hashing import digest
 from galvan_export.cache import cache_folder
+from galvan_export.checkpoint.vocabulary import has_words
 from galvan_training.pretraining.corpus import Break, Corpus, memory_map
 from galvan_training.pretraining.raw_corpus import RawCorpus
 from galvan_training.pretraining.vocabulary import Ids, Vocabulary, train_tokenizer
@@ -45,7 +47,10 @@ def trained_tokenizer_folder(text: RawCorpus, kind: str, size: int, sentinel_cou
     def write(folder: Path) -> None:
         log.info("Training a %s tokenizer.", kind)
         documents = _with_progress_bar(text.documents(log_rejected=False))
-        train_tokenizer(documents, kind, size, sentinel_count).save_pretrained(folder)
+        tokenizer = train_tokenizer(documents, kind, size, sentinel_count)
+        if not has_words(tokenizer.get_vocab(), tokenizer.get_added_vocab()):
+            raise InvalidInputError("The corpus holds no text to learn a vocabulary from.")
+        tokenizer.save_pretrained(folder)
 
     return _cached(write, "tokenizer", text.digest, kind, size, sentinel_count)
 
