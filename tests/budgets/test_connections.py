@@ -234,7 +234,7 @@ def test_a_steady_reader_gets_a_reply_that_is_larger_than_the_systems_buffers(im
         for _ in range(120):
             connection.recv(4096)
             time.sleep(0.025)
-        assert read_to_end(connection).endswith(b'"next":null}')
+        assert read_to_end(connection).endswith(b'"next":null,"total":8}')
 
 
 def test_a_refused_body_of_tiny_chunks_is_discarded_between_other_requests(capped):

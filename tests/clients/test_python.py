@@ -170,7 +170,8 @@ def test_a_hit_can_be_made_of_spans():
     span = Span(text="cat", start=0, end=3, score=1)
     scores = {"dense": 1, "keyword": None, "rerank": None}
     hit = Hit(id="a", score=1, scores=scores, title=None, metadata={}, passages=[span])
-    assert hit.passages[0].model_dump() == span.model_dump() | {"heading": None, "page": None}
+    absent = dict.fromkeys(["heading", "page", "highlights"])
+    assert hit.passages[0].model_dump() == span.model_dump() | absent
 
 
 def test_jobs_take_a_path_bytes_a_file_or_a_pipe(client, notes, tmp_path):
