@@ -6,12 +6,14 @@ USE_GPU := sh scripts/use-gpu.sh $(BIN)/python
 C_FILES := $(shell find server tests -name '*.[ch]')
 BUILD_FILES := pyproject.toml constraints.txt hatch_build.py $(filter server/%,$(C_FILES)) \
 	server/galvan_core/runtime/native/build.py
+# One thread a worker: idle threads of torch spin, and would slow the other worker.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 KEEP_GPU := if [ -e $(VENV)/gpu ]; then $(USE_GPU); fi
 
 # Compiling all of torch takes minutes, so the test tools are compiled as they are first imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install gpu serve test test-gpu lint format pins
+.PHONY: install gpu serve test test-slow test-gpu lint format pins
 
 install: $(VENV)/installed
 
@@ -24,9 +26,12 @@ gpu: install
 serve: install
 	$(BIN)/galvan serve $(ARGS)
 
-# One thread a worker: idle threads of torch spin, and would slow the other worker.
 test: $(VENV)/installed-test $(if $(shell command -v npm),clients/typescript/node_modules)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+# Clusters, killed processes, fuzzing, sanitizers and emulated CPUs.
+test-slow: $(VENV)/installed-test
+	$(PYTEST) -m slow $(ARGS)
 
 # Needs an NVIDIA card. The serving tests also need `make gpu`. A skipped test says what it lacks.
 test-gpu: $(VENV)/installed-test

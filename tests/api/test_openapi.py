@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 import schemathesis
 from hypothesis import HealthCheck, given, settings
 
@@ -92,6 +93,7 @@ def fuzz(http, operation, real_parameters):
     return statuses
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error(engine, tmp_path):
     all_statuses = set()
     never_succeeded = []

@@ -164,6 +164,7 @@ def test_a_crowd_gets_replies_or_429s(capped):
         assert {b"200"} <= set(pool.map(ask, range(barrier.parties))) <= {b"200", b"429"}
 
 
+@pytest.mark.slow
 def test_clients_that_read_no_reply_neither_end_the_server_nor_keep_it_from_stopping(
     tmp_path, sockets
 ):

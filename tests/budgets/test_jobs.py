@@ -102,6 +102,7 @@ def test_a_job_that_meets_a_full_disk_counts_what_was_stored(capped, capped_proc
     assert 0 < job["progress"]["added"] == capped.get(URL).json()["documents"] < 5000
 
 
+@pytest.mark.slow
 def test_a_job_that_crashes_the_server_is_given_up(flags):
     # With one token a batch, the server is killed long before the job stores its first rows.
     slow = [*flags, "--batch-tokens", 1, "--workers", 1]

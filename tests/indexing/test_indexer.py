@@ -245,6 +245,7 @@ def kill_after_a_write(arguments, wal, delay):
         process.kill()
 
 
+@pytest.mark.slow
 def test_a_command_killed_at_random_ends_as_one_left_alone(tmp_path, embedder_folder):
     texts = sentences(6000, longest=55)
     file = write(tmp_path / "a.jsonl", [{"text": text, "n": i} for i, text in enumerate(texts)])

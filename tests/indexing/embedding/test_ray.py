@@ -114,6 +114,7 @@ def vectors(table):
     return np.stack(table["vector"].to_numpy())
 
 
+@pytest.mark.slow
 def test_a_growing_cluster_equals_a_local_run_though_an_actor_dies(
     tmp_path, engine, embedder_folder, env
 ):
@@ -147,6 +148,7 @@ def test_a_growing_cluster_equals_a_local_run_though_an_actor_dies(
     np.testing.assert_allclose(vectors(table), vectors(expected), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_local_cluster_finishes_a_stopped_job(tmp_path, engine, prompted_folder, env):
     file = tmp_path / "docs.csv"
     out = tmp_path / "vectors"
@@ -166,6 +168,7 @@ def test_a_local_cluster_finishes_a_stopped_job(tmp_path, engine, prompted_folde
     np.testing.assert_allclose(vectors(pq.read_table(out)), expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_part_that_kills_every_actor_is_given_up(tmp_path, embedder_folder, env):
     file = tmp_path / "docs.csv"
     file.write_text("id,text\nfirst,cat\nlast,poison\n")

@@ -46,6 +46,7 @@ def losses(out):
     return {step: values["loss"] for step, values in logged(out, "train")}
 
 
+@pytest.mark.slow
 def test_a_killed_run_ends_as_an_uninterrupted_run_does(text, tmp_path):
     settings = toys.QUICK | {"steps": 60, "measures": 3, "dropout": 0.1, "accumulate": 2}
     settings |= {"threads": torch.get_num_threads(), "tying": "disentangled"}
@@ -71,6 +72,7 @@ def test_a_killed_run_ends_as_an_uninterrupted_run_does(text, tmp_path):
     assert not (killed / "checkpoints").exists()
 
 
+@pytest.mark.slow
 def test_processes_and_accumulation_train_as_one_larger_batch(text, tmp_path):
     # A large epsilon makes a step follow the gradient's size, which Adam would otherwise hide.
     settings = toys.QUICK | {"batch_size": 8, "measures": 2, "epsilon": 1, "clip": 0}

@@ -52,6 +52,7 @@ def test_the_command_makes_an_electra_that_is_served(text, tmp_path):
 
 
 @pytest.mark.parametrize("name", OBJECTIVES)
+@pytest.mark.slow
 def test_each_output_can_be_continued_and_serves_as_in_torch(name, text, tmp_path):
     first = tmp_path / "first"
     second = tmp_path / "second"

@@ -42,6 +42,7 @@ def needs(program):
 
 
 @pytest.mark.skipif(not build.is_supported() or not build.system_compiler(), reason="needs cc")
+@pytest.mark.slow
 def test_every_instruction_set_of_this_cpu_under_the_sanitizers(tmp_path):
     compiler = [*build.system_compiler(), *build.FLAGS, *SANITIZERS]
     program = build_tests(compiler, build.this_machine(), tmp_path)
@@ -49,6 +50,7 @@ def test_every_instruction_set_of_this_cpu_under_the_sanitizers(tmp_path):
 
 
 @needs("qemu-aarch64")
+@pytest.mark.slow
 def test_arms_dot_product_is_right_and_is_chosen_only_where_it_exists(tmp_path):
     program = build_with_zig("aarch64", tmp_path)
     emulate = ["qemu-aarch64", "-cpu"]
@@ -57,6 +59,7 @@ def test_arms_dot_product_is_right_and_is_chosen_only_where_it_exists(tmp_path):
 
 
 @needs("qemu-x86_64")
+@pytest.mark.slow
 def test_older_x86_cpus_are_given_no_instruction_that_they_lack(tmp_path):
     program = build_with_zig("x86_64", tmp_path)
     emulate = ["qemu-x86_64", "-cpu"]

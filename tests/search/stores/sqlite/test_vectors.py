@@ -10,7 +10,7 @@ def test_exact_neighbours_are_those_of_numpy():
     vectors = random.normal(size=(40, 8)).astype(np.float32)
     expected = np.argsort(-queries @ vectors.T)
     for k in (3, 99):
-        _, positions = exact_neighbours(queries, vectors, k)
+        _, positions = exact_neighbours(queries, vectors, k, "cpu")
         assert positions.tolist() == expected[:, :k].tolist()
 
 
