@@ -43,7 +43,8 @@ class StaticRuntime:
 
 def _aligned(table: Table) -> Table:
     """A lookup mostly waits for memory, so rows start on cache lines, in NumPy's huge pages."""
-    values = aligned_bytes(table.values.nbytes).view(table.values.dtype).reshape(table.values.shape)
+    memory = aligned_bytes(table.values.nbytes)
+    values: Any = memory.view(table.values.dtype).reshape(table.values.shape)
     values[:] = table.values
     return replace(table, values=values)
 
