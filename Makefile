@@ -29,7 +29,7 @@ serve: install
 test: $(VENV)/installed-test $(if $(shell command -v npm),clients/typescript/node_modules)
 	$(PYTEST) -m "not slow" $(ARGS)
 
-# Clusters, killed processes, fuzzing, sanitizers and emulated CPUs.
+# Servers under caps, clusters, killed processes, fuzzing, sanitizers and emulated CPUs.
 test-slow: $(VENV)/installed-test
 	$(PYTEST) -m slow $(ARGS)
 

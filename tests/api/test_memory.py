@@ -17,6 +17,7 @@ def peak_mb(process):
     return kilobytes / 1000
 
 
+@pytest.mark.slow
 def test_memory_levels_off_and_loading_does_not_copy_the_weights(tmp_path, embedder_folder):
     flags = ["--data", tmp_path / "data", "--cache-mb", 0, "--no-token-ids"]
     small = export(embedder_folder, tmp_path / "small", against_original=False)

@@ -6,6 +6,8 @@ import pytest
 
 from tests.servers import metric, wait_until
 
+pytestmark = pytest.mark.slow
+
 SEARCH = "/v1/collections/n/search"
 EMBED = "/v1/embeddings"
 

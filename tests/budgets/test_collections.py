@@ -10,6 +10,8 @@ import pytest
 from galvan import Database, Document
 from tests.servers import capped_server
 
+pytestmark = pytest.mark.slow
+
 COLLECTIONS = 400
 DOCUMENTS = 600
 LARGE = "/v1/collections/large"

@@ -24,6 +24,8 @@ from tests.servers import (
     wait_until,
 )
 
+pytestmark = pytest.mark.slow
+
 MEGABYTE = 2**20
 UPLOAD = "/v1/collections/n/jobs?filename=a.txt"
 HEALTH = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
@@ -164,7 +166,6 @@ def test_a_crowd_gets_replies_or_429s(capped):
         assert {b"200"} <= set(pool.map(ask, range(barrier.parties))) <= {b"200", b"429"}
 
 
-@pytest.mark.slow
 def test_clients_that_read_no_reply_neither_end_the_server_nor_keep_it_from_stopping(
     tmp_path, sockets
 ):

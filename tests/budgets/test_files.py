@@ -5,6 +5,8 @@ import pytest
 from tests.data.readers.hard_files import GROWING, PAST_A_LIMIT
 from tests.servers import finished_job
 
+pytestmark = pytest.mark.slow
+
 
 def upload(client, name, content):
     route = f"/v1/collections/{name.replace('.', '-')}"

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 MARKS = "a" + "\u0301" * 40_000 + "\u0316" * 40_000
 
 

@@ -10,6 +10,8 @@ import pytest
 from tests.models import sentences
 from tests.servers import capped_server, check_serves, finished_job, serving_process, wait_until
 
+pytestmark = pytest.mark.slow
+
 URL = "/v1/collections/jobs"
 SECRET = "s3cret\x1b[2J\nforged"
 
@@ -102,7 +104,6 @@ def test_a_job_that_meets_a_full_disk_counts_what_was_stored(capped, capped_proc
     assert 0 < job["progress"]["added"] == capped.get(URL).json()["documents"] < 5000
 
 
-@pytest.mark.slow
 def test_a_job_that_crashes_the_server_is_given_up(flags):
     # With one token a batch, the server is killed long before the job stores its first rows.
     slow = [*flags, "--batch-tokens", 1, "--workers", 1]

@@ -10,6 +10,8 @@ from galvan.engine.memory import MemoryBudget, Reservation
 from galvan.search import Database, analysis
 from galvan_core.support.errors import AbandonedError, TooLargeError
 
+pytestmark = pytest.mark.slow
+
 ODD_TEXTS = ["x", ".", "a.", "1,", "a+", "ก", "東", "\u0301\u0316", "㌖", "\ufdfa ", "㎏", "𝐚-"]
 
 

@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose
 from tests.models import expected_vectors
 from tests.servers import finished_job, serving
 
+pytestmark = pytest.mark.slow
+
 DENSE = "!?" * 499_000
 
 

@@ -25,6 +25,7 @@ def imported_by(module):
     return set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
 
 
+@pytest.mark.slow
 def test_index_search_and_reopen_in_a_server(tmp_path, embedder_folder):
     rows = [{"id": index, "text": text} for index, text in enumerate(TEXTS)]
     file = write_lines(tmp_path / "docs.jsonl", rows)
@@ -124,6 +125,7 @@ def test_a_cached_start_imports_nothing_that_only_export_needs():
     assert not imported_by("galvan.api.app") & {"ml_dtypes", "onnx", "torch"}
 
 
+@pytest.mark.slow
 def test_export_reports_its_checks_and_the_bundle_serves(tmp_path, embedder_folder):
     (tmp_path / "typical.txt").write_text("\n\n".join(TEXTS))
     flags = ["--precision", "int8", "--calibration", tmp_path / "typical.txt"]

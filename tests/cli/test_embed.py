@@ -2,11 +2,13 @@ import json
 import subprocess
 
 import numpy as np
+import pytest
 
 from tests.models import TEXTS, expected_vectors, sentences
 from tests.servers import GALVAN, galvan, wait_until
 
 
+@pytest.mark.slow
 def test_a_killed_and_resumed_run_equals_an_uninterrupted_one(tmp_path, embedder_folder):
     texts = sentences(10_000, longest=60)
     file = tmp_path / "docs.csv"

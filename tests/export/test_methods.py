@@ -112,6 +112,7 @@ def test_an_unknown_input_is_refused_by_name(tmp_path, embedder_folder):
         embed(with_onnx_file(embedder_folder, tmp_path / "onnx", outputs, inputs))
 
 
+@pytest.mark.slow
 def test_a_family_with_no_tuned_graph_is_traced(tmp_path):
     folder = models.sentence_model(tmp_path, "gpt2", pooling="lasttoken")
     manifest, vectors = embed(folder)
@@ -119,6 +120,7 @@ def test_a_family_with_no_tuned_graph_is_traced(tmp_path):
     assert_allclose(vectors, expected_vectors(folder, TEXTS), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_traced_reranker_from_pickled_weights(tmp_path, reranker_folder):
     folder = shutil.copytree(reranker_folder, tmp_path / "model")
     model = transformers.AutoModelForSequenceClassification.from_pretrained(folder)

@@ -96,6 +96,7 @@ def test_a_deleted_collections_job_leaves_its_successor_alone(http, engine):
     assert len(http.get("/v1/jobs").json()["jobs"]) == 1
 
 
+@pytest.mark.slow
 def test_a_job_resumes_after_sigterm_and_after_sigkill(tmp_path, embedder_folder):
     flags = ["--model", embedder_folder, "--data", tmp_path, "--no-token-ids"]
     flags += ["--batch-tokens", 1, "--workers", 1]  # These make the job slow enough to stop.

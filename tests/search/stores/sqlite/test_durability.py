@@ -13,6 +13,7 @@ from tests.crashes import survive
 from tests.servers import galvan, serving_process
 
 
+@pytest.mark.slow
 def test_nothing_is_lost_or_resurrected_by_sigkill(tmp_path):
     assert survive(tmp_path, rounds=4)["acknowledged"] > 0
 
@@ -53,6 +54,7 @@ def test_a_full_file_stores_none_of_a_request(database, writing_connections):
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+@pytest.mark.slow
 def test_a_full_disk_is_507_then_recovery_and_a_second_process_is_refused(
     tmp_path, embedder_folder
 ):
